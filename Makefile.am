@@ -1,0 +1,23 @@
+# One Makefile for the whole tree. Each directory adds its part through a local.mk.
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/lib -I$(top_builddir)/lib
+AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS) $(SANITIZER_FLAGS)
+
+bin_PROGRAMS =
+check_LTLIBRARIES =
+check_PROGRAMS =
+include_HEADERS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+noinst_PROGRAMS =
+pkgconfig_DATA =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = autogen.sh docs
+EXTRA_PROGRAMS =
+TESTS =
+
+include lib/local.mk
+include tools/local.mk
+include examples/local.mk
+include tests/local.mk

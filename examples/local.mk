@@ -1,0 +1,3 @@
+include examples/store/local.mk
+include examples/flash-sale/local.mk
+include examples/election/local.mk

@@ -1,0 +1,159 @@
+/* The part of etcd's v3 API that leasefence speaks, free of any encoding. Everything is borrowed.
+ */
+#ifndef LF_ETCD_MESSAGES_H
+#define LF_ETCD_MESSAGES_H
+
+#include "util/bytes.h"
+
+#include <stdint.h>
+
+/* etcd's default limit on the compares, and on the operations, of one txn. */
+#define ETCD_TXN_OPS_MAX 128
+
+enum etcd_method {
+    ETCD_TXN,
+    ETCD_LEASE_GRANT,
+    ETCD_LEASE_REVOKE,
+    ETCD_LEASE_KEEPALIVE,
+    ETCD_LEASE_TIME_TO_LIVE,
+    ETCD_AUTHENTICATE,
+    ETCD_STATUS,
+};
+
+/* Holds if the key has this create revision; 0 tests for absence. */
+struct etcd_compare {
+    struct bytes key;
+    int64_t create_revision;
+};
+
+enum etcd_op_kind {
+    ETCD_OP_RANGE, /* always linearizable */
+    ETCD_OP_PUT,
+    ETCD_OP_DELETE,
+};
+
+struct etcd_op {
+    enum etcd_op_kind kind;
+    struct bytes key;
+
+    /* Range. Keys come in their own order, unless newest_first sorts them by create revision. */
+    struct bytes range_end; /* empty: the one key */
+    int64_t limit;
+    int64_t revision;
+    int64_t min_create_revision;
+    bool keys_only;
+    bool newest_first;
+
+    /* Put. */
+    struct bytes value;
+    int64_t lease;
+    bool ignore_lease;
+};
+
+struct etcd_request {
+    enum etcd_method method;
+
+    /* Txn: the operations run if every compare holds; otherwise nothing runs. */
+    const struct etcd_compare *compares;
+    size_t compare_count;
+    const struct etcd_op *ops;
+    size_t op_count;
+
+    int64_t lease;
+    int64_t ttl_s;  /* grant */
+    bool list_keys; /* time to live */
+
+    const char *user; /* authenticate */
+    const char *password;
+};
+
+enum etcd_outcome {
+    ETCD_OK,
+
+    /* The member is at fault, and the request was not applied. */
+    ETCD_UNREACHED,  /* no connection, no leader, too many requests, a learner */
+    ETCD_TLS_FAILED, /* a certificate was refused, by either side */
+    ETCD_NO_GATEWAY, /* it answers, but only gRPC would do: gateway off, or login by CN */
+
+    /* The member is at fault, and a write may have been applied, or may be yet. */
+    ETCD_UNKNOWN,   /* a timeout, a reset, a server error */
+    ETCD_HUNG_UP,   /* closed a new connection without a byte, as a gRPC-only port does */
+    ETCD_BAD_REPLY, /* malformed, or past the size limit */
+
+    /* The cluster's own answer. Only after ETCD_NO_SPACE may a write have been applied. */
+    ETCD_NO_SPACE,
+    ETCD_NO_LEASE,
+    ETCD_COMPACTED, /* the revision is compacted, or in the future */
+    ETCD_TOKEN_STALE,
+    ETCD_TOKEN_MISSING,
+    ETCD_BAD_CREDENTIALS,
+    ETCD_AUTH_OFF,
+    ETCD_DENIED,
+    ETCD_REJECTED, /* any other refusal: arguments, size, a lease id that exists */
+};
+
+struct etcd_header {
+    uint64_t cluster_id;
+    uint64_t member_id;
+    uint64_t raft_term;
+    int64_t revision;
+};
+
+struct etcd_kv {
+    struct bytes key;
+    struct bytes value;
+    int64_t create_revision;
+    int64_t mod_revision;
+    int64_t lease;
+};
+
+struct etcd_op_result {
+    const struct etcd_kv *kvs; /* range */
+    size_t kv_count;
+    bool more;
+    int64_t deleted; /* delete */
+};
+
+struct etcd_reply {
+    enum etcd_outcome outcome;
+    const char *error; /* unless ETCD_OK: the cause in printable text, without the endpoint */
+    struct etcd_header header;
+
+    /* Txn. If it succeeded, there is exactly one result for each operation. */
+    bool succeeded;
+    const struct etcd_op_result *results;
+    size_t result_count;
+
+    /* Grant, keepalive (0: the lease is gone) and time to live (-1: gone). */
+    int64_t ttl_s;
+    const struct bytes *lease_keys;
+    size_t lease_key_count;
+
+    const char *token;   /* authenticate */
+    const char *version; /* status */
+};
+
+/* A watch always starts at the member's present revision: one that starts earlier lags 100 ms. */
+struct etcd_watch_request {
+    struct bytes key;
+    struct bytes range_end;
+    bool deletes_only;
+};
+
+struct etcd_event {
+    bool deleted; /* then kv has only its key and mod_revision */
+    struct etcd_kv kv;
+};
+
+struct etcd_watch_reply {
+    enum etcd_outcome outcome; /* anything but ETCD_OK ends the watch */
+    const char *error;
+    struct etcd_header header;
+
+    /* Events follow from header.revision + 1. It may come again: then some may have been missed. */
+    bool created;
+    const struct etcd_event *events; /* whole revisions, in order */
+    size_t event_count;
+};
+
+#endif

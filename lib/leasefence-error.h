@@ -1,0 +1,30 @@
+/* Result codes and limits that libleasefence and libleasefence-guard share. */
+#ifndef LEASEFENCE_ERROR_H
+#define LEASEFENCE_ERROR_H
+
+/* Calls return 0 or one of these. Later releases may add codes. */
+enum {
+    LF_EINVAL = -1,       /* a bad argument or setting, or a call in the wrong state */
+    LF_ENOMEM = -2,       /* out of memory, descriptors or threads */
+    LF_EBUSY = -3,        /* a try found the lock held */
+    LF_ETIMEDOUT = -4,    /* the wait ran out */
+    LF_ECANCELED = -5,    /* the wait was cancelled, or the client is closed */
+    LF_ELOST = -6,        /* the hold had ended */
+    LF_ESTALE = -7,       /* a guard refused the token */
+    LF_EUNAVAILABLE = -8, /* etcd cannot be reached; nothing was written */
+    LF_EAUTH = -9,        /* etcd refused the credentials, or the role lacks a permission */
+    LF_EUNKNOWN = -10,    /* the write may or may not have happened, and may still happen */
+    LF_EFORKED = -11,     /* the handle belongs to the parent process */
+    LF_EIO = -12,         /* a guard's I/O failed */
+    LF_ENOTFOUND = -13,   /* no such key, leader, holder or mark */
+    LF_ECONFLICT = -14,   /* requests disagree on the permits, or a mark is another lock's */
+    LF_EDEADLOCK = -15,   /* the thread would wait for itself */
+    LF_ENOSPACE = -16,    /* etcd's database is full */
+    LF_ECORRUPT = -17,    /* a guard's mark is damaged, or of a newer format */
+    LF_ELIMIT = -18       /* past a stated limit of size or count */
+};
+
+/* The longest lock name, in bytes. A name is any non-empty C string. */
+#define LF_NAME_MAX 1024
+
+#endif

@@ -1,0 +1,367 @@
+/*
+ * leasefence: locks and leader election on etcd, with fencing tokens.
+ *
+ * Calls return 0 or a negative LF_E* code, and lf_last_error() then has the whole story. Every call
+ * is thread-safe, but a handle must not be used once its free has begun. A free accepts NULL.
+ * Strings are copied. Outputs are untouched on failure. A timeout of 0 tries once, and -1 waits for
+ * ever. In a forked child, inherited handles give LF_EFORKED and freeing them does nothing.
+ */
+#ifndef LEASEFENCE_H
+#define LEASEFENCE_H
+
+#include "leasefence-error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LF_NAMES_MAX 32                 /* names of one lock */
+#define LF_PERMITS_MAX 10000            /* permits of a counted lock */
+#define LF_KEYS_MAX 20000               /* names that one client holds or waits for at a time */
+#define LF_ELECTION_VALUE_MAX 16384     /* bytes of a candidate's value */
+#define LF_TXN_WRITES_MAX 128           /* writes of one fenced txn */
+#define LF_TXN_BYTES_MAX (1024L * 1024) /* bytes of its keys and values */
+
+typedef struct lf_config lf_config;
+typedef struct lf_client lf_client;
+typedef struct lf_lock lf_lock;
+typedef struct lf_election lf_election;
+typedef struct lf_observer lf_observer;
+typedef struct lf_event lf_event;
+typedef struct lf_txn lf_txn;
+typedef struct lf_request lf_request;
+typedef struct lf_server lf_server;
+typedef struct lf_log_record lf_log_record;
+
+const char *lf_version(void);
+const char *lf_strerror(int code);
+
+/* This thread's last failure: what, where, and what to do. Valid until its next failure. It quotes
+ * lock names as they are, so escape it for a terminal. */
+const char *lf_last_error(void);
+
+/* ---- Settings ---- */
+
+int lf_config_new(lf_config **out);
+
+/* The keys are the command's long flag names. LF_EINVAL: an unknown key or a malformed value. */
+int lf_config_set(lf_config *config, const char *key, const char *value);
+
+/* Sets each key from LEASEFENCE_*, or else from ETCDCTL_*. Call it before lf_config_set. */
+int lf_config_load_env(lf_config *config);
+
+/* The value or its default, never with a password; NULL if it has neither. Valid until that key is
+ * set again or the config is freed. */
+const char *lf_config_get(const lf_config *config, const char *key);
+
+void lf_config_free(lf_config *config);
+
+/* The table of settings, for a program's own flags and help. NULL past its end. */
+const char *lf_setting_key(size_t index);
+const char *lf_setting_variable(size_t index);
+const char *lf_setting_help(size_t index);
+
+/* Reads 500ms, 10s, 2m, 1h, 1m30s or bare seconds. */
+int lf_parse_duration(const char *text, int64_t *out_ms);
+
+/* ---- Logging ---- */
+
+/* The values are syslog's priorities. */
+typedef enum {
+    LF_LOG_ERROR = 3,
+    LF_LOG_WARNING = 4,
+    LF_LOG_INFO = 6,
+    LF_LOG_DEBUG = 7
+} lf_log_level;
+
+/* Runs on a thread of its own, so a slow hook delays no renewal; it loses records instead. The
+ * record is borrowed. lf_client_close waits for the hook. */
+typedef void (*lf_log_fn)(const lf_log_record *record, void *user);
+
+/* Clients opened with this config report what is at least as severe as `level`. */
+int lf_config_set_log(lf_config *config, lf_log_level level, lf_log_fn hook, void *user);
+
+lf_log_level lf_log_record_level(const lf_log_record *record);
+const char *lf_log_record_message(const lf_log_record *record);
+const char *lf_log_record_lock(const lf_log_record *record);   /* NULL if about no lock */
+int64_t lf_log_record_token(const lf_log_record *record);      /* 0 if none */
+const char *lf_log_record_holder(const lf_log_record *record); /* this client: host:pid and label */
+
+/* ---- The client ---- */
+
+/* Starts the client's thread, and returns once a member has answered. Fails within connect-timeout,
+ * with LF_EUNAVAILABLE, LF_EAUTH or LF_EINVAL. The config is not used afterwards. */
+int lf_client_open(const lf_config *config, lf_client **out);
+
+/* Ends every hold, revokes the lease and frees the client, within connect-timeout. Other handles
+ * stay valid until they are freed; their waits end with LF_ECANCELED. No callback starts
+ * afterwards. A callback may call it. */
+void lf_client_close(lf_client *client);
+
+/* Readable while callbacks are due. Only poll it; take it out of your loop before the close. */
+int lf_client_fd(const lf_client *client);
+
+/* Waits up to the timeout for callbacks, and runs those that are due, in order, on this thread.
+ * Gives 0 whether or not any ran, and LF_EINVAL inside a callback. */
+int lf_client_dispatch(lf_client *client, int timeout_ms);
+
+/* "gateway" or "grpc". */
+const char *lf_client_transport(const lf_client *client);
+
+/* The client's lease, or 0: it takes one with its first request, and another after a loss. */
+int64_t lf_client_lease(const lf_client *client);
+
+/* The TTL that etcd granted, which may be above the setting; the setting before the first grant. */
+int64_t lf_client_ttl_ms(const lf_client *client);
+
+/* ---- Events ---- */
+
+/* Later releases may add types: ignore those you do not know. */
+typedef enum {
+    LF_EVENT_WAITING = 1, /* the request stands in the queue behind others */
+    LF_EVENT_ACQUIRED,    /* an async acquire succeeded */
+    LF_EVENT_ELECTED,     /* a term has begun */
+    LF_EVENT_FAILED,      /* an async acquire or a campaign ended without a hold */
+    LF_EVENT_AT_RISK,     /* renewals are failing; see lf_event_remaining_ms */
+    LF_EVENT_SAFE,        /* they work again */
+    LF_EVENT_LOST,        /* the hold or term has ended, for good; see lf_event_loss */
+    LF_EVENT_RELEASED,    /* an async release or resignation is done; see lf_event_code */
+    LF_EVENT_LEADER       /* to an observer: the leader or its value has changed */
+} lf_event_type;
+
+typedef enum {
+    LF_LOSS_NONE,
+    LF_LOSS_DEADLINE,       /* no renewal was confirmed in time */
+    LF_LOSS_LEASE_GONE,     /* etcd expired the lease, or someone revoked it */
+    LF_LOSS_KEY_DELETED,    /* someone broke the lock */
+    LF_LOSS_HOLD_LIMIT,     /* see lf_lock_set_max_hold */
+    LF_LOSS_CLUSTER_CHANGED /* another cluster id, or a revision that went back */
+} lf_loss;
+
+const char *lf_loss_text(lf_loss loss);
+
+/* Runs inside lf_client_dispatch, and may call anything else. The event is borrowed. */
+typedef void (*lf_event_fn)(const lf_event *event, void *user);
+
+lf_event_type lf_event_get_type(const lf_event *event);
+const char *lf_event_name(const lf_event *event); /* the lock's first name */
+
+/* The token of the hold or term that the event is about. For LF_EVENT_LEADER, 0 if nobody leads. */
+int64_t lf_event_token(const lf_event *event);
+
+/* For LF_EVENT_FAILED and LF_EVENT_RELEASED: what the blocking call would have returned. If it is
+ * not 0, lf_last_error() has the story during the callback. */
+int lf_event_code(const lf_event *event);
+
+lf_loss lf_event_loss(const lf_event *event);
+int64_t lf_event_remaining_ms(const lf_event *event); /* to the deadline known at the event */
+
+/* For LF_EVENT_LEADER: the value, with a NUL after it, or NULL if nobody leads. size may be NULL.
+ */
+const char *lf_event_value(const lf_event *event, size_t *size);
+
+/* ---- Locks ---- */
+
+/* A reusable handle for one request at a time; threads that compete use a handle each. */
+int lf_lock_new(lf_client *client, const char *name, lf_lock **out);
+
+/* Options. They give LF_EINVAL while the handle waits or holds. */
+
+/* All names are taken together or not at all, under one token. Repeats are ignored. */
+int lf_lock_add_name(lf_lock *lock, const char *name);
+
+/* Shared holds run side by side, and exclude all others. They have no token. */
+int lf_lock_set_shared(lf_lock *lock, bool shared);
+
+/* Up to `permits` (2 or more) holds run side by side, without a token; 0 undoes it. An acquire
+ * gives LF_ECONFLICT if a request ahead has another number. */
+int lf_lock_set_permits(lf_lock *lock, int permits);
+
+/* A thread that holds a name through a re-entrant handle takes it again through any re-entrant
+ * handle of the client, with the same token. Each acquire needs a release on its own handle. For
+ * the blocking calls only. Re-entry gives LF_ELOST after a loss, and LF_EDEADLOCK if it asks for
+ * more than the thread holds: exclusive after shared, or further names. */
+int lf_lock_set_reentrant(lf_lock *lock, bool reentrant);
+
+/* Each hold is lost this long after it began, unless it is extended; 0 means no limit. */
+int lf_lock_set_max_hold(lf_lock *lock, int64_t limit_ms);
+
+int lf_lock_set_callback(lf_lock *lock, lf_event_fn callback, void *user);
+
+/* First come, first served. LF_EBUSY (a try), LF_ETIMEDOUT, LF_ECANCELED, LF_EAUTH, LF_ENOSPACE,
+ * LF_ELIMIT; LF_EINVAL if the handle waits or holds already. A wait outlasts outages; a try gives
+ * LF_EUNAVAILABLE after connect-timeout. */
+int lf_lock_acquire(lf_lock *lock, int timeout_ms);
+
+/* Ends the hold at once, then waits for etcd. LF_ELOST if the hold had ended; LF_EINVAL if there
+ * was none. After connect-timeout it gives LF_EUNAVAILABLE, and the client keeps trying. */
+int lf_lock_release(lf_lock *lock);
+
+/* Waits for ever, or for the timeout, and ends with LF_EVENT_ACQUIRED or LF_EVENT_FAILED. */
+int lf_lock_acquire_async(lf_lock *lock);
+int lf_lock_acquire_async_timed(lf_lock *lock, int timeout_ms);
+
+/* Ends with LF_EVENT_RELEASED if it returns 0. The handle may acquire again at once. */
+int lf_lock_release_async(lf_lock *lock);
+
+/* From any thread: ends this wait, or else the next, with LF_ECANCELED. It never ends a hold. */
+int lf_lock_cancel(lf_lock *lock);
+
+/* Moves the hold limit to `limit_ms` from now. No I/O. LF_ELOST if the hold had ended. */
+int lf_lock_extend(lf_lock *lock, int64_t limit_ms);
+
+/* These read the clock themselves and take no mutex. Once false, they stay false for that hold. */
+bool lf_lock_held(const lf_lock *lock);
+bool lf_lock_holds(const lf_lock *lock, int64_t token);
+int64_t lf_lock_remaining_ms(const lf_lock *lock); /* to the deadline or hold limit; else 0 */
+
+/* The token of the latest hold, kept after it ends. 0 before the first, and unless exclusive. */
+int64_t lf_lock_token(const lf_lock *lock);
+
+/* Why the latest hold was lost. Just after a loss it may wait up to 500 ms for etcd to tell. */
+lf_loss lf_lock_loss(lf_lock *lock);
+
+/* Gives up a hold or a wait without waiting for etcd. A wait on another thread ends with
+ * LF_ECANCELED. Once it returns, the callback is not running, unless it is the caller. */
+void lf_lock_free(lf_lock *lock);
+
+/* ---- Elections ---- */
+
+int lf_election_new(lf_client *client, const char *name, lf_election **out);
+int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *user);
+
+/* Stands as a candidate and returns at once. It stands again after each loss, until it resigns or
+ * LF_EVENT_FAILED says why it cannot. */
+int lf_election_campaign(lf_election *election, const void *value, size_t size);
+
+/* Blocks until the campaign leads, and gives that term's token. LF_ETIMEDOUT (or LF_EBUSY for a
+ * timeout of 0) leaves it standing; LF_ECANCELED follows a resignation. */
+int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token);
+
+/* Replaces the value, for this term and later ones. LF_ELOST unless that term is running;
+ * LF_EUNKNOWN as for any fenced write. */
+int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size);
+
+/* Ends the term, if there is one, and the campaign. Results are those of a lock's release. */
+int lf_election_resign(lf_election *election);
+int lf_election_resign_async(lf_election *election);
+
+/* As lf_lock_holds, lf_lock_remaining_ms and lf_lock_free, for the term with that token. */
+bool lf_election_leads(const lf_election *election, int64_t token);
+int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
+void lf_election_free(lf_election *election);
+
+/* Asks who leads; LF_ENOTFOUND if nobody does. Free *value, which has a NUL after it, with free().
+ * Any output may be NULL. */
+int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token);
+
+/* Reports the leader, then each change in order, as LF_EVENT_LEADER. Changes during a reconnect, or
+ * behind 1,024 undispatched ones, merge into the newest. LF_EVENT_FAILED ends the reports. */
+int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, void *user,
+                    lf_observer **out);
+void lf_observer_free(lf_observer *observer);
+
+/* ---- Fenced reads and writes of etcd's keys ----
+ *
+ * They take effect only while `token` holds `lock`, whichever client took it; else LF_ESTALE. A key
+ * directly under "<lock>/" is LF_EINVAL. They block, for about connect-timeout at most. A write is
+ * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds. */
+
+/* LF_ENOTFOUND for a missing key. Free *value, which has a NUL after it, with free(). */
+int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,
+              size_t *size);
+int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *key,
+              const void *value, size_t size);
+int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key);
+
+/* Several writes, to different keys, as one atomic step. */
+int lf_txn_new(lf_txn **out);
+int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size);
+int lf_txn_delete(lf_txn *txn, const char *key);
+int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
+void lf_txn_free(lf_txn *txn);
+
+/* ---- Operating ---- */
+
+typedef enum {
+    LF_MODE_EXCLUSIVE,
+    LF_MODE_SHARED,
+    LF_MODE_COUNTED
+} lf_mode;
+
+/* The request is borrowed. A result other than 0 ends the listing, which returns it. */
+typedef int (*lf_request_fn)(const lf_request *request, void *user);
+
+/* Visits every request, of any client, for the locks whose names start with `prefix`: a lock at a
+ * time, in queue order. Memory is bounded by the longest queue. */
+int lf_list(lf_client *client, const char *prefix, lf_request_fn visit, void *user);
+
+/* The same for the one lock of that name. */
+int lf_list_lock(lf_client *client, const char *name, lf_request_fn visit, void *user);
+
+const char *lf_request_name(const lf_request *request);
+size_t lf_request_position(const lf_request *request); /* 0 is the oldest */
+size_t lf_request_queue_length(const lf_request *request);
+bool lf_request_holds(const lf_request *request);
+lf_mode lf_request_mode(const lf_request *request);
+int lf_request_permits(const lf_request *request);
+
+/* The key's create revision: an exclusive holder's token, and what lf_break takes for any holder.
+ */
+int64_t lf_request_revision(const lf_request *request);
+int64_t lf_request_lease(const lf_request *request);
+int64_t lf_request_lease_remaining_s(const lf_request *request); /* -1 if etcd does not tell */
+const char *lf_request_value(const lf_request *request, size_t *size);
+
+/* Who asked, and when. NULL or 0 for candidates, and for requests of other lock clients. */
+const char *lf_request_host(const lf_request *request);
+int64_t lf_request_pid(const lf_request *request);
+const char *lf_request_label(const lf_request *request);
+int64_t lf_request_since_unix_ms(const lf_request *request);
+
+/* Removes the holder with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if nobody does.
+ */
+int lf_break(lf_client *client, const char *name, int64_t token);
+
+/* Revokes another client's lease, for a supervisor that knows that its process is dead. */
+int lf_lease_revoke(lf_client *client, int64_t lease);
+
+/* Measures the member that the client is using. It takes and revokes a lease of its own. */
+int lf_server_inspect(lf_client *client, lf_server **out);
+const char *lf_server_version(const lf_server *server); /* NULL if etcd does not tell this user */
+uint64_t lf_server_cluster_id(const lf_server *server);
+int64_t lf_server_round_trip_us(const lf_server *server);
+int64_t lf_server_granted_ttl_ms(const lf_server *server);
+void lf_server_free(lf_server *server);
+
+typedef enum {
+    LF_STAT_ACQUISITIONS,
+    LF_STAT_WAITS,      /* requests that found others ahead */
+    LF_STAT_ACQUIRE_US, /* from request to grant, summed over the acquisitions */
+    LF_STAT_HELD,       /* at present */
+    LF_STAT_LOSSES_DEADLINE,
+    LF_STAT_LOSSES_LEASE_GONE,
+    LF_STAT_LOSSES_KEY_DELETED,
+    LF_STAT_LOSSES_HOLD_LIMIT,
+    LF_STAT_LOSSES_CLUSTER_CHANGED,
+    LF_STAT_RENEWALS,
+    LF_STAT_RENEWAL_FAILURES,
+    LF_STAT_RENEWAL_US,      /* round trips, summed over the renewals */
+    LF_STAT_RENEWAL_LAST_US, /* the latest one */
+    LF_STAT_MEMBER_CHANGES
+} lf_stat;
+
+int lf_client_stat(lf_client *client, lf_stat stat, int64_t *out);
+
+/* All statistics in Prometheus's text format. Free *text with free(). */
+int lf_client_metrics(lf_client *client, char **text);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
