@@ -1,0 +1,1 @@
+include_HEADERS += lib/leasefence-guard.h
