@@ -1,0 +1,10 @@
+noinst_LTLIBRARIES += lib/libapi.la
+lib_libapi_la_SOURCES = \
+	lib/api/config.c lib/api/config.h \
+	lib/api/duration.c \
+	lib/api/endpoints.c lib/api/endpoints.h \
+	lib/api/requester.c lib/api/requester.h \
+	lib/api/resolve.c \
+	lib/api/setting.c lib/api/setting.h
+lib_libapi_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS)
+lib_libapi_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS)

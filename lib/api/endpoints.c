@@ -1,0 +1,143 @@
+#include "api/endpoints.h"
+
+#include "util/error.h"
+
+#include <curl/curl.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define ENDPOINT_MAX 300 /* a scheme, the longest DNS name and a port */
+#define ETCD_CLIENT_PORT "2379"
+#define BLANKS " \t\r\n"
+
+static int refuse(const char *endpoint, const char *cause)
+{
+    /* A query could carry a password. */
+    return FAIL(LF_EINVAL,
+                "\"%.*s\" is not an endpoint (%s): write host:port, [IPv6]:port, http://host:port "
+                "or https://host:port",
+                (int)strcspn(endpoint, "?#"), endpoint, cause);
+}
+
+/* Turns host[:port] into the form that transports take, which always has a port. */
+static int parse_authority(const char *endpoint, const char *authority, char **address)
+{
+    char text[sizeof "http://" + ENDPOINT_MAX];
+    snprintf(text, sizeof text, "http://%s", authority);
+    CURLU *url = curl_url();
+    char *host = NULL;
+    char *zone = NULL;
+    char *port = NULL;
+    CURLUcode code = url ? curl_url_set(url, CURLUPART_URL, text, 0) : CURLUE_OUT_OF_MEMORY;
+    if (code == CURLUE_OK) {
+        code = curl_url_get(url, CURLUPART_HOST, &host, 0);
+    }
+    if (code == CURLUE_OK &&
+        (curl_url_get(url, CURLUPART_ZONEID, &zone, 0) == CURLUE_OUT_OF_MEMORY ||
+         curl_url_get(url, CURLUPART_PORT, &port, 0) == CURLUE_OUT_OF_MEMORY)) {
+        code = CURLUE_OUT_OF_MEMORY;
+    }
+    if (code == CURLUE_OK && port && strcmp(port, "0") == 0) {
+        code = CURLUE_BAD_PORT_NUMBER;
+    }
+    if (code == CURLUE_OK) {
+        const char *number = port ? port : ETCD_CLIENT_PORT;
+        const int size =
+            zone ? asprintf(address, "%.*s%%25%s]:%s", (int)strlen(host) - 1, host, zone, number)
+                 : asprintf(address, "%s:%s", host, number);
+        code = size < 0 ? CURLUE_OUT_OF_MEMORY : CURLUE_OK;
+    }
+    curl_free(port);
+    curl_free(zone);
+    curl_free(host);
+    curl_url_cleanup(url);
+    switch (code) {
+    case CURLUE_OK:
+        return 0;
+    case CURLUE_OUT_OF_MEMORY:
+        return FAIL(LF_ENOMEM, "out of memory");
+    case CURLUE_BAD_PORT_NUMBER:
+        return refuse(endpoint, "the port is not a number from 1 to 65535");
+    default:
+        return refuse(endpoint, "the host is missing or malformed");
+    }
+}
+
+static int parse_endpoint(const char *endpoint, bool tls_by_default, struct endpoint *out)
+{
+    const char *authority = endpoint;
+    out->tls = tls_by_default;
+    const char *separator = strstr(endpoint, "://");
+    if (separator) {
+        out->tls = strncasecmp(endpoint, "https://", strlen("https://")) == 0;
+        if (!out->tls && strncasecmp(endpoint, "http://", strlen("http://")) != 0) {
+            return refuse(endpoint, "the scheme is neither http nor https");
+        }
+        authority = separator + strlen("://");
+    }
+    const size_t size = strcspn(authority, "/?#");
+    if (authority[size] && strcmp(authority + size, "/") != 0) {
+        return refuse(endpoint, "it has a path or a query");
+    }
+    /* libcurl would read a lone port as an IPv4 address. */
+    if (strspn(authority, "0123456789") == size || *authority == ':') {
+        return refuse(endpoint, "the host is missing, or an IPv6 address lacks its brackets");
+    }
+    if (authority[size - 1] == ':') {
+        return refuse(endpoint, "the port is missing after the colon");
+    }
+    if (strpbrk(authority, BLANKS ";")) {
+        return refuse(endpoint, "only commas separate endpoints");
+    }
+    return parse_authority(endpoint, authority, &out->address);
+}
+
+static int parse_item(struct bytes item, bool tls_by_default, struct endpoint *out)
+{
+    while (item.size > 0 && strchr(BLANKS, item.data[item.size - 1])) {
+        item.size--;
+    }
+    if (item.size == 0) {
+        return FAIL(LF_EINVAL, "an endpoint is empty: write host:port, with commas between them");
+    }
+    if (item.size > ENDPOINT_MAX) {
+        return FAIL(LF_EINVAL, "an endpoint is too long: the limit is %d bytes", ENDPOINT_MAX);
+    }
+    char endpoint[ENDPOINT_MAX + 1];
+    return parse_endpoint(bytes_store(endpoint, item).data, tls_by_default, out);
+}
+
+int lfi_endpoints_parse(const char *list, bool tls_by_default,
+                        struct endpoint out[TRANSPORT_MEMBERS_MAX], size_t *out_count)
+{
+    /* Before the split: a password may hold a comma, and its first half must not be quoted. */
+    if (strchr(list, '@')) {
+        return FAIL(LF_EINVAL, "an endpoint holds credentials: set user and password-file instead");
+    }
+    size_t count = 0;
+    const char *at = list + strspn(list, BLANKS);
+    do {
+        const struct bytes item = {at, strcspn(at, ",")};
+        const int code =
+            count < TRANSPORT_MEMBERS_MAX
+                ? parse_item(item, tls_by_default, &out[count])
+                : FAIL(LF_EINVAL, "too many endpoints: the limit is %d", TRANSPORT_MEMBERS_MAX);
+        if (code != 0) {
+            lfi_endpoints_clear(out, count);
+            return code;
+        }
+        count++;
+        at += item.size + (at[item.size] == ',');
+        at += strspn(at, BLANKS);
+    } while (*at);
+    *out_count = count;
+    return 0;
+}
+
+void lfi_endpoints_clear(struct endpoint *endpoints, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(endpoints[i].address);
+        endpoints[i].address = NULL;
+    }
+}
