@@ -3,8 +3,15 @@ lib_libapi_la_SOURCES = \
 	lib/api/config.c lib/api/config.h \
 	lib/api/duration.c \
 	lib/api/endpoints.c lib/api/endpoints.h \
+	lib/api/evict.c \
+	lib/api/holder.c lib/api/holder.h \
+	lib/api/kv.c \
+	lib/api/list.c \
+	lib/api/metrics.c \
+	lib/api/request.c lib/api/request.h \
 	lib/api/requester.c lib/api/requester.h \
 	lib/api/resolve.c \
+	lib/api/server.c lib/api/server.h \
 	lib/api/setting.c lib/api/setting.h
 lib_libapi_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS)
 lib_libapi_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS)

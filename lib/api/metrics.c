@@ -1,0 +1,84 @@
+/* A client's statistics in Prometheus's text format. */
+#include "leasefence.h"
+#include "util/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MICROSECONDS 1000000
+
+#define FAMILY(name, type, help)                                                                   \
+    "# HELP leasefence_" name " " help "\n# TYPE leasefence_" name " " type "\n"
+
+static const struct sample {
+    const char *family; /* set on a family's first sample */
+    const char *name;
+    lf_stat stat;
+    bool in_seconds;
+} samples[] = {
+    {FAMILY("acquisitions_total", "counter", "Locks acquired and terms begun."),
+     "acquisitions_total", LF_STAT_ACQUISITIONS, false},
+    {FAMILY("waits_total", "counter", "Requests that found others ahead."), "waits_total",
+     LF_STAT_WAITS, false},
+    {FAMILY("acquire_seconds", "summary", "Time from request to grant."), "acquire_seconds_sum",
+     LF_STAT_ACQUIRE_US, true},
+    {NULL, "acquire_seconds_count", LF_STAT_ACQUISITIONS, false},
+    {FAMILY("held", "gauge", "Locks and terms held at present."), "held", LF_STAT_HELD, false},
+    {FAMILY("losses_total", "counter", "Holds lost, by reason."),
+     "losses_total{reason=\"deadline\"}", LF_STAT_LOSSES_DEADLINE, false},
+    {NULL, "losses_total{reason=\"lease_gone\"}", LF_STAT_LOSSES_LEASE_GONE, false},
+    {NULL, "losses_total{reason=\"key_deleted\"}", LF_STAT_LOSSES_KEY_DELETED, false},
+    {NULL, "losses_total{reason=\"hold_limit\"}", LF_STAT_LOSSES_HOLD_LIMIT, false},
+    {NULL, "losses_total{reason=\"cluster_changed\"}", LF_STAT_LOSSES_CLUSTER_CHANGED, false},
+    {FAMILY("renewals_total", "counter", "Confirmed renewals of the lease."), "renewals_total",
+     LF_STAT_RENEWALS, false},
+    {FAMILY("renewal_failures_total", "counter", "Renewals that failed."), "renewal_failures_total",
+     LF_STAT_RENEWAL_FAILURES, false},
+    {FAMILY("renewal_seconds", "summary", "Round trips of the confirmed renewals."),
+     "renewal_seconds_sum", LF_STAT_RENEWAL_US, true},
+    {NULL, "renewal_seconds_count", LF_STAT_RENEWALS, false},
+    {FAMILY("last_renewal_seconds", "gauge", "Round trip of the latest renewal."),
+     "last_renewal_seconds", LF_STAT_RENEWAL_LAST_US, true},
+    {FAMILY("member_changes_total", "counter", "Moves to another etcd member."),
+     "member_changes_total", LF_STAT_MEMBER_CHANGES, false},
+};
+
+#define SAMPLE_COUNT (sizeof samples / sizeof *samples)
+
+/* Not with %f, whose decimal point follows the host program's locale. */
+static bool print_sample(FILE *stream, const struct sample *sample, int64_t value)
+{
+    const int64_t whole = sample->in_seconds ? value / MICROSECONDS : value;
+    return fprintf(stream, "%sleasefence_%s %" PRId64, sample->family ? sample->family : "",
+                   sample->name, whole) >= 0 &&
+           (!sample->in_seconds || fprintf(stream, ".%06" PRId64, value % MICROSECONDS) >= 0) &&
+           fputc('\n', stream) != EOF;
+}
+
+int lf_client_metrics(lf_client *client, char **text)
+{
+    if (!text) {
+        return FAIL(LF_EINVAL, "lf_client_metrics needs a place for the text");
+    }
+    int64_t values[SAMPLE_COUNT];
+    for (size_t i = 0; i < SAMPLE_COUNT; i++) {
+        const int code = lf_client_stat(client, samples[i].stat, &values[i]);
+        if (code != 0) {
+            return code;
+        }
+    }
+    char *buffer = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&buffer, &size);
+    bool printed = stream != NULL;
+    for (size_t i = 0; i < SAMPLE_COUNT && printed; i++) {
+        printed = print_sample(stream, &samples[i], values[i]);
+    }
+    if ((stream && fclose(stream) != 0) || !printed || !buffer) {
+        free(buffer);
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    *text = buffer;
+    return 0;
+}
