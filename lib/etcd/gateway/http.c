@@ -1,0 +1,277 @@
+#include "etcd/gateway/http.h"
+
+#include "etcd/gateway/json_encode.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+#define KEEPALIVE_IDLE_S 10L
+#define KEEPALIVE_INTERVAL_S 5L
+
+int lfi_http_open(struct http *http, const struct transport_options *options)
+{
+    http->options = options;
+    list_init(&http->ready);
+    list_init(&http->spare);
+    const int code = lfi_poller_open(&http->poller);
+    if (code == 0) {
+        /* Calls and streams together stay within this, so libcurl finds an idle connection to
+         * close whenever it needs room, and never queues a transfer. */
+        const long limit = HTTP_CONNECTIONS_MAX;
+        curl_multi_setopt(http->poller.multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, limit);
+        curl_multi_setopt(http->poller.multi, CURLMOPT_MAXCONNECTS, limit);
+    }
+    return code;
+}
+
+static void free_transfer(struct http_transfer *transfer)
+{
+    curl_easy_cleanup(transfer->easy);
+    lfi_buffer_free(&transfer->request);
+    lfi_buffer_free(&transfer->response);
+    free(transfer);
+}
+
+void lfi_http_close(struct http *http)
+{
+    for (struct list *link; (link = list_pop(&http->spare));) {
+        free_transfer(CONTAINER_OF(link, struct http_transfer, link));
+    }
+    lfi_poller_close(&http->poller);
+}
+
+static void mark_ready(struct http_transfer *transfer)
+{
+    if (list_empty(&transfer->link)) {
+        list_append(&transfer->http->ready, &transfer->link);
+    }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature */
+static size_t on_body(char *data, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct http_transfer *transfer = context;
+    if (size > TRANSPORT_REPLY_MAX - transfer->response.size) {
+        transfer->oversized = true;
+        return 0;
+    }
+    lfi_buffer_append(&transfer->response, (struct bytes){data, size});
+    if (transfer->streaming) {
+        mark_ready(transfer);
+    }
+    return transfer->response.failed ? 0 : size;
+}
+
+/* Runs on a live connection just before the request goes out. It runs again when a reused
+ * connection died without an answer and libcurl is about to repeat the request by itself. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature */
+static int before_sending(void *context, char *peer, char *local, int peer_port, int local_port)
+{
+    (void)peer;
+    (void)local;
+    (void)peer_port;
+    (void)local_port;
+    struct http_transfer *transfer = context;
+    transfer->repeated = transfer->sent;
+    transfer->sent = true;
+    return transfer->repeated && transfer->send_once ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    (void)purpose;
+    struct http_transfer *transfer = context;
+    transfer->repeated = transfer->sent;
+    const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd >= 0 && transfer->streaming) {
+        /* Each hand-over closes a watch. A reset keeps those ports out of TIME_WAIT. */
+        const struct linger reset = {.l_onoff = 1};
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    }
+    return fd;
+}
+
+static bool set_pem(CURL *easy, CURLoption option, struct bytes pem)
+{
+    /* libcurl only reads it, but its blob has no const. */
+    const union {
+        const char *borrowed;
+        void *data;
+    } text = {pem.data};
+    struct curl_blob blob = {text.data, pem.size, CURL_BLOB_NOCOPY};
+    return pem.size == 0 || curl_easy_setopt(easy, option, &blob) == CURLE_OK;
+}
+
+static bool configure(struct http_transfer *transfer, const struct transport_options *options)
+{
+    CURL *easy = transfer->easy;
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(easy, CURLOPT_TCP_NODELAY, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Leaves a slow name lookup to end by itself, instead of joining its thread. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    if (options->cacert.size) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    return curl_easy_setopt(easy, CURLOPT_PROXY, "") == CURLE_OK &&
+           set_pem(easy, CURLOPT_CAINFO_BLOB, options->cacert) &&
+           set_pem(easy, CURLOPT_SSLCERT_BLOB, options->cert) &&
+           set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key);
+}
+
+struct http_transfer *lfi_http_prepare(struct http *http)
+{
+    struct list *spare = list_pop(&http->spare);
+    if (spare) {
+        return CONTAINER_OF(spare, struct http_transfer, link);
+    }
+    struct http_transfer *transfer = calloc(1, sizeof *transfer);
+    if (!transfer) {
+        return NULL;
+    }
+    transfer->http = http;
+    list_init(&transfer->link);
+    transfer->easy = curl_easy_init();
+    if (!transfer->easy || !configure(transfer, http->options)) {
+        free_transfer(transfer);
+        return NULL;
+    }
+    return transfer;
+}
+
+static bool add_header(struct http_transfer *transfer, const char *line)
+{
+    struct curl_slist *headers = curl_slist_append(transfer->headers, line);
+    if (headers) {
+        transfer->headers = headers;
+    }
+    return headers;
+}
+
+static bool add_token(struct http_transfer *transfer, const char *token)
+{
+    char *line;
+    if (!lfi_token_is_sound(token) || asprintf(&line, "Authorization: %s", token) < 0) {
+        return false;
+    }
+    const bool added = add_header(transfer, line);
+    free(line);
+    return added;
+}
+
+static bool set_headers(struct http_transfer *transfer, const char *token)
+{
+    /* Without "Connection: close" etcd drops the rest of a body once it begins to answer. */
+    return add_header(transfer, "Content-Type: application/json") &&
+           add_header(transfer, "Grpc-Metadata-hasleader: true") &&
+           add_header(transfer, "Accept:") && add_header(transfer, "Expect:") &&
+           (!transfer->streaming || add_header(transfer, "Connection: close")) &&
+           (!token || add_token(transfer, token)) &&
+           curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
+}
+
+static bool set_url(CURL *easy, const struct endpoint *endpoint, enum rpc rpc)
+{
+    char *url;
+    if (asprintf(&url, "%s://%s%s", endpoint->tls ? "https" : "http", endpoint->address,
+                 lfi_json_path(rpc)) < 0) {
+        return false;
+    }
+    const CURLcode result = curl_easy_setopt(easy, CURLOPT_URL, url);
+    free(url);
+    return result == CURLE_OK;
+}
+
+bool lfi_http_start(struct http_transfer *transfer, const struct http_request *request)
+{
+    const bool streaming = request->rpc == RPC_WATCH;
+    transfer->owner = request->owner;
+    transfer->streaming = streaming;
+    transfer->endpoint = request->endpoint;
+    transfer->timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : 1;
+    transfer->send_once = request->send_once;
+    transfer->done = transfer->sent = transfer->repeated = transfer->oversized = false;
+    transfer->error[0] = '\0';
+
+    CURL *easy = transfer->easy;
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, streaming ? 0L : (long)transfer->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE, streaming ? 0L : (long)TRANSPORT_REPLY_MAX);
+    /* A stream uses up its connection, so it leaves the warm ones to the calls. */
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)streaming);
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)streaming);
+    if (request->rpc == RPC_STATUS) {
+        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+    } else {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->request.size);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, transfer->request.data);
+    }
+    return !transfer->request.failed && set_url(easy, request->endpoint, request->rpc) &&
+           set_headers(transfer, request->token) &&
+           curl_multi_add_handle(transfer->http->poller.multi, easy) == CURLM_OK;
+}
+
+void lfi_http_release(struct http_transfer *transfer)
+{
+    if (!transfer) {
+        return;
+    }
+    struct http *http = transfer->http;
+    curl_multi_remove_handle(http->poller.multi, transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    transfer->headers = NULL;
+    lfi_buffer_clear(&transfer->request);
+    lfi_buffer_clear(&transfer->response);
+    list_append(&http->spare, &transfer->link);
+}
+
+static void collect_finished(struct http *http)
+{
+    int left;
+    for (const CURLMsg *message; (message = curl_multi_info_read(http->poller.multi, &left));) {
+        void *context = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &context);
+        struct http_transfer *transfer = context;
+        transfer->done = true;
+        transfer->result = message->data.result;
+        mark_ready(transfer);
+    }
+}
+
+void lfi_http_wait(struct http *http, int timeout_ms)
+{
+    const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_poller_now_ms() + timeout_ms;
+    bool may_go_on;
+    do {
+        may_go_on = lfi_poller_turn(&http->poller, deadline_ms);
+        collect_finished(http);
+    } while (may_go_on && list_empty(&http->ready));
+}
+
+struct http_transfer *lfi_http_next_ready(struct http *http)
+{
+    struct list *link = list_pop(&http->ready);
+    return link ? CONTAINER_OF(link, struct http_transfer, link) : NULL;
+}
+
+long lfi_http_status(const struct http_transfer *transfer)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}

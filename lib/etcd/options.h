@@ -1,0 +1,10 @@
+#ifndef LF_ETCD_OPTIONS_H
+#define LF_ETCD_OPTIONS_H
+
+#include "etcd/transport.h"
+
+/* 0, or LF_EINVAL with the setting at fault recorded. Faults inside a PEM block show only when
+ * the TLS library reads it, at the first connection. */
+int lfi_transport_check_options(const struct transport_options *options);
+
+#endif

@@ -1,0 +1,82 @@
+/* What both encodings share: which RPC carries a request, and what makes its reply sound. */
+#ifndef LF_ETCD_RPC_H
+#define LF_ETCD_RPC_H
+
+#include "etcd/arena.h"
+#include "etcd/failure.h"
+
+enum rpc {
+    RPC_RANGE,
+    RPC_PUT,
+    RPC_DELETE,
+    RPC_TXN,
+    RPC_GRANT,
+    RPC_REVOKE,
+    RPC_KEEPALIVE,
+    RPC_TIME_TO_LIVE,
+    RPC_AUTHENTICATE,
+    RPC_STATUS,
+    RPC_WATCH,
+    RPC_COUNT,
+};
+
+/* What a transport remembers of a request, to judge the reply. */
+struct request_shape {
+    enum rpc rpc; /* a lone unconditional operation goes without a txn around it */
+    bool writes;  /* so it must not be sent twice */
+    bool conditional;
+    int64_t lease;
+    size_t op_count;
+    unsigned char op_kinds[ETCD_TXN_OPS_MAX];
+};
+
+/* Where a decoder puts a reply's parts, or else its failure. */
+struct decoder {
+    struct arena arena;
+    struct failure failure;
+};
+
+/* One message of a watch stream. */
+struct watch_message {
+    int64_t watch_id;
+    bool canceled;
+    int64_t compact_revision;
+    struct bytes cancel_reason;
+    struct etcd_watch_reply reply;
+};
+
+void lfi_request_shape(const struct etcd_request *request, struct request_shape *shape);
+
+/* The credential that travels with a request, or NULL. */
+const char *lfi_request_secret(const struct etcd_request *request, const char *token);
+
+/* Whether a token can stand in a header as it is. */
+bool lfi_token_is_sound(const char *token);
+
+/* Forgets the last reply. */
+void lfi_decoder_begin(struct decoder *decoder, const char *secret);
+
+/* Like lfi_arena_take, but records the failure. */
+void *lfi_decoder_take(struct decoder *decoder, size_t count, size_t item_size);
+
+/* These give false, with the failure recorded, for what etcd would never send. */
+bool lfi_check_result_count(struct failure *failure, const struct request_shape *shape,
+                            bool succeeded, size_t count);
+bool lfi_check_reply(struct failure *failure, const struct request_shape *shape,
+                     const struct etcd_reply *reply, int64_t lease);
+bool lfi_check_watch_message(struct failure *failure, const struct watch_message *message);
+
+/* Records why etcd cancelled a watch. */
+void lfi_explain_cancel(struct failure *failure, const struct watch_message *message);
+
+static inline struct etcd_reply failed_reply(const struct failure *failure)
+{
+    return (struct etcd_reply){.outcome = failure->outcome, .error = failure->text};
+}
+
+static inline struct etcd_watch_reply failed_watch_reply(const struct failure *failure)
+{
+    return (struct etcd_watch_reply){.outcome = failure->outcome, .error = failure->text};
+}
+
+#endif
