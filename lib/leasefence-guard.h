@@ -77,9 +77,10 @@ int lf_gate_open(const char *directory, lf_gate **out);
 void lf_gate_close(lf_gate *gate);
 
 /* Admits one operation, a read or a write; hand *pass to lf_gate_leave when it is done. Holders of
- * the same token run side by side. A higher token shuts out lower ones, waits for those inside to
- * leave, and makes the new mark durable. LF_ESTALE for a lower token; LF_ETIMEDOUT, or LF_EBUSY for
- * a timeout of 0, if the older holder is still inside. */
+ * the same token run side by side, and a lower token gives LF_ESTALE. A higher one raises the mark,
+ * durably, and waits for earlier holders to leave. LF_ETIMEDOUT, or LF_EBUSY for a timeout of 0, if
+ * one is still inside; the mark stays raised. The timeout does not cut short a wait for the disk.
+ */
 int lf_gate_enter(lf_gate *gate, const char *lock, int64_t token, int timeout_ms,
                   lf_gate_pass **pass);
 
@@ -89,8 +90,8 @@ void lf_gate_leave(lf_gate_pass *pass);
 /* Reads a lock's mark; LF_ENOTFOUND if it has none. */
 int lf_gate_mark(lf_gate *gate, const char *lock, int64_t *token);
 
-/* Waits, as a higher token would, for those inside to leave, and durably removes the lock's mark.
- * Without a mark there is nothing to do, and the result is 0. */
+/* Durably removes the lock's mark, if it has one, and waits as a higher token would for those
+ * inside to leave. The mark is gone even if that wait runs out. */
 int lf_gate_reset(lf_gate *gate, const char *lock, int timeout_ms);
 
 #ifdef __cplusplus
