@@ -148,6 +148,13 @@ bool lfi_failure_malformed(struct failure *failure, const char *what)
                            what);
 }
 
+bool lfi_failure_timed_out(struct failure *failure, bool sent, int timeout_ms)
+{
+    return sent ? lfi_failure_set(failure, ETCD_UNKNOWN, "timed out: no reply within %d ms",
+                                  timeout_ms)
+                : lfi_failure_set(failure, ETCD_UNREACHED, "timed out while connecting");
+}
+
 bool lfi_failure_oversized(struct failure *failure)
 {
     return lfi_failure_set(failure, ETCD_BAD_REPLY, "the reply is too large: the limit is %zu MiB",

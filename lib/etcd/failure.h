@@ -50,6 +50,7 @@ bool lfi_failure_from_status(struct failure *failure, int code, struct bytes mes
 bool lfi_failure_from_cancel(struct failure *failure, struct bytes reason);
 
 bool lfi_failure_malformed(struct failure *failure, const char *what);
+bool lfi_failure_timed_out(struct failure *failure, bool sent, int timeout_ms);
 bool lfi_failure_oversized(struct failure *failure);
 bool lfi_failure_no_memory(struct failure *failure);
 

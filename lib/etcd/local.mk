@@ -33,3 +33,39 @@ lib_libetcd_la_SOURCES = \
 	lib/etcd/gateway/poller.h \
 	lib/etcd/gateway/watches.c \
 	lib/etcd/gateway/watches.h
+
+EXTRA_DIST += lib/etcd/grpc/etcd.proto
+
+if HAVE_GRPC
+lib_libetcd_la_CPPFLAGS += $(GRPC_CFLAGS)
+lib_libetcd_la_LIBADD += lib/libetcdproto.la $(GRPC_LIBS)
+lib_libetcd_la_SOURCES += \
+	lib/etcd/grpc/channel.c \
+	lib/etcd/grpc/channel.h \
+	lib/etcd/grpc/grpc.c \
+	lib/etcd/grpc/proto_decode.c \
+	lib/etcd/grpc/proto_decode.h \
+	lib/etcd/grpc/proto_encode.c \
+	lib/etcd/grpc/proto_encode.h \
+	lib/etcd/grpc/queue.c \
+	lib/etcd/grpc/queue.h \
+	lib/etcd/grpc/streams.c \
+	lib/etcd/grpc/streams.h
+
+# Generated code is a library of its own, to keep it out of the strict warnings.
+ETCD_PROTO_OUTPUT = lib/etcd/grpc/etcd.pb-c.c lib/etcd/grpc/etcd.pb-c.h
+noinst_LTLIBRARIES += lib/libetcdproto.la
+nodist_lib_libetcdproto_la_SOURCES = $(ETCD_PROTO_OUTPUT)
+lib_libetcdproto_la_CFLAGS = $(GRPC_CFLAGS) $(SANITIZER_FLAGS)
+BUILT_SOURCES += $(ETCD_PROTO_OUTPUT)
+CLEANFILES += $(ETCD_PROTO_OUTPUT)
+
+lib/etcd/grpc/etcd.pb-c.c: lib/etcd/grpc/etcd.proto
+	$(AM_V_GEN)$(MKDIR_P) lib && \
+	$(PROTOC_C) --proto_path=$(top_srcdir)/lib --c_out=lib $(top_srcdir)/lib/etcd/grpc/etcd.proto
+lib/etcd/grpc/etcd.pb-c.h: lib/etcd/grpc/etcd.pb-c.c
+	@test -f $@ || { rm -f lib/etcd/grpc/etcd.pb-c.c && $(MAKE) lib/etcd/grpc/etcd.pb-c.c; }
+
+# BUILT_SOURCES covers only `make all`, `make check` and `make install`.
+$(lib_libetcd_la_OBJECTS): | lib/etcd/grpc/etcd.pb-c.h
+endif

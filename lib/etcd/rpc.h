@@ -69,6 +69,21 @@ bool lfi_check_watch_message(struct failure *failure, const struct watch_message
 /* Records why etcd cancelled a watch. */
 void lfi_explain_cancel(struct failure *failure, const struct watch_message *message);
 
+static inline bool decoder_intact(const struct decoder *decoder)
+{
+    return decoder->failure.outcome == ETCD_OK;
+}
+
+/* For fields of libcurl, libgrpc and protobuf-c that are only read, yet lack the const. */
+static inline void *without_const(const void *pointer)
+{
+    const union {
+        const void *given;
+        void *taken;
+    } both = {pointer};
+    return both.taken;
+}
+
 static inline struct etcd_reply failed_reply(const struct failure *failure)
 {
     return (struct etcd_reply){.outcome = failure->outcome, .error = failure->text};

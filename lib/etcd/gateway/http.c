@@ -94,12 +94,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 
 static bool set_pem(CURL *easy, CURLoption option, struct bytes pem)
 {
-    /* libcurl only reads it, but its blob has no const. */
-    const union {
-        const char *borrowed;
-        void *data;
-    } text = {pem.data};
-    struct curl_blob blob = {text.data, pem.size, CURL_BLOB_NOCOPY};
+    struct curl_blob blob = {without_const(pem.data), pem.size, CURL_BLOB_NOCOPY};
     return pem.size == 0 || curl_easy_setopt(easy, option, &blob) == CURLE_OK;
 }
 

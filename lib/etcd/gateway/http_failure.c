@@ -39,8 +39,6 @@ static bool explain_unsent(const struct http_transfer *transfer, struct bytes de
     long os_error = 0;
     curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &os_error);
     switch (transfer->result) {
-    case CURLE_OPERATION_TIMEDOUT:
-        return lfi_failure_set(failure, ETCD_UNREACHED, "timed out while connecting");
     case CURLE_SSL_CONNECT_ERROR:
         return lfi_failure_quote(failure, ETCD_UNREACHED, "the TLS handshake was cut off", detail,
                                  CURE_PLAIN_PORT);
@@ -68,9 +66,6 @@ static bool explain_sent(const struct http_transfer *transfer, struct bytes deta
                          struct failure *failure)
 {
     switch (transfer->result) {
-    case CURLE_OPERATION_TIMEDOUT:
-        return lfi_failure_set(failure, ETCD_UNKNOWN, "timed out: no reply within %d ms",
-                               transfer->timeout_ms);
     case CURLE_PARTIAL_FILE:
         return transfer->streaming
                    ? lfi_failure_set(failure, ETCD_UNKNOWN, "the connection closed")
@@ -104,6 +99,9 @@ bool lfi_http_explain(const struct http_transfer *transfer, struct failure *fail
     }
     if (transfer->response.failed) {
         return lfi_failure_no_memory(failure);
+    }
+    if (transfer->result == CURLE_OPERATION_TIMEDOUT) {
+        return lfi_failure_timed_out(failure, transfer->sent, transfer->timeout_ms);
     }
     if (transfer->repeated) {
         /* Whatever befell the second connection, the first may have delivered the request. */

@@ -8,11 +8,6 @@
 #define HTTP_NOT_FOUND 404
 #define HTTP_SERVER_ERROR 500
 
-static bool intact(const struct decoder *decoder)
-{
-    return decoder->failure.outcome == ETCD_OK;
-}
-
 static bool class_error(struct decoder *decoder, int code, struct bytes message)
 {
     /* The gateway dials its own server, with the server's certificate as a client's. */
@@ -110,7 +105,7 @@ static struct etcd_op_result read_result(struct decoder *decoder, const cJSON *r
         struct etcd_kv *kv = lfi_decoder_take(decoder, result.kv_count, sizeof *kv);
         result.kvs = kv;
         result.more = lfi_json_bool(decoder, response, "more");
-        for (; item && intact(decoder); item = item->next) {
+        for (; item && decoder_intact(decoder); item = item->next) {
             *kv++ = read_kv(decoder, item);
         }
     }
@@ -140,14 +135,14 @@ static void read_txn(struct decoder *decoder, const struct request_shape *shape,
     const cJSON *item =
         lfi_json_array(decoder, message, "responses", cJSON_Object, &reply->result_count);
     reply->succeeded = lfi_json_bool(decoder, message, "succeeded");
-    if (!intact(decoder) ||
+    if (!decoder_intact(decoder) ||
         !lfi_check_result_count(&decoder->failure, shape, reply->succeeded, reply->result_count)) {
         return;
     }
     struct etcd_op_result *results =
         lfi_decoder_take(decoder, reply->result_count, sizeof *results);
     reply->results = results;
-    for (size_t i = 0; item && intact(decoder); i++, item = item->next) {
+    for (size_t i = 0; item && decoder_intact(decoder); i++, item = item->next) {
         const enum etcd_op_kind kind = (enum etcd_op_kind)shape->op_kinds[i];
         const cJSON *response = lfi_json_object(decoder, item, names[kind]);
         if (!response) {
@@ -163,7 +158,7 @@ static void read_lease_keys(struct decoder *decoder, const cJSON *message, struc
         lfi_json_array(decoder, message, "keys", cJSON_String, &reply->lease_key_count);
     struct bytes *key = lfi_decoder_take(decoder, reply->lease_key_count, sizeof *key);
     reply->lease_keys = key;
-    for (; item && intact(decoder); item = item->next) {
+    for (; item && decoder_intact(decoder); item = item->next) {
         *key++ = lfi_json_unwrap_bytes(decoder, item);
     }
 }
@@ -200,7 +195,7 @@ static bool read_reply(struct decoder *decoder, const struct request_shape *shap
     default:
         break;
     }
-    return intact(decoder) && lfi_check_reply(&decoder->failure, shape, reply, lease);
+    return decoder_intact(decoder) && lfi_check_reply(&decoder->failure, shape, reply, lease);
 }
 
 bool lfi_json_decode_reply(struct decoder *decoder, const struct request_shape *shape,
@@ -247,10 +242,10 @@ static bool read_watch_message(struct decoder *decoder, const cJSON *root,
         lfi_json_array(decoder, result, "events", cJSON_Object, &message->reply.event_count);
     struct etcd_event *event = lfi_decoder_take(decoder, message->reply.event_count, sizeof *event);
     message->reply.events = event;
-    for (; item && intact(decoder); item = item->next) {
+    for (; item && decoder_intact(decoder); item = item->next) {
         *event++ = read_event(decoder, item);
     }
-    return intact(decoder) && lfi_check_watch_message(&decoder->failure, message);
+    return decoder_intact(decoder) && lfi_check_watch_message(&decoder->failure, message);
 }
 
 bool lfi_json_decode_watch(struct decoder *decoder, struct bytes text,

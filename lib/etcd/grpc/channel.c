@@ -1,0 +1,177 @@
+#include "etcd/grpc/channel.h"
+
+#include "etcd/rpc.h"
+
+#include <grpc/grpc_security.h>
+#include <stdio.h>
+
+/* etcd hangs up on pings that are under 5 s apart, or that come while no stream is open. */
+#define PING_INTERVAL_MS 10000
+#define PING_TIMEOUT_MS 5000
+
+static const struct {
+    const char *name;
+    int value;
+} settings[] = {
+    {GRPC_ARG_ENABLE_HTTP_PROXY, 0},
+    {GRPC_ARG_ENABLE_RETRIES, 0},
+    {GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1},
+    {GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1},
+    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)TRANSPORT_REPLY_MAX},
+    {GRPC_ARG_KEEPALIVE_TIME_MS, PING_INTERVAL_MS},
+    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_TIMEOUT_MS},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+    /* A fixed window, in place of the pings that would size it. */
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20},
+    /* Each of these costs time on every call. */
+    {GRPC_ARG_ENABLE_CENSUS, 0},
+    {GRPC_ARG_ENABLE_CHANNELZ, 0},
+    {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0},
+    {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
+    {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
+};
+
+#define SETTING_COUNT (sizeof settings / sizeof *settings)
+
+static grpc_channel_credentials *new_credentials(const struct transport_options *options, bool tls)
+{
+    if (!tls) {
+        return grpc_insecure_credentials_create();
+    }
+    grpc_ssl_pem_key_cert_pair pair = {options->key.data, options->cert.data};
+    return grpc_ssl_credentials_create(options->cacert.size ? options->cacert.data : NULL,
+                                       options->cert.size ? &pair : NULL, NULL, NULL);
+}
+
+static struct channel *new_channel(const struct transport_options *options, size_t member)
+{
+    const struct endpoint *endpoint = &options->endpoints[member];
+    struct channel *channel = malloc(sizeof *channel);
+    char *target;
+    /* With the scheme spelt out, a host named "unix" or "xds" stays a host. */
+    if (!channel || asprintf(&target, "dns:///%s", endpoint->address) < 0) {
+        free(channel);
+        return NULL;
+    }
+    grpc_arg arguments[SETTING_COUNT];
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        arguments[i] = (grpc_arg){.type = GRPC_ARG_INTEGER,
+                                  .key = without_const(settings[i].name),
+                                  .value.integer = settings[i].value};
+    }
+    grpc_channel_credentials *credentials = new_credentials(options, endpoint->tls);
+    *channel = (struct channel){
+        .handle = grpc_channel_create(target, credentials,
+                                      &(grpc_channel_args){SETTING_COUNT, arguments}),
+        .member = member,
+        .references = 1,
+        .tls = endpoint->tls,
+    };
+    grpc_channel_credentials_release(credentials);
+    free(target);
+    grpc_channel_check_connectivity_state(channel->handle, true);
+    return channel;
+}
+
+static grpc_connectivity_state observe(struct channel *channel)
+{
+    const grpc_connectivity_state state =
+        grpc_channel_check_connectivity_state(channel->handle, false);
+    channel->was_connected |= state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_IDLE;
+    return state;
+}
+
+struct channel *lfi_channel_acquire(struct channels *channels, size_t member)
+{
+    struct channel **current = &channels->current[member];
+    if (*current) {
+        const grpc_connectivity_state state = observe(*current);
+        if (state != GRPC_CHANNEL_READY && state != GRPC_CHANNEL_CONNECTING) {
+            lfi_channel_retire(channels, *current);
+        }
+    }
+    if (*current || (*current = new_channel(channels->options, member))) {
+        (*current)->references++;
+    }
+    return *current;
+}
+
+void lfi_channel_release(struct channel *channel)
+{
+    if (--channel->references == 0) {
+        grpc_channel_destroy(channel->handle);
+        free(channel);
+    }
+}
+
+void lfi_channel_retire(struct channels *channels, struct channel *channel)
+{
+    if (channels->current[channel->member] == channel) {
+        channels->current[channel->member] = NULL;
+        lfi_channel_release(channel);
+    }
+}
+
+void lfi_channels_close(struct channels *channels)
+{
+    for (size_t i = 0; i < TRANSPORT_MEMBERS_MAX; i++) {
+        if (channels->current[i]) {
+            lfi_channel_retire(channels, channels->current[i]);
+        }
+    }
+}
+
+bool lfi_channel_never_connected(struct channel *channel)
+{
+    return observe(channel) == GRPC_CHANNEL_CONNECTING && !channel->was_connected;
+}
+
+static bool explain_no_connection(const struct channel *channel, struct bytes message,
+                                  struct failure *failure)
+{
+    /* libgrpc puts the cause last, after a summary and the address. */
+    const char *colon = memrchr(message.data, ':', message.size);
+    struct bytes cause = message;
+    if (colon && colon + 2 < message.data + message.size && colon[1] == ' ') {
+        cause = (struct bytes){colon + 2, (size_t)(message.data + message.size - colon - 2)};
+    }
+    if (mentions(message, "Peer name")) {
+        return lfi_failure_quote(failure, ETCD_TLS_FAILED, "etcd's certificate is not accepted",
+                                 cause, CURE_SERVER_NAME);
+    }
+    if (mentions(message, "Ssl handshake failed")) {
+        return lfi_failure_quote(failure, ETCD_TLS_FAILED, "the TLS handshake failed", message,
+                                 CURE_SERVER_CERTIFICATE "; " CURE_PLAIN_PORT);
+    }
+    const char *cure = NULL;
+    if (!mentions(message, "Failed to connect to remote host")) {
+        cure = channel->tls ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE "; " CURE_PLAIN_PORT
+                            : CURE_TLS_PORT;
+    }
+    return lfi_failure_quote(failure, ETCD_UNREACHED, "cannot connect", message, cure);
+}
+
+bool lfi_channel_explain(const struct channel *channel, int code, struct bytes message,
+                         struct failure *failure)
+{
+    if (code == RPC_RESOURCE_EXHAUSTED &&
+        bytes_start_with(message, bytes_of("Received message larger than max"))) {
+        return lfi_failure_oversized(failure);
+    }
+    if (code == RPC_UNAVAILABLE) {
+        if (bytes_start_with(message, bytes_of("failed to connect to all addresses"))) {
+            return explain_no_connection(channel, message, failure);
+        }
+        if (bytes_start_with(message, bytes_of("DNS resolution failed"))) {
+            return lfi_failure_quote(failure, ETCD_UNREACHED, "cannot connect", message, NULL);
+        }
+        /* libgrpc drops each address for which it cannot set up TLS. */
+        if (channel->tls && bytes_start_with(message, bytes_of("empty address list"))) {
+            return lfi_failure_set(failure, ETCD_TLS_FAILED,
+                                   "cacert, cert or key is unusable, or cert and key are not a "
+                                   "pair; check them with openssl");
+        }
+    }
+    return lfi_failure_from_status(failure, code, message);
+}

@@ -1,0 +1,41 @@
+/* One connection to one member. A channel that fails is replaced, never reconnected, so that no
+ * back-off delays a restarted member and nothing dials a dead one in the background. */
+#ifndef LF_ETCD_GRPC_CHANNEL_H
+#define LF_ETCD_GRPC_CHANNEL_H
+
+#include "etcd/failure.h"
+#include "etcd/transport.h"
+
+#include <grpc/grpc.h>
+
+struct channel {
+    grpc_channel *handle;
+    size_t member;
+    size_t references;
+    bool tls;
+    bool was_connected;
+    bool awaits_answer;
+    int64_t quiet_since_ms; /* the last answer, or the first request after it */
+};
+
+struct channels {
+    const struct transport_options *options;
+    struct channel *current[TRANSPORT_MEMBERS_MAX];
+};
+
+/* A reference to the member's channel, which is connected or connecting. NULL without memory. */
+struct channel *lfi_channel_acquire(struct channels *channels, size_t member);
+void lfi_channel_release(struct channel *channel);
+
+/* Later requests get a new channel. Those in flight keep this one. */
+void lfi_channel_retire(struct channels *channels, struct channel *channel);
+void lfi_channels_close(struct channels *channels);
+
+/* Whether it is certain that no request has left on the channel. */
+bool lfi_channel_never_connected(struct channel *channel);
+
+/* Classes a status other than OK, whether etcd or libgrpc made it. Always false. */
+bool lfi_channel_explain(const struct channel *channel, int code, struct bytes message,
+                         struct failure *failure);
+
+#endif
