@@ -23,6 +23,13 @@ struct entry *lfi_entry_new(const struct etcd_kv *kv, int64_t seen)
     return entry;
 }
 
+void lfi_entries_free(struct list *entries)
+{
+    for (struct list *link; (link = list_pop(entries));) {
+        free(CONTAINER_OF(link, struct entry, link));
+    }
+}
+
 int lfi_span_init(struct span *span, struct bytes name)
 {
     const size_t stride = name.size + 1;
@@ -55,9 +62,7 @@ int lfi_scan_init(struct scan *scan, struct bytes name)
 
 void lfi_scan_rewind(struct scan *scan)
 {
-    for (struct list *link; (link = list_pop(&scan->entries));) {
-        free(CONTAINER_OF(link, struct entry, link));
-    }
+    lfi_entries_free(&scan->entries);
     free(scan->resume);
     scan->resume = NULL;
     scan->revision = 0;
@@ -101,15 +106,18 @@ static int resume_after(struct scan *scan, struct bytes last)
     return 0;
 }
 
-/* Keys that one foreign txn made tie; their own order settles that alike for every reader. */
+int lfi_entry_compare(const struct entry *left, const struct entry *right)
+{
+    if (left->created != right->created) {
+        return left->created < right->created ? -1 : 1;
+    }
+    /* Keys that one foreign txn made tie; their own order settles that alike for every reader. */
+    return bytes_compare(left->key, right->key);
+}
+
 static int compare_age(const void *left, const void *right)
 {
-    const struct entry *first = *(const struct entry *const *)left;
-    const struct entry *second = *(const struct entry *const *)right;
-    if (first->created != second->created) {
-        return first->created < second->created ? -1 : 1;
-    }
-    return bytes_compare(first->key, second->key);
+    return lfi_entry_compare(*(void *const *)left, *(void *const *)right);
 }
 
 static int sort_oldest_first(struct list *entries)

@@ -19,6 +19,10 @@ struct entry {
 
 /* One allocation, for free(). NULL without memory. */
 struct entry *lfi_entry_new(const struct etcd_kv *kv, int64_t seen);
+void lfi_entries_free(struct list *entries);
+
+/* The order of a queue. */
+int lfi_entry_compare(const struct entry *left, const struct entry *right);
 
 /* The keys of a lock's queue, and of the locks nested in it: from "<name>/" to "<name>0". */
 struct span {
