@@ -106,7 +106,8 @@ void lf_client_close(lf_client *client);
 int lf_client_fd(const lf_client *client);
 
 /* Waits up to the timeout for callbacks, and runs those that are due, in order, on this thread.
- * Gives 0 whether or not any ran, and LF_EINVAL inside a callback. */
+ * Gives 0 whether or not any ran; a signal ends the wait early. LF_EINVAL inside a callback, and
+ * LF_ECANCELED if the client was closed meanwhile. */
 int lf_client_dispatch(lf_client *client, int timeout_ms);
 
 /* "gateway" or "grpc". */

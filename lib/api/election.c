@@ -1,0 +1,215 @@
+/* A candidate: an exclusive request with the caller's value, which joins again after a loss. */
+#include "api/bid.h"
+#include "api/call.h"
+
+#include <inttypes.h>
+
+struct lf_election {
+    lf_lock lock;
+};
+
+static lf_lock *lock_of(lf_election *election)
+{
+    return election ? &election->lock : NULL;
+}
+
+int lf_election_new(lf_client *client, const char *name, lf_election **out)
+{
+    if (!out) {
+        return FAIL(LF_EINVAL, "lf_election_new needs a place for the election");
+    }
+    lf_lock *lock = NULL;
+    const int code = lfi_handle_new(client, name, sizeof(lf_election), &lock);
+    if (code == 0) {
+        lock->is_election = true;
+        *out = CONTAINER_OF(lock, lf_election, lock);
+    }
+    return code;
+}
+
+int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *user)
+{
+    return lf_lock_set_callback(lock_of(election), callback, user);
+}
+
+void lf_election_free(lf_election *election)
+{
+    lf_lock_free(lock_of(election));
+}
+
+static int check_value(const void *value, size_t size)
+{
+    if (!value && size > 0) {
+        return FAIL(LF_EINVAL, "the candidate's value is NULL, but its size is not 0");
+    }
+    if (size > LF_ELECTION_VALUE_MAX) {
+        return FAIL(LF_ELIMIT, "the candidate's value is too large: the limit is %d bytes",
+                    LF_ELECTION_VALUE_MAX);
+    }
+    return 0;
+}
+
+int lf_election_campaign(lf_election *election, const void *value, size_t size)
+{
+    lf_lock *lock = lock_of(election);
+    int code = check_value(value, size);
+    code = code != 0 ? code : handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = lock->freeing ? FAIL(LF_ECANCELED, "the handle was freed")
+                         : lfi_client_check_open(lock->client);
+    if (code == 0 && lock->bid) {
+        code =
+            FAIL(LF_EINVAL, "election \"%s\": this handle is a candidate already", lock->names[0]);
+    }
+    code = code != 0 ? code : lfi_bid_start(lock, (struct bytes){value, size}, NEVER, NULL);
+    return client_leave(lock->client, code);
+}
+
+static int why_campaign_ended(const lf_lock *lock)
+{
+    if (lock->freeing) {
+        return FAIL(LF_ECANCELED, "the handle was freed");
+    }
+    if (lock->failures == 0) {
+        return FAIL(LF_EINVAL, "election \"%s\": campaign before waiting", lock->names[0]);
+    }
+    return FAIL(lock->failure, "%s",
+                lock->failure_text ? lock->failure_text : lfi_error_summary(lock->failure));
+}
+
+static int await_term(lf_lock *lock, int timeout_ms)
+{
+    /* A try lasts until etcd has shown where the candidate stands. */
+    const bool trying = timeout_ms == 0;
+    const int64_t deadline =
+        clock_after(clock_span(trying ? lock->client->settings.connect_timeout_ms : timeout_ms));
+    const uint64_t failures = lock->failures;
+    for (bool in_time = true;; in_time = lfi_handle_await(lock, deadline)) {
+        if (!lock->bid || lock->failures != failures) {
+            return why_campaign_ended(lock);
+        }
+        if (validity_left(lock->validity) > 0) {
+            return 0;
+        }
+        if (trying && lock->bid->blocked) {
+            return FAIL(LF_EBUSY, "election \"%s\": another candidate leads", lock->names[0]);
+        }
+        if (!in_time) {
+            return FAIL(trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT,
+                        "election \"%s\": timed out waiting for %s", lock->names[0],
+                        lock->bid->blocked ? "its leader" : "etcd");
+        }
+    }
+}
+
+int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token)
+{
+    lf_lock *lock = lock_of(election);
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = await_term(lock, timeout_ms);
+    if (code == 0 && token) {
+        *token = lf_lock_token(lock);
+    }
+    return client_leave(lock->client, code);
+}
+
+struct proclamation {
+    const lf_lock *lock;
+    struct bytes value;
+    bool applied;
+};
+
+static int keep_for_later_terms(const struct etcd_reply *reply, void *user)
+{
+    struct proclamation *proclamation = user;
+    const struct bid *bid = proclamation->lock->bid;
+    proclamation->applied = reply->succeeded;
+    return reply->succeeded && bid ? lfi_core_set_value(bid->request, proclamation->value) : 0;
+}
+
+static int term_is_over(const lf_lock *lock, int64_t token)
+{
+    return FAIL(LF_ELOST, "election \"%s\": the term with token %" PRId64 " is not running",
+                lock->names[0], token);
+}
+
+int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size)
+{
+    lf_lock *lock = lock_of(election);
+    int code = check_value(value, size);
+    code = code != 0 ? code : handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    client_leave(lock->client, 0);
+    char key[KEY_MAX];
+    if (!lf_lock_holds(lock, token) ||
+        !lfi_client_held_key(lock->client, lock->names[0], token, key)) {
+        return term_is_over(lock, token);
+    }
+    struct proclamation proclamation = {.lock = lock, .value = {value, size}};
+    const struct etcd_compare stands = {bytes_of(key), token};
+    const struct etcd_op put = {
+        .kind = ETCD_OP_PUT, .key = stands.key, .value = proclamation.value, .ignore_lease = true};
+    const struct etcd_request request = {
+        .method = ETCD_TXN, .compares = &stands, .compare_count = 1, .ops = &put, .op_count = 1};
+    code = lfi_client_call(lock->client, &request, CALL_ONCE, keep_for_later_terms, &proclamation);
+    return code != 0 || proclamation.applied ? code : term_is_over(lock, token);
+}
+
+static int check_stands(const lf_lock *lock)
+{
+    if (lock->bid) {
+        return 0;
+    }
+    const int code = lfi_client_check_open(lock->client);
+    return code != 0
+               ? code
+               : FAIL(LF_EINVAL, "election \"%s\": this handle is no candidate", lock->names[0]);
+}
+
+int lf_election_resign(lf_election *election)
+{
+    lf_lock *lock = lock_of(election);
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    struct sleeper sleeper;
+    lfi_sleeper_init(&sleeper);
+    code = check_stands(lock);
+    return code == 0 && lfi_bid_release(lock, &sleeper, &code)
+               ? lfi_runtime_sleep(&lock->client->runtime, &sleeper)
+               : client_leave(lock->client, code);
+}
+
+int lf_election_resign_async(lf_election *election)
+{
+    lf_lock *lock = lock_of(election);
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = check_stands(lock);
+    if (code == 0) {
+        lfi_bid_release(lock, NULL, &code);
+    }
+    return client_leave(lock->client, code);
+}
+
+bool lf_election_leads(const lf_election *election, int64_t token)
+{
+    return election && lf_lock_holds(&election->lock, token);
+}
+
+int64_t lf_election_remaining_ms(const lf_election *election, int64_t token)
+{
+    return election && handle_usable(&election->lock)
+               ? validity_left_under(election->lock.validity, token) / MILLISECOND
+               : 0;
+}

@@ -1,0 +1,42 @@
+#include "api/event.h"
+
+#include "runtime/clock.h"
+
+lf_event_type lf_event_get_type(const lf_event *event)
+{
+    return event->type;
+}
+
+const char *lf_event_name(const lf_event *event)
+{
+    return event->name;
+}
+
+int64_t lf_event_token(const lf_event *event)
+{
+    return event->token;
+}
+
+int lf_event_code(const lf_event *event)
+{
+    return event->code;
+}
+
+lf_loss lf_event_loss(const lf_event *event)
+{
+    return event->loss;
+}
+
+int64_t lf_event_remaining_ms(const lf_event *event)
+{
+    return max64(event->deadline - clock_now(), 0) / MILLISECOND;
+}
+
+const char *lf_event_value(const lf_event *event, size_t *size)
+{
+    const bool has_value = event->type == LF_EVENT_LEADER && event->text;
+    if (size) {
+        *size = has_value ? event->text_size : 0;
+    }
+    return has_value ? event->text : NULL;
+}

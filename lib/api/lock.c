@@ -1,0 +1,175 @@
+/* Taking, checking and releasing a lock. */
+#include "api/bid.h"
+#include "api/reentry.h"
+#include "api/requester.h"
+
+/* The core explains a vanished key within 500 ms. */
+#define EXPLANATION_WAIT (600 * MILLISECOND)
+
+static int check_can_acquire(const lf_lock *lock)
+{
+    return lock->freeing ? FAIL(LF_ECANCELED, "the handle was freed")
+                         : lfi_client_check_open(lock->client);
+}
+
+static int start(lf_lock *lock, int timeout_ms, struct sleeper *sleeper)
+{
+    if (lfi_bid_in_use(lock)) {
+        return FAIL(LF_EINVAL,
+                    "lock \"%s\": this handle %s already; threads that compete need a handle each",
+                    lock->names[0], lock->bid->state == BID_WAITING ? "waits" : "holds");
+    }
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const int64_t unix_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
+    char value[REQUESTER_VALUE_MAX];
+    return lfi_bid_start(lock, lfi_requester_stamp(lock->client->requester, unix_ms, value),
+                         clock_span(timeout_ms), sleeper);
+}
+
+int lf_lock_acquire(lf_lock *lock, int timeout_ms)
+{
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = check_can_acquire(lock);
+    if (code != 0 || (lock->reentrant && lfi_reenter(lock, &code))) {
+        return client_leave(lock->client, code);
+    }
+    struct sleeper sleeper;
+    lfi_sleeper_init(&sleeper);
+    code = start(lock, timeout_ms, &sleeper);
+    return code != 0 ? client_leave(lock->client, code)
+                     : lfi_runtime_sleep(&lock->client->runtime, &sleeper);
+}
+
+static int check_can_be_async(const lf_lock *lock)
+{
+    return lock->reentrant
+               ? FAIL(LF_EINVAL,
+                      "lock \"%s\" is re-entrant, which is for the blocking calls only: an event "
+                      "loop's tasks share a thread",
+                      lock->names[0])
+               : 0;
+}
+
+int lf_lock_acquire_async_timed(lf_lock *lock, int timeout_ms)
+{
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = check_can_acquire(lock);
+    code = code != 0 ? code : check_can_be_async(lock);
+    return client_leave(lock->client, code != 0 ? code : start(lock, timeout_ms, NULL));
+}
+
+int lf_lock_acquire_async(lf_lock *lock)
+{
+    return lf_lock_acquire_async_timed(lock, -1);
+}
+
+static int check_has_hold(const lf_lock *lock)
+{
+    return lock->bid && lock->bid->state != BID_WAITING
+               ? 0
+               : FAIL(LF_EINVAL, "lock \"%s\" is not held through this handle", lock->names[0]);
+}
+
+int lf_lock_release(lf_lock *lock)
+{
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    struct sleeper sleeper;
+    lfi_sleeper_init(&sleeper);
+    code = check_has_hold(lock);
+    return code == 0 && lfi_bid_release(lock, &sleeper, &code)
+               ? lfi_runtime_sleep(&lock->client->runtime, &sleeper)
+               : client_leave(lock->client, code);
+}
+
+int lf_lock_release_async(lf_lock *lock)
+{
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    code = check_can_be_async(lock);
+    code = code != 0 ? code : check_has_hold(lock);
+    if (code == 0) {
+        lfi_bid_release(lock, NULL, &code);
+    }
+    return client_leave(lock->client, code);
+}
+
+int lf_lock_cancel(lf_lock *lock)
+{
+    const int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    lock->cancel_pending = true;
+    if (lock->bid && lock->bid->state == BID_WAITING) {
+        lfi_core_cancel(lock->client->runtime.core, lock->bid->request);
+        lfi_runtime_nudge(&lock->client->runtime);
+    }
+    return client_leave(lock->client, 0);
+}
+
+int lf_lock_extend(lf_lock *lock, int64_t limit_ms)
+{
+    int code = limit_ms > 0 ? handle_enter(lock)
+                            : FAIL(LF_EINVAL, "a hold can only be extended by 1 ms or more");
+    if (code != 0) {
+        return code;
+    }
+    struct runtime *runtime = &lock->client->runtime;
+    code = check_has_hold(lock);
+    if (code == 0) {
+        struct request *request = lock->bid->request;
+        if (!request || !lfi_core_extend(runtime->core, request, hold_limit_of(limit_ms))) {
+            code = lfi_bid_lost(lock);
+        }
+        lfi_runtime_nudge(runtime);
+    }
+    return client_leave(lock->client, code);
+}
+
+bool lf_lock_held(const lf_lock *lock)
+{
+    return handle_usable(lock) && validity_left(lock->validity) > 0;
+}
+
+bool lf_lock_holds(const lf_lock *lock, int64_t token)
+{
+    return handle_usable(lock) && validity_left_under(lock->validity, token) > 0;
+}
+
+int64_t lf_lock_remaining_ms(const lf_lock *lock)
+{
+    return handle_usable(lock) ? validity_left(lock->validity) / MILLISECOND : 0;
+}
+
+int64_t lf_lock_token(const lf_lock *lock)
+{
+    return lock ? atomic_load(&lock->validity->token) : 0;
+}
+
+lf_loss lf_lock_loss(lf_lock *lock)
+{
+    if (handle_enter(lock) != 0) {
+        return LF_LOSS_NONE;
+    }
+    const int64_t deadline = clock_after(EXPLANATION_WAIT);
+    /* After a suspend, the client's thread may not have looked at the clock yet. */
+    lfi_runtime_nudge(&lock->client->runtime);
+    while (lock->bid && lock->bid->state == BID_HELD && validity_left(lock->validity) == 0 &&
+           lfi_handle_await(lock, deadline)) {
+    }
+    const lf_loss loss = lock->loss;
+    client_leave(lock->client, 0);
+    return loss;
+}

@@ -1,0 +1,19 @@
+/* Carries log records to the caller's hook on a thread of its own, so the hook delays nothing. */
+#ifndef LF_RUNTIME_LOGGER_H
+#define LF_RUNTIME_LOGGER_H
+
+#include "leasefence.h"
+
+struct logger;
+
+/* 0, or LF_ENOMEM with the cause recorded. */
+int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logger **out);
+
+/* Never waits for the hook: it drops the record if too many are waiting. `name` may be NULL. */
+void lfi_logger_post(struct logger *logger, lf_log_level level, const char *name, int64_t token,
+                     const char *message);
+
+/* Delivers what is waiting, unless the hook itself is the caller, and frees the logger. */
+void lfi_logger_stop(struct logger *logger);
+
+#endif
