@@ -1,3 +1,24 @@
+# A test that talks to etcd goes in ETCD_TESTS instead of TESTS. It then runs once for each transport
+# that is built, as NAME.gateway.run and NAME.grpc.run, which set LEASEFENCE_TRANSPORT.
+ETCD_TESTS =
+ETCD_RUNS = $(ETCD_TESTS:=.gateway.run)
+if HAVE_GRPC
+ETCD_RUNS += $(ETCD_TESTS:=.grpc.run)
+endif
+TESTS += $(ETCD_RUNS)
+CLEANFILES += $(ETCD_RUNS)
+TEST_EXTENSIONS = .run .sh
+
+TEST_DIRECTORIES = TEST_SOURCE_DIR='$(abs_top_srcdir)' TEST_BUILD_DIR='$(abs_top_builddir)'
+AM_TESTS_ENVIRONMENT = unset LEASEFENCE_TRANSPORT; export $(TEST_DIRECTORIES);
+
+$(ETCD_RUNS): Makefile
+	$(AM_V_at)$(MKDIR_P) $(@D)
+	$(AM_V_at)run=$@; run=$${run%.run}; test=$${run%.*}; \
+	case $$test in *.sh) test='$(abs_top_srcdir)'/$$test;; *) test='$(abs_top_builddir)'/$$test;; esac; \
+	printf '%s\n' '#!/bin/sh' "export $(TEST_DIRECTORIES) LEASEFENCE_TRANSPORT=$${run##*.}" \
+		"exec '$$test'" >$@ && chmod +x $@
+
 include tests/harness/local.mk
 include tests/unit/local.mk
 include tests/transport/local.mk

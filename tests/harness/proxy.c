@@ -1,0 +1,440 @@
+#include "proxy.h"
+
+#include "link.h"
+#include "support.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#define LINKS_MAX 2048
+#define BARS_MAX 8
+
+struct faults {
+    bool cut;
+    bool black_hole;
+    enum proxy_direction held;
+    int request_delay_ms;
+    int reply_delay_ms;
+    struct wire_answer answer;
+    struct proxy_trap trap; /* off while its `times` is 0 */
+    const char *trap_base64;
+};
+
+struct proxy {
+    int port;
+    int target;
+    int listener;
+    int wake;
+    pthread_mutex_t mutex; /* guards what follows */
+    struct link *links;    /* only the proxy's thread adds and removes them */
+    size_t link_count;
+    struct faults faults;
+    const char *barred[BARS_MAX];
+    struct proxy_counts counts;
+};
+
+/* ---- The proxy's thread ---- */
+
+static bool is_barred(const struct proxy *proxy, const struct link *link)
+{
+    for (size_t i = 0; i < BARS_MAX; i++) {
+        if (proxy->barred[i] && strstr(link->greeting, proxy->barred[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool trap_matches(const struct faults *faults, const struct link *link, bool begins,
+                         const uint8_t *bytes, size_t size)
+{
+    const struct proxy_trap *trap = &faults->trap;
+    if (trap->times == 0 || link->latest[trap->rpc] == 0) {
+        return false;
+    }
+    if (!trap->pattern) {
+        return begins;
+    }
+    return memmem(bytes, size, trap->pattern, strlen(trap->pattern)) ||
+           (*faults->trap_base64 &&
+            memmem(bytes, size, faults->trap_base64, strlen(faults->trap_base64)));
+}
+
+static void spring_trap(struct proxy *proxy, struct link *link)
+{
+    struct proxy_trap *trap = &proxy->faults.trap;
+    trap->times -= trap->times > 0;
+    proxy->counts.trapped++;
+    switch (trap->action) {
+    case PROXY_CUT_REQUEST:
+        link_reset(link);
+        break;
+    case PROXY_DROP_REQUEST:
+        link->requests.dropping = true;
+        break;
+    case PROXY_STEAL_REQUEST:
+        link_hang_up(&link->client);
+        link->requests.held = true;
+        break;
+    case PROXY_HOLD_REQUEST:
+        link->requests.held = true;
+        break;
+    case PROXY_CUT_REPLY:
+        flow_add(&link->replies, "", 0, now_ms() + LINK_LINGER_MS / 5);
+        link->replies.dropping = true;
+        break;
+    case PROXY_DROP_REPLY:
+        link->replies.dropping = true;
+        break;
+    case PROXY_HOLD_REPLY:
+        link->replies.held = true;
+        break;
+    }
+}
+
+static void inspect_request(struct proxy *proxy, struct link *link, const uint8_t *bytes,
+                            size_t size)
+{
+    if (!link->reader.started) {
+        memcpy(link->greeting, bytes,
+               size < sizeof link->greeting ? size : sizeof link->greeting - 1);
+    }
+    int begun[PROXY_RPC_OTHER + 1] = {0};
+    char *answer = NULL;
+    size_t answer_size = 0;
+    FILE *out = proxy->faults.answer.kind ? open_memstream(&answer, &answer_size) : NULL;
+    wire_read(&link->reader, bytes, size, begun, &proxy->faults.answer, out);
+    if (out && fclose(out) == 0 && answer_size > 0) {
+        flow_add(&link->replies, answer, answer_size, 0);
+    }
+    free(answer);
+
+    for (size_t rpc = 0; rpc <= PROXY_RPC_OTHER; rpc++) {
+        proxy->counts.requests[rpc] += begun[rpc];
+    }
+    const bool begins = begun[PROXY_RPC_ANY] > 0;
+    if (begins) {
+        memcpy(link->latest, begun, sizeof begun);
+    }
+    if (is_barred(proxy, link)) {
+        link_reset(link);
+    } else if (trap_matches(&proxy->faults, link, begins, bytes, size)) {
+        spring_trap(proxy, link);
+    }
+}
+
+static void receive(struct proxy *proxy, struct link *link, enum proxy_direction direction)
+{
+    const bool is_request = direction == PROXY_REQUESTS;
+    int *fd = is_request ? &link->client : &link->server;
+    struct flow *flow = is_request ? &link->requests : &link->replies;
+    uint8_t bytes[65536];
+    const ssize_t got = *fd < 0 ? -1 : recv(*fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    if (*fd < 0 || (got < 0 && errno == EAGAIN)) {
+        return;
+    }
+    const size_t size = got > 0 ? (size_t)got : 0;
+    if (size == 0) {
+        link_hang_up(fd);
+    } else if (is_request) {
+        inspect_request(proxy, link, bytes, size);
+    }
+    if (proxy->faults.black_hole) {
+        link->lost_bytes = true;
+    } else if (!flow->dropping || size == 0) {
+        const struct faults *faults = &proxy->faults;
+        const int64_t due =
+            now_ms() + (is_request ? faults->request_delay_ms : faults->reply_delay_ms);
+        flow_add(flow, bytes, size, due);
+        if (size > 0 && *fd < 0) { /* a stolen request, whose client is gone */
+            flow_add(flow, "", 0, due);
+        }
+    }
+}
+
+static int count_open(const struct proxy *proxy)
+{
+    int open = 0;
+    for (const struct link *link = proxy->links; link; link = link->next) {
+        open += link->client >= 0;
+    }
+    return open;
+}
+
+static void admit(struct proxy *proxy)
+{
+    const bool forwards = !proxy->faults.cut && !proxy->faults.answer.kind;
+    struct link *link = link_accept(proxy->listener, forwards ? proxy->target : 0);
+    if (!link) {
+        return;
+    }
+    if (++proxy->link_count > LINKS_MAX) {
+        harness_fail("a proxy has more than %d connections", LINKS_MAX);
+    }
+    link->next = proxy->links;
+    proxy->links = link;
+    proxy->counts.accepted++;
+    if (count_open(proxy) > proxy->counts.most_open) {
+        proxy->counts.most_open = count_open(proxy);
+    }
+    if (proxy->faults.cut) {
+        link_reset(link);
+    }
+}
+
+static int64_t earlier(int64_t one, int64_t other)
+{
+    return one < other ? one : other;
+}
+
+/* Sends what is due, frees the links that are over, and gives the time of the next work. */
+static int64_t deliver(struct proxy *proxy)
+{
+    int64_t next = INT64_MAX;
+    for (struct link **place = &proxy->links; *place;) {
+        struct link *link = *place;
+        link->requests.blocked = link->replies.blocked = false;
+        if (!link->requests.held && !(proxy->faults.held & PROXY_REQUESTS)) {
+            next = earlier(next, flow_deliver(&link->requests, &link->server));
+        }
+        if (!link->replies.held && !(proxy->faults.held & PROXY_REPLIES)) {
+            next = earlier(next, flow_deliver(&link->replies, &link->client));
+        }
+        /* Both ends are gone, or the client is and the server has nothing left to learn. */
+        if (link->client < 0 &&
+            (link->server < 0 || (!link->requests.first && !link->lost_bytes))) {
+            *place = link->next;
+            proxy->link_count--;
+            link_free(link);
+        } else {
+            place = &link->next;
+        }
+    }
+    return next;
+}
+
+static struct pollfd interest(int fd, const struct flow *towards)
+{
+    return (struct pollfd){.fd = fd, .events = towards->blocked ? POLLIN | POLLOUT : POLLIN};
+}
+
+static void *serve(void *argument)
+{
+    struct proxy *proxy = argument;
+    struct pollfd *fds = harness_alloc((2 + 2 * LINKS_MAX) * sizeof *fds);
+    fds[0] = (struct pollfd){.fd = proxy->wake, .events = POLLIN};
+    fds[1] = (struct pollfd){.fd = proxy->listener, .events = POLLIN};
+    pthread_mutex_lock(&proxy->mutex);
+    for (;;) {
+        const int64_t wait_ms = earlier(deliver(proxy) - now_ms(), 60000);
+        size_t count = 2;
+        for (const struct link *link = proxy->links; link; link = link->next) {
+            fds[count++] = interest(link->client, &link->replies);
+            fds[count++] = interest(link->server, &link->requests);
+        }
+        pthread_mutex_unlock(&proxy->mutex);
+        poll(fds, count, wait_ms > 0 ? (int)wait_ms : 0);
+        pthread_mutex_lock(&proxy->mutex);
+
+        const struct pollfd *pair = fds + 2;
+        for (struct link *link = proxy->links; link; link = link->next, pair += 2) {
+            if (pair[0].revents) {
+                receive(proxy, link, PROXY_REQUESTS);
+            }
+            if (pair[1].revents) {
+                receive(proxy, link, PROXY_REPLIES);
+            }
+        }
+        if (fds[0].revents) {
+            eventfd_t wakes;
+            eventfd_read(proxy->wake, &wakes);
+        }
+        if (fds[1].revents) {
+            admit(proxy);
+        }
+    }
+    return NULL;
+}
+
+/* ---- The test's side ---- */
+
+struct proxy *proxy_start(int port)
+{
+    struct proxy *proxy = harness_alloc(sizeof *proxy);
+    proxy->target = port;
+    proxy->wake = eventfd(0, EFD_CLOEXEC);
+    proxy->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    if (proxy->wake < 0 || bind(proxy->listener, (struct sockaddr *)&address, size) != 0 ||
+        listen(proxy->listener, SOMAXCONN) != 0 ||
+        getsockname(proxy->listener, (struct sockaddr *)&address, &size) != 0) {
+        harness_fail("cannot start a proxy: %s", strerror(errno));
+    }
+    proxy->port = ntohs(address.sin_port);
+    pthread_mutex_init(&proxy->mutex, NULL);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, serve, proxy) != 0) {
+        harness_fail("cannot start a proxy's thread");
+    }
+    pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return proxy;
+}
+
+const char *proxy_endpoint(const struct proxy *proxy)
+{
+    return format_text("http://127.0.0.1:%d", proxy->port);
+}
+
+int proxy_port(const struct proxy *proxy)
+{
+    return proxy->port;
+}
+
+static struct faults *begin_change(struct proxy *proxy)
+{
+    pthread_mutex_lock(&proxy->mutex);
+    return &proxy->faults;
+}
+
+static void end_change(struct proxy *proxy)
+{
+    eventfd_write(proxy->wake, 1);
+    pthread_mutex_unlock(&proxy->mutex);
+}
+
+static void reset_all(struct proxy *proxy)
+{
+    for (struct link *link = proxy->links; link; link = link->next) {
+        link_reset(link);
+    }
+}
+
+void proxy_cut(struct proxy *proxy)
+{
+    begin_change(proxy)->cut = true;
+    reset_all(proxy);
+    end_change(proxy);
+}
+
+void proxy_black_hole(struct proxy *proxy)
+{
+    begin_change(proxy)->black_hole = true;
+    end_change(proxy);
+}
+
+void proxy_delay(struct proxy *proxy, enum proxy_direction direction, int delay_ms)
+{
+    struct faults *faults = begin_change(proxy);
+    if (direction & PROXY_REQUESTS) {
+        faults->request_delay_ms = delay_ms;
+    }
+    if (direction & PROXY_REPLIES) {
+        faults->reply_delay_ms = delay_ms;
+    }
+    end_change(proxy);
+}
+
+void proxy_hold(struct proxy *proxy, enum proxy_direction direction)
+{
+    begin_change(proxy)->held |= direction;
+    end_change(proxy);
+}
+
+static void start_answering(struct proxy *proxy, struct wire_answer answer)
+{
+    answer.bytes = memcpy(harness_alloc(answer.size + 1), answer.bytes, answer.size);
+    begin_change(proxy)->answer = answer;
+    reset_all(proxy);
+    end_change(proxy);
+}
+
+void proxy_answer_error(struct proxy *proxy, int grpc_code, const char *message)
+{
+    start_answering(proxy, (struct wire_answer){WIRE_ERROR, grpc_code, message, strlen(message)});
+}
+
+void proxy_answer_body(struct proxy *proxy, const void *body, size_t size)
+{
+    start_answering(proxy, (struct wire_answer){WIRE_BODY, 0, body, size});
+}
+
+void proxy_answer_garbage(struct proxy *proxy, const void *bytes, size_t size)
+{
+    start_answering(proxy, (struct wire_answer){WIRE_GARBAGE, 0, bytes, size});
+}
+
+void proxy_heal(struct proxy *proxy)
+{
+    struct faults *faults = begin_change(proxy);
+    for (struct link *link = proxy->links; link; link = link->next) {
+        if (link->lost_bytes || link->requests.dropping || link->replies.dropping ||
+            faults->answer.kind) {
+            link_reset(link);
+        } else if (link->requests.held || (faults->held & PROXY_REQUESTS)) {
+            flow_stagger(&link->requests);
+        }
+        link->requests.held = link->replies.held = false;
+    }
+    *faults = (struct faults){0};
+    end_change(proxy);
+}
+
+void proxy_set_barred(struct proxy *proxy, const char *greeting, bool barred)
+{
+    const char *to_add = barred ? format_text("%s", greeting) : NULL;
+    begin_change(proxy);
+    for (size_t i = 0; i < BARS_MAX; i++) {
+        if (!proxy->barred[i] || strcmp(proxy->barred[i], greeting) == 0) {
+            proxy->barred[i] = to_add;
+            to_add = NULL;
+        }
+    }
+    if (to_add) {
+        harness_fail("a proxy bars at most %d greetings", BARS_MAX);
+    }
+    for (struct link *link = proxy->links; link; link = link->next) {
+        if (is_barred(proxy, link)) {
+            link_reset(link);
+        }
+    }
+    end_change(proxy);
+}
+
+void proxy_set_trap(struct proxy *proxy, struct proxy_trap trap)
+{
+    struct faults *faults = begin_change(proxy);
+    trap.times = trap.times ? trap.times : 1;
+    if (trap.pattern) {
+        trap.pattern = format_text("%s", trap.pattern);
+        faults->trap_base64 = base64_text(trap.pattern, strlen(trap.pattern) / 3 * 3);
+    }
+    faults->trap = trap;
+    proxy->counts.trapped = 0;
+    end_change(proxy);
+}
+
+struct proxy_counts proxy_counts(struct proxy *proxy)
+{
+    pthread_mutex_lock(&proxy->mutex);
+    struct proxy_counts counts = proxy->counts;
+    counts.open = count_open(proxy);
+    for (const struct link *link = proxy->links; link; link = link->next) {
+        counts.held_bytes += link->requests.bytes + link->replies.bytes;
+    }
+    pthread_mutex_unlock(&proxy->mutex);
+    return counts;
+}

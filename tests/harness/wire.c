@@ -1,0 +1,261 @@
+#include "wire.h"
+
+#include <string.h>
+
+#define PREFACE_SIZE 24
+#define FRAME_PAYLOAD_MAX 16384
+#define STATIC_TABLE_SIZE 61
+
+enum frame_type {
+    FRAME_DATA = 0,
+    FRAME_HEADERS = 1,
+    FRAME_SETTINGS = 4,
+    FRAME_PING = 6
+};
+
+enum frame_flag {
+    FLAG_ACK = 1,
+    FLAG_END_STREAM = 1,
+    FLAG_END_HEADERS = 4
+};
+
+/* PROXY_RPC_ANY if the text is no path of etcd's. */
+static enum proxy_rpc rpc_of_path(const uint8_t *text, size_t size)
+{
+    static const struct {
+        const char *gateway;
+        const char *grpc;
+        enum proxy_rpc rpc;
+    } paths[] = {
+        {"/v3/kv/range", "KV/Range", PROXY_RPC_RANGE},
+        {"/v3/kv/txn", "KV/Txn", PROXY_RPC_TXN},
+        {"/v3/lease/grant", "Lease/LeaseGrant", PROXY_RPC_GRANT},
+        {"/v3/lease/revoke", "Lease/LeaseRevoke", PROXY_RPC_REVOKE},
+        {"/v3/lease/keepalive", "Lease/LeaseKeepAlive", PROXY_RPC_KEEPALIVE},
+        {"/v3/watch", "Watch/Watch", PROXY_RPC_WATCH},
+        {"/v3/auth/authenticate", "Auth/Authenticate", PROXY_RPC_AUTHENTICATE},
+        {"/v3/", "/etcdserverpb.", PROXY_RPC_OTHER},
+    };
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        if (memmem(text, size, paths[i].gateway, strlen(paths[i].gateway)) ||
+            memmem(text, size, paths[i].grpc, strlen(paths[i].grpc))) {
+            return paths[i].rpc;
+        }
+    }
+    return PROXY_RPC_ANY;
+}
+
+static void count(int *requests, enum proxy_rpc rpc)
+{
+    requests[rpc == PROXY_RPC_ANY ? PROXY_RPC_OTHER : rpc]++;
+    requests[PROXY_RPC_ANY]++;
+}
+
+/* ---- Answers ---- */
+
+static void answer_http1(const struct wire_answer *answer, FILE *out)
+{
+    static const int statuses[] = {200, 408, 500, 400, 504, 404, 409, 403, 429,
+                                   400, 409, 400, 501, 500, 503, 500, 401};
+    const size_t code = (size_t)answer->grpc_code;
+    char error[1024];
+    const char *body = answer->bytes;
+    size_t size = answer->size;
+    if (answer->kind == WIRE_ERROR) {
+        snprintf(error, sizeof error, "{\"code\":%zu,\"message\":\"%.900s\"}", code, body);
+        body = error;
+        size = strlen(error);
+    }
+    fprintf(out, "HTTP/1.1 %d Fake\r\nContent-Type: application/json\r\n",
+            code < sizeof statuses / sizeof *statuses ? statuses[code] : 500);
+    fprintf(out, "Content-Length: %zu\r\n\r\n", size);
+    fwrite(body, 1, size, out);
+}
+
+static void put_number(FILE *out, size_t number, int bytes)
+{
+    while (bytes-- > 0) {
+        fputc((int)(number >> (8 * bytes) & 0xff), out);
+    }
+}
+
+static void put_frame_header(FILE *out, size_t size, enum frame_type type, int flags, size_t stream)
+{
+    put_number(out, size, 3);
+    fputc((int)type, out);
+    fputc(flags, out);
+    put_number(out, stream, 4);
+}
+
+/* Takes names and values in turn, and cuts each to what a one-byte length can say. */
+static void put_headers(FILE *out, size_t stream, int flags, const char *const *words,
+                        size_t length)
+{
+    size_t size = length / 2;
+    for (size_t i = 0; i < length; i++) {
+        size += 1 + strnlen(words[i], 126);
+    }
+    put_frame_header(out, size, FRAME_HEADERS, flags | FLAG_END_HEADERS, stream);
+    for (size_t i = 0; i < length; i++) {
+        if (i % 2 == 0) {
+            fputc(0, out);
+        }
+        fprintf(out, "%c%.126s", (int)strnlen(words[i], 126), words[i]);
+    }
+}
+
+static void answer_http2(const struct wire_answer *answer, size_t stream, FILE *out)
+{
+    char code[16];
+    snprintf(code, sizeof code, "%d", answer->grpc_code);
+    const char *const words[] = {":status",     "200", "content-type", "application/grpc",
+                                 "grpc-status", code,  "grpc-message", answer->bytes};
+    if (answer->kind == WIRE_ERROR) {
+        put_headers(out, stream, FLAG_END_STREAM, words, 8);
+        return;
+    }
+    put_headers(out, stream, 0, words, 4);
+    put_frame_header(out, 5, FRAME_DATA, 0, stream);
+    put_number(out, answer->size, 5);
+    for (size_t sent = 0; sent < answer->size; sent += FRAME_PAYLOAD_MAX) {
+        const size_t left = answer->size - sent;
+        const size_t size = left < FRAME_PAYLOAD_MAX ? left : FRAME_PAYLOAD_MAX;
+        put_frame_header(out, size, FRAME_DATA, 0, stream);
+        fwrite(answer->bytes + sent, 1, size, out);
+    }
+    put_headers(out, stream, FLAG_END_STREAM, words + 4, 2);
+}
+
+/* ---- HTTP/2 requests ---- */
+
+struct cursor {
+    const uint8_t *at;
+    const uint8_t *end;
+};
+
+static size_t take_integer(struct cursor *cursor, int prefix_bits)
+{
+    const size_t full = ((size_t)1 << prefix_bits) - 1;
+    size_t value = cursor->at < cursor->end ? *cursor->at++ & full : 0;
+    bool more = value == full;
+    for (int shift = 0; more && shift < 32 && cursor->at < cursor->end; shift += 7) {
+        more = *cursor->at & 0x80;
+        value += (size_t)(*cursor->at++ & 0x7f) << shift;
+    }
+    return value;
+}
+
+static enum proxy_rpc take_string(struct cursor *cursor)
+{
+    const size_t claimed = take_integer(cursor, 7);
+    const size_t left = (size_t)(cursor->end - cursor->at);
+    const size_t size = claimed < left ? claimed : left;
+    cursor->at += size;
+    return rpc_of_path(cursor->at - size, size);
+}
+
+/* libgrpc spells a path out once, without Huffman coding, and then refers to it by its place in the
+ * table. Places count from the newest entry, so evictions do not matter. */
+static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct cursor cursor)
+{
+    enum proxy_rpc found = PROXY_RPC_ANY;
+    while (cursor.at < cursor.end) {
+        const uint8_t first = *cursor.at;
+        enum proxy_rpc rpc = PROXY_RPC_ANY;
+        if (first & 0x80) {
+            const size_t index = take_integer(&cursor, 7);
+            if (index > STATIC_TABLE_SIZE) {
+                const size_t place = reader->table_size - (index - STATIC_TABLE_SIZE);
+                rpc = reader->table[place % WIRE_TABLE_SIZE];
+            }
+        } else if ((first & 0xe0) == 0x20) {
+            take_integer(&cursor, 5); /* a new size for the table */
+        } else {
+            const bool enters_table = first & 0x40;
+            if (take_integer(&cursor, enters_table ? 6 : 4) == 0) {
+                take_string(&cursor); /* the name */
+            }
+            rpc = take_string(&cursor);
+            if (enters_table) {
+                reader->table[reader->table_size++ % WIRE_TABLE_SIZE] = (uint8_t)rpc;
+            }
+        }
+        found = rpc == PROXY_RPC_ANY ? found : rpc;
+    }
+    return found;
+}
+
+static size_t big_endian(const uint8_t *bytes, size_t size)
+{
+    size_t number = 0;
+    for (size_t i = 0; i < size; i++) {
+        number = number << 8 | bytes[i];
+    }
+    return number;
+}
+
+static void take_frame(struct wire_reader *reader, int *requests, const struct wire_answer *answer,
+                       FILE *out)
+{
+    const struct cursor payload = {reader->frame + WIRE_FRAME_HEADER,
+                                   reader->frame + reader->frame_size};
+    const uint8_t type = reader->frame[3];
+    if (type == FRAME_HEADERS) {
+        count(requests, rpc_of_headers(reader, payload));
+        if (out) {
+            answer_http2(answer, big_endian(reader->frame + 5, 4), out);
+        }
+    } else if (out && (type == FRAME_SETTINGS || type == FRAME_PING) &&
+               !(reader->frame[4] & FLAG_ACK)) {
+        const size_t echoed = type == FRAME_PING ? 8 : 0;
+        put_frame_header(out, echoed, type, FLAG_ACK, 0);
+        fwrite(payload.at, 1, echoed, out);
+    }
+}
+
+static void read_http2(struct wire_reader *reader, const uint8_t *bytes, size_t size, int *requests,
+                       const struct wire_answer *answer, FILE *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (reader->skip > 0) {
+            reader->skip--;
+            continue;
+        }
+        reader->frame[reader->frame_size++] = bytes[i];
+        if (reader->frame_size < WIRE_FRAME_HEADER) {
+            continue;
+        }
+        const size_t whole = WIRE_FRAME_HEADER + big_endian(reader->frame, 3);
+        if (reader->frame_size == whole || reader->frame_size == sizeof reader->frame) {
+            take_frame(reader, requests, answer, out);
+            reader->skip = whole - reader->frame_size;
+            reader->frame_size = 0;
+        }
+    }
+}
+
+void wire_read(struct wire_reader *reader, const uint8_t *bytes, size_t size, int *requests,
+               const struct wire_answer *answer, FILE *out)
+{
+    if (out && answer->kind == WIRE_GARBAGE) {
+        fwrite(answer->bytes, 1, answer->size, out);
+        out = NULL;
+    }
+    if (!reader->started && size >= 4 && memcmp(bytes, "PRI ", 4) == 0) {
+        reader->http2 = true;
+        reader->skip = PREFACE_SIZE;
+        if (out) {
+            put_frame_header(out, 0, FRAME_SETTINGS, 0, 0);
+        }
+    }
+    reader->started = true;
+    if (reader->http2) {
+        read_http2(reader, bytes, size, requests, answer, out);
+    } else if (size >= 5 && memcmp(bytes, "POST ", 5) == 0) {
+        /* Without pipelining, a request starts a read. */
+        count(requests, rpc_of_path(bytes, size < 40 ? size : 40));
+        if (out) {
+            answer_http1(answer, out);
+        }
+    }
+}
