@@ -4,9 +4,13 @@
 
 #include <stdio.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define KEEPALIVE_IDLE_S 10L
 #define KEEPALIVE_INTERVAL_S 5L
+
+/* A member may come back under its name at another address. */
+#define NAME_CACHE_S 2L
 
 int lfi_http_open(struct http *http, const struct transport_options *options)
 {
@@ -83,13 +87,45 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     (void)purpose;
     struct http_transfer *transfer = context;
     transfer->repeated = transfer->sent;
+    struct http *http = transfer->http;
+    if (http->socket_count == POLLER_SOCKETS_MAX) {
+        return CURL_SOCKET_BAD;
+    }
     const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (fd >= 0 && transfer->streaming) {
+    if (fd < 0) {
+        return CURL_SOCKET_BAD;
+    }
+    http->sockets[http->socket_count++] = (struct http_socket){fd, transfer->endpoint};
+    if (transfer->streaming) {
         /* Each hand-over closes a watch. A reset keeps those ports out of TIME_WAIT. */
         const struct linger reset = {.l_onoff = 1};
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     }
     return fd;
+}
+
+static int close_socket(void *context, curl_socket_t fd)
+{
+    struct http *http = context;
+    for (size_t i = 0; i < http->socket_count; i++) {
+        if (http->sockets[i].fd == fd) {
+            http->sockets[i] = http->sockets[--http->socket_count];
+            break;
+        }
+    }
+    return close(fd);
+}
+
+/* What silenced one connection may have silenced the member's others, and each would cost a
+ * timeout of its own. libcurl discards an idle connection that reads as closed. */
+static void spoil_idle_connections(const struct http *http, const struct endpoint *endpoint)
+{
+    for (size_t i = 0; i < http->socket_count; i++) {
+        const struct http_socket *open = &http->sockets[i];
+        if (open->endpoint == endpoint && !lfi_poller_has(&http->poller, open->fd)) {
+            shutdown(open->fd, SHUT_RD);
+        }
+    }
 }
 
 static bool set_pem(CURL *easy, CURLoption option, struct bytes pem)
@@ -109,6 +145,9 @@ static bool configure(struct http_transfer *transfer, const struct transport_opt
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, transfer->http);
+    curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, NAME_CACHE_S);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
@@ -244,6 +283,9 @@ static void collect_finished(struct http *http)
         struct http_transfer *transfer = context;
         transfer->done = true;
         transfer->result = message->data.result;
+        if (transfer->result == CURLE_OPERATION_TIMEDOUT) {
+            spoil_idle_connections(http, transfer->endpoint);
+        }
         mark_ready(transfer);
     }
 }

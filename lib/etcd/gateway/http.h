@@ -40,11 +40,18 @@ struct http_transfer {
     char error[CURL_ERROR_SIZE];
 };
 
+struct http_socket {
+    int fd;
+    const struct endpoint *endpoint;
+};
+
 struct http {
     struct poller poller;
     const struct transport_options *options;
     struct list ready;
     struct list spare;
+    size_t socket_count;
+    struct http_socket sockets[POLLER_SOCKETS_MAX]; /* all that are open, idle ones too */
 };
 
 int lfi_http_open(struct http *http, const struct transport_options *options);

@@ -17,15 +17,27 @@ int64_t lfi_poller_now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+/* Gives `count` for a socket that is not in the set. */
+static nfds_t position_of(const struct poller *poller, int fd)
+{
+    nfds_t at = 1;
+    while (at < poller->count && poller->fds[at].fd != fd) {
+        at++;
+    }
+    return at;
+}
+
+bool lfi_poller_has(const struct poller *poller, int fd)
+{
+    return position_of(poller, fd) < poller->count;
+}
+
 static int on_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *socket_context)
 {
     (void)easy;
     (void)socket_context;
     struct poller *poller = context;
-    nfds_t at = 1;
-    while (at < poller->count && poller->fds[at].fd != fd) {
-        at++;
-    }
+    const nfds_t at = position_of(poller, fd);
     if (what == CURL_POLL_REMOVE) {
         if (at < poller->count) {
             poller->fds[at] = poller->fds[--poller->count];

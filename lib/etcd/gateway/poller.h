@@ -25,6 +25,9 @@ struct poller {
 int lfi_poller_open(struct poller *poller);
 void lfi_poller_close(struct poller *poller);
 
+/* Whether a transfer is waiting on the socket. */
+bool lfi_poller_has(const struct poller *poller, int fd);
+
 /* The clock of the deadline below. */
 int64_t lfi_poller_now_ms(void);
 
