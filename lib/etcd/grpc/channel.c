@@ -3,11 +3,16 @@
 #include "etcd/rpc.h"
 
 #include <grpc/grpc_security.h>
+#include <grpc/support/time.h>
 #include <stdio.h>
 
 /* etcd hangs up on pings that are under 5 s apart, or that come while no stream is open. */
 #define PING_INTERVAL_MS 10000
 #define PING_TIMEOUT_MS 5000
+
+/* libgrpc finishes a handshake even for a channel that is gone. This bounds how long a silent
+ * member can keep such connections open; no request waits that long for one. */
+#define HANDSHAKE_TIMEOUT_MS 3000
 
 static const struct {
     const char *name;
@@ -18,6 +23,7 @@ static const struct {
     {GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1},
     {GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)TRANSPORT_REPLY_MAX},
+    {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, HANDSHAKE_TIMEOUT_MS},
     {GRPC_ARG_KEEPALIVE_TIME_MS, PING_INTERVAL_MS},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_TIMEOUT_MS},
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
@@ -33,6 +39,12 @@ static const struct {
 };
 
 #define SETTING_COUNT (sizeof settings / sizeof *settings)
+
+int64_t lfi_grpc_now_ms(void)
+{
+    const gpr_timespec now = gpr_now(GPR_CLOCK_MONOTONIC);
+    return now.tv_sec * GPR_MS_PER_SEC + now.tv_nsec / GPR_NS_PER_MS;
+}
 
 static grpc_channel_credentials *new_credentials(const struct transport_options *options, bool tls)
 {
@@ -66,6 +78,7 @@ static struct channel *new_channel(const struct transport_options *options, size
                                       &(grpc_channel_args){SETTING_COUNT, arguments}),
         .member = member,
         .references = 1,
+        .opened_ms = lfi_grpc_now_ms(),
         .tls = endpoint->tls,
     };
     grpc_channel_credentials_release(credentials);
@@ -127,29 +140,43 @@ bool lfi_channel_never_connected(struct channel *channel)
     return observe(channel) == GRPC_CHANNEL_CONNECTING && !channel->was_connected;
 }
 
+/* libgrpc puts the cause last, after summaries and the address. */
+static struct bytes last_clause(struct bytes message)
+{
+    for (size_t end = message.size; end >= 2; end--) {
+        const char *pair = message.data + end - 2;
+        if (end < message.size && pair[0] == ':' && (pair[1] == ' ' || pair[1] == ':')) {
+            return (struct bytes){message.data + end, message.size - end};
+        }
+    }
+    return message;
+}
+
 static bool explain_no_connection(const struct channel *channel, struct bytes message,
                                   struct failure *failure)
 {
-    /* libgrpc puts the cause last, after a summary and the address. */
-    const char *colon = memrchr(message.data, ':', message.size);
-    struct bytes cause = message;
-    if (colon && colon + 2 < message.data + message.size && colon[1] == ' ') {
-        cause = (struct bytes){colon + 2, (size_t)(message.data + message.size - colon - 2)};
-    }
-    if (mentions(message, "Peer name")) {
-        return lfi_failure_quote(failure, ETCD_TLS_FAILED, "etcd's certificate is not accepted",
-                                 cause, CURE_SERVER_NAME);
+    const struct bytes cause = last_clause(message);
+    if (mentions(message, "Peer name") || mentions(message, "certificate verify failed")) {
+        return lfi_failure_quote(
+            failure, ETCD_TLS_FAILED, "etcd's certificate is not accepted", cause,
+            mentions(message, "Peer name") ? CURE_SERVER_NAME : CURE_SERVER_CERTIFICATE);
     }
     if (mentions(message, "Ssl handshake failed")) {
-        return lfi_failure_quote(failure, ETCD_TLS_FAILED, "the TLS handshake failed", message,
-                                 CURE_SERVER_CERTIFICATE "; " CURE_PLAIN_PORT);
+        return lfi_failure_quote(failure, ETCD_TLS_FAILED, "the TLS handshake failed", cause,
+                                 mentions(cause, " alert ") ? CURE_CLIENT_CERTIFICATE
+                                                            : CURE_PLAIN_PORT);
     }
+    /* libgrpc words its own timeout like a hang-up. */
+    if (lfi_grpc_now_ms() - channel->opened_ms > HANDSHAKE_TIMEOUT_MS * 9 / 10) {
+        return lfi_failure_timed_out(failure, false, HANDSHAKE_TIMEOUT_MS);
+    }
+    /* libgrpc does not pass on the TLS 1.3 alert that refuses a client, only the hang-up. */
     const char *cure = NULL;
     if (!mentions(message, "Failed to connect to remote host")) {
         cure = channel->tls ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE "; " CURE_PLAIN_PORT
                             : CURE_TLS_PORT;
     }
-    return lfi_failure_quote(failure, ETCD_UNREACHED, "cannot connect", message, cure);
+    return lfi_failure_quote(failure, ETCD_UNREACHED, "cannot connect", cause, cure);
 }
 
 bool lfi_channel_explain(const struct channel *channel, int code, struct bytes message,
@@ -171,6 +198,9 @@ bool lfi_channel_explain(const struct channel *channel, int code, struct bytes m
             return lfi_failure_set(failure, ETCD_TLS_FAILED,
                                    "cacert, cert or key is unusable, or cert and key are not a "
                                    "pair; check them with openssl");
+        }
+        if (!mentions(message, "etcdserver: ")) {
+            return lfi_failure_quote(failure, ETCD_UNKNOWN, "the connection broke", message, NULL);
         }
     }
     return lfi_failure_from_status(failure, code, message);

@@ -12,6 +12,7 @@ struct channel {
     grpc_channel *handle;
     size_t member;
     size_t references;
+    int64_t opened_ms;
     bool tls;
     bool was_connected;
     bool awaits_answer;
@@ -22,6 +23,9 @@ struct channels {
     const struct transport_options *options;
     struct channel *current[TRANSPORT_MEMBERS_MAX];
 };
+
+/* libgrpc's monotonic clock. */
+int64_t lfi_grpc_now_ms(void);
 
 /* A reference to the member's channel, which is connected or connecting. NULL without memory. */
 struct channel *lfi_channel_acquire(struct channels *channels, size_t member);

@@ -5,6 +5,7 @@
 #include "etcd/options.h"
 #include "util/error.h"
 
+#include <grpc/support/log.h>
 #include <unistd.h>
 
 /* A flood of events must not keep the caller from its timers. */
@@ -91,7 +92,7 @@ static bool start_call(struct queue *queue, struct call *call, const struct rout
     if (!channel) {
         return false;
     }
-    const int64_t now_ms = lfi_queue_now_ms();
+    const int64_t now_ms = lfi_grpc_now_ms();
     call->timeout_ms = route->timeout_ms;
     call->deadline_ms = now_ms + route->timeout_ms + 1;
     if (!channel->awaits_answer) {
@@ -148,7 +149,7 @@ static void abandon_call(struct native *native, struct call *call)
     list_remove(&call->exchange.link);
     grpc_call_cancel(call->rpc.handle, NULL);
     struct channel *channel = call->rpc.channel;
-    if (lfi_queue_now_ms() - channel->quiet_since_ms > call->timeout_ms / 2) {
+    if (lfi_grpc_now_ms() - channel->quiet_since_ms > call->timeout_ms / 2) {
         lfi_streams_break(&native->streams, channel);
         lfi_channel_retire(&native->queue.channels, channel);
     }
@@ -176,7 +177,7 @@ static struct call *most_urgent_call(struct native *native)
 
 static void expire_calls(struct native *native)
 {
-    const int64_t now_ms = lfi_queue_now_ms();
+    const int64_t now_ms = lfi_grpc_now_ms();
     struct failure *failure = &native->queue.decoder.failure;
     for (struct call *call; (call = most_urgent_call(native)) && call->deadline_ms <= now_ms;) {
         abandon_call(native, call);
@@ -192,7 +193,7 @@ static void native_wait(struct transport *self, int timeout_ms)
 {
     struct native *native = native_of(self);
     struct queue *queue = &native->queue;
-    const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_queue_now_ms() + timeout_ms;
+    const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_grpc_now_ms() + timeout_ms;
     const struct call *urgent = most_urgent_call(native);
     const int64_t until_ms =
         urgent && urgent->deadline_ms < deadline_ms ? urgent->deadline_ms : deadline_ms;
@@ -202,7 +203,7 @@ static void native_wait(struct transport *self, int timeout_ms)
     queue->delivered = false;
     do {
         event = lfi_queue_turn(queue, until_ms);
-    } while (event == QUEUE_BATCH_DONE && !queue->delivered && lfi_queue_now_ms() < until_ms);
+    } while (event == QUEUE_BATCH_DONE && !queue->delivered && lfi_grpc_now_ms() < until_ms);
     for (int i = 0; i < EVENTS_AT_HAND_MAX && event != QUEUE_TIMED_OUT; i++) {
         event = lfi_queue_turn(queue, 0);
     }
@@ -228,6 +229,11 @@ static void native_destroy(struct transport *self)
     grpc_shutdown();
 }
 
+static void discard_log(gpr_log_func_args *entry)
+{
+    (void)entry;
+}
+
 /* A forked child inherits libgrpc's state without its threads, and shares its epoll set: using it
  * there would hang, and take events away from the parent. That state is process-wide, so this
  * record of its owner must be too. */
@@ -239,6 +245,10 @@ static bool claim_libgrpc(void)
         return false;
     }
     atomic_store(&owner, getpid());
+    /* libgrpc logs to standard error. A host that runs it too, or asks for the log, keeps that. */
+    if (!grpc_is_initialized() && !getenv("GRPC_VERBOSITY")) {
+        gpr_set_log_function(discard_log);
+    }
     grpc_init();
     return true;
 }

@@ -35,16 +35,10 @@ void lfi_queue_close(struct queue *queue)
     lfi_arena_free(&queue->decoder.arena);
 }
 
-int64_t lfi_queue_now_ms(void)
-{
-    const gpr_timespec now = gpr_now(GPR_CLOCK_MONOTONIC);
-    return now.tv_sec * GPR_MS_PER_SEC + now.tv_nsec / GPR_NS_PER_MS;
-}
-
 enum queue_event lfi_queue_turn(struct queue *queue, int64_t deadline_ms)
 {
     /* libgrpc rounds a deadline up, which would make a sleep of one that has just passed. */
-    const gpr_timespec deadline = deadline_ms <= lfi_queue_now_ms()
+    const gpr_timespec deadline = deadline_ms <= lfi_grpc_now_ms()
                                       ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
                                       : gpr_time_from_millis(deadline_ms, GPR_CLOCK_MONOTONIC);
     const grpc_event event = grpc_completion_queue_next(queue->completions, deadline, NULL);
@@ -113,7 +107,7 @@ void lfi_rpc_call_heard(struct rpc_call *call)
 {
     call->channel->was_connected = true;
     call->channel->awaits_answer = false;
-    call->channel->quiet_since_ms = lfi_queue_now_ms();
+    call->channel->quiet_since_ms = lfi_grpc_now_ms();
 }
 
 bool lfi_rpc_call_explain(struct rpc_call *call, struct queue *queue)

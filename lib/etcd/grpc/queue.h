@@ -48,9 +48,6 @@ void lfi_queue_open(struct queue *queue, const struct transport_options *options
 /* Every call must have been cancelled. Their batches complete here. */
 void lfi_queue_close(struct queue *queue);
 
-/* The clock of the deadline below. */
-int64_t lfi_queue_now_ms(void);
-
 enum queue_event {
     QUEUE_BATCH_DONE,
     QUEUE_WOKEN,
