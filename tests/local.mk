@@ -19,6 +19,12 @@ $(ETCD_RUNS): Makefile
 	printf '%s\n' '#!/bin/sh' "export $(TEST_DIRECTORIES) LEASEFENCE_TRANSPORT=$${run##*.}" \
 		"exec '$$test'" >$@ && chmod +x $@
 
+EXTRA_DIST += tests/run.sh scripts/build scripts/install-packages
+
+.PHONY: list-tests
+list-tests:
+	@printf '%s\n' $(TESTS:$(srcdir)/%=%)
+
 include tests/harness/local.mk
 include tests/unit/local.mk
 include tests/transport/local.mk
