@@ -1,0 +1,47 @@
+bin_PROGRAMS += tools/leasefence
+tools_leasefence_SOURCES = \
+	tools/arguments.c tools/arguments.h \
+	tools/cmd-break.c \
+	tools/cmd-doctor.c \
+	tools/cmd-elect.c \
+	tools/cmd-file.c \
+	tools/cmd-leader.c \
+	tools/cmd-put.c \
+	tools/cmd-run.c \
+	tools/cmd-schema.c \
+	tools/cmd-status.c \
+	tools/command.h \
+	tools/escape.c tools/escape.h \
+	tools/faults.c tools/faults.h \
+	tools/fence.c tools/fence.h \
+	tools/help.c tools/help.h \
+	tools/job.c tools/job.h \
+	tools/launch.c tools/launch.h \
+	tools/main.c \
+	tools/queue.c tools/queue.h \
+	tools/report.c tools/report.h \
+	tools/settings.c tools/settings.h \
+	tools/supervisor.c tools/supervisor.h \
+	tools/table.c tools/table.h \
+	tools/tree.c tools/tree.h
+tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la
+
+# `leasefence schema` carries the guards' sources as lists of bytes.
+embedded_guards = tools/postgres.inc tools/redis.inc tools/sqlite.inc
+BUILT_SOURCES += $(embedded_guards)
+CLEANFILES += $(embedded_guards)
+embed = $(AM_V_GEN)$(MKDIR_P) tools && \
+	od -An -v -tu1 $? >$@.tmp && $(SED) 's/[0-9][0-9]*/&,/g' $@.tmp >$@ && rm $@.tmp
+
+$(tools_leasefence_OBJECTS): $(embedded_guards)
+tools/postgres.inc: lib/guard/postgres.sql
+	$(embed)
+tools/redis.inc: lib/guard/redis.lua
+	$(embed)
+tools/sqlite.inc: lib/guard/sqlite.sql
+	$(embed)
+
+dist_man1_MANS = tools/leasefence.1
+
+bashcompletiondir = $(datadir)/bash-completion/completions
+dist_bashcompletion_DATA = tools/leasefence.bash

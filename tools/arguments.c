@@ -1,0 +1,226 @@
+#include "arguments.h"
+
+#include "report.h"
+#include "settings.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <leasefence.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What getopt_long returns, apart from letters. */
+enum {
+    OPERAND = 1,
+    OPTION_VERBOSE = 256,
+    OPTION_VERSION,
+    OPTION_FLAG,
+    OPTION_SETTING = OPTION_FLAG + FLAGS_MAX
+};
+
+struct syntax {
+    struct option options[3 + FLAGS_MAX + SETTINGS_MAX + 1];
+    char letters[sizeof "-:h" + (size_t)2 * FLAGS_MAX];
+};
+
+static void describe_syntax(const struct command *command, struct syntax *out)
+{
+    *out = (struct syntax){.letters = "-:h"};
+    struct option *option = out->options;
+    char *letter = strchr(out->letters, '\0');
+    *option++ = (struct option){"help", no_argument, NULL, 'h'};
+    *option++ = (struct option){"verbose", no_argument, NULL, OPTION_VERBOSE};
+    *option++ = (struct option){"version", no_argument, NULL, OPTION_VERSION};
+    for (size_t i = 0; i < SETTINGS_MAX && lf_setting_key(i); i++) {
+        *option++ =
+            (struct option){lf_setting_key(i), required_argument, NULL, OPTION_SETTING + (int)i};
+    }
+    for (int i = 0; command && command->flags[i].name; i++) {
+        const struct flag *flag = &command->flags[i];
+        *option++ = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
+                                    OPTION_FLAG + i};
+        if (flag->letter) {
+            *letter++ = flag->letter;
+        }
+        if (flag->letter && flag->value) {
+            *letter++ = ':';
+        }
+    }
+}
+
+/* getopt_long accepts abbreviations. Each would have to work for ever, and etcdctl's --password
+ * would be taken for --password-file. */
+static bool is_spelled_out(const struct syntax *syntax, const char *word)
+{
+    const size_t size = strcspn(word + 2, "=");
+    for (const struct option *option = syntax->options; option->name; option++) {
+        if (strlen(option->name) == size && strncmp(option->name, word + 2, size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int take_setting(struct invocation *call, size_t index, char *value)
+{
+    free(call->settings[index]);
+    call->settings[index] = strdup(value);
+    if (strcmp(lf_setting_key(index), "user") == 0) {
+        settings_blank_password(value);
+    }
+    return call->settings[index] ? 0 : fail(STATUS_SYSTEM, "out of memory");
+}
+
+static void take_flag(struct invocation *call, int option, const char *value)
+{
+    for (int i = 0; call->command && call->command->flags[i].name; i++) {
+        const struct flag *flag = &call->command->flags[i];
+        if (option == OPTION_FLAG + i || option == flag->letter) {
+            call->flags[i] = flag->value ? value : "";
+        }
+    }
+}
+
+static int take_operand(struct invocation *call, struct syntax *syntax, char *word)
+{
+    if (call->command) {
+        call->operands[call->operand_count++] = word;
+        return 0;
+    }
+    if (strcmp(word, "help") == 0) {
+        call->help = true;
+        return 0;
+    }
+    for (const struct command *const *command = commands; *command; command++) {
+        if (strcmp(word, (*command)->name) == 0) {
+            call->command = *command;
+            describe_syntax(*command, syntax);
+            return 0;
+        }
+    }
+    return fail_usage(NULL, "unknown subcommand \"%s\"", word);
+}
+
+/* `word` is the argument in which getopt_long found the option. Messages leave out its value,
+ * which may be a password. */
+static int take_option(struct invocation *call, const struct syntax *syntax, int option,
+                       const char *word)
+{
+    const bool is_long = word[1] == '-';
+    const int size = (int)strcspn(word, "=: ");
+    if (is_long && !is_spelled_out(syntax, word)) {
+        return fail_usage(call->command, "unknown option %.*s", size, word);
+    }
+    switch (option) {
+    case '?':
+        return is_long ? fail_usage(call->command, "%.*s takes no value", size, word)
+                       : fail_usage(call->command, "unknown option -%c", optopt);
+    case ':':
+        return fail_usage(call->command, "%s needs a value", word);
+    case 'h':
+        call->help = true;
+        return 0;
+    case OPTION_VERBOSE:
+        call->verbose = true;
+        return 0;
+    case OPTION_VERSION:
+        call->version = true;
+        return 0;
+    default:
+        if (option >= OPTION_SETTING) {
+            return take_setting(call, (size_t)(option - OPTION_SETTING), optarg);
+        }
+        take_flag(call, option, optarg);
+        return 0;
+    }
+}
+
+static int check_shape(const struct invocation *call)
+{
+    const struct command *command = call->command;
+    if (!command) {
+        return fail_usage(NULL, "a subcommand is missing");
+    }
+    if (command->runs_program && !*call->program) {
+        return fail_usage(command, "the command to run is missing: it goes after \"--\"");
+    }
+    if (call->operand_count < command->operands_min) {
+        return fail_usage(command, "an argument is missing");
+    }
+    if (call->operand_count > command->operands_max) {
+        return fail_usage(command, "too many arguments");
+    }
+    return 0;
+}
+
+int arguments_parse(int argc, char **argv, struct invocation *call)
+{
+    call->operands = calloc((size_t)argc + 1, sizeof *call->operands);
+    if (!call->operands) {
+        return fail(STATUS_SYSTEM, "out of memory");
+    }
+    struct syntax syntax;
+    describe_syntax(NULL, &syntax);
+    while (optind < argc) {
+        const char *word = argv[optind];
+        const int option = getopt_long(argc, argv, syntax.letters, syntax.options, NULL);
+        if (option == -1) {
+            break;
+        }
+        const int status = option == OPERAND ? take_operand(call, &syntax, optarg)
+                                             : take_option(call, &syntax, option, word);
+        if (status != 0) {
+            return status;
+        }
+    }
+    call->program = &argv[optind < argc ? optind : argc];
+    while (call->command && !call->command->runs_program && *call->program) {
+        call->operands[call->operand_count++] = *call->program++;
+    }
+    return call->help || call->version ? 0 : check_shape(call);
+}
+
+void arguments_clear(struct invocation *call)
+{
+    for (size_t i = 0; i < SETTINGS_MAX; i++) {
+        free(call->settings[i]);
+    }
+    free(call->operands);
+}
+
+int flag_duration(const struct invocation *call, size_t flag, int64_t most_ms, int64_t *out_ms)
+{
+    const char *text = call->flags[flag];
+    const char *name = call->command->flags[flag].name;
+    if (!text) {
+        return 0;
+    }
+    if (lf_parse_duration(text, out_ms) != 0) {
+        return fail(STATUS_USAGE, "--%s: %s", name, lf_last_error());
+    }
+    if (*out_ms > most_ms) {
+        return fail(STATUS_USAGE, "--%s: %s is too long: the limit is %" PRId64 "h", name, text,
+                    most_ms / 3600000);
+    }
+    return 0;
+}
+
+int flag_number(const struct invocation *call, size_t flag, int64_t least, int64_t most,
+                int64_t *out)
+{
+    const char *text = call->flags[flag];
+    if (text && (!parse_number(text, out) || *out < least || *out > most)) {
+        return fail(STATUS_USAGE, "--%s: \"%s\" is not a whole number from %" PRId64 " to %" PRId64,
+                    call->command->flags[flag].name, text, least, most);
+    }
+    return 0;
+}
+
+bool parse_number(const char *text, int64_t *out)
+{
+    char *end = NULL;
+    errno = 0;
+    *out = strtoll(text, &end, 10);
+    return errno == 0 && end != text && end[strspn(end, " \t\r\n")] == '\0';
+}

@@ -1,0 +1,39 @@
+#include "arguments.h"
+#include "report.h"
+#include "settings.h"
+
+enum {
+    FLAG_TOKEN
+};
+
+static int run(const struct invocation *call)
+{
+    if (!call->flags[FLAG_TOKEN]) {
+        return fail_usage(call->command, "--token is missing: `leasefence status` shows it");
+    }
+    int64_t token = 0;
+    lf_client *client = NULL;
+    int status = flag_number(call, FLAG_TOKEN, 1, INT64_MAX, &token);
+    if (status == 0) {
+        status = settings_connect(call, &client);
+    }
+    if (status == 0) {
+        status = checked(lf_break(client, call->operands[0], token));
+    }
+    lf_client_close(client);
+    return status;
+}
+
+const struct command command_break = {
+    .name = "break",
+    .synopsis = "--token TOKEN NAME",
+    .summary = "take a lock from its holder",
+    .description = "Removes the holder of NAME, if it still has that token. The next in line\n"
+                   "starts at once, perhaps before the old holder has stopped. It exits with 79\n"
+                   "if another token holds the lock, and with 1 if none does.",
+    .flags = {[FLAG_TOKEN] = {"token", 0, "TOKEN", "the holder's token, as status shows it"}},
+    .operands_min = 1,
+    .operands_max = 1,
+    .uses_etcd = true,
+    .run = run,
+};

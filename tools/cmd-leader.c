@@ -1,0 +1,90 @@
+#include "escape.h"
+#include "report.h"
+#include "settings.h"
+
+#include <stdlib.h>
+
+enum {
+    FLAG_FOLLOW,
+    FLAG_RAW
+};
+
+struct follower {
+    bool raw;
+    int status;
+};
+
+static void print_value(const char *value, size_t size, bool raw)
+{
+    if (raw) {
+        fwrite(value, 1, size, stdout);
+    } else {
+        print_escaped(stdout, value, size);
+    }
+    putchar('\n');
+}
+
+static void on_event(const lf_event *event, void *user)
+{
+    struct follower *follower = user;
+    if (lf_event_get_type(event) == LF_EVENT_FAILED) {
+        follower->status = checked(lf_event_code(event));
+    } else if (lf_event_get_type(event) == LF_EVENT_LEADER) {
+        size_t size = 0;
+        const char *value = lf_event_value(event, &size);
+        print_value(value ? value : "", value ? size : 0, follower->raw);
+        follower->status = fflush(stdout) == 0 ? 0 : STATUS_IO;
+    }
+}
+
+static int follow(lf_client *client, const char *name, bool raw)
+{
+    struct follower follower = {.raw = raw};
+    lf_observer *observer = NULL;
+    int code = lf_observer_new(client, name, on_event, &follower, &observer);
+    while (code == 0 && follower.status == 0) {
+        code = lf_client_dispatch(client, -1);
+    }
+    const int status = code != 0 ? checked(code) : follower.status;
+    lf_observer_free(observer);
+    return status;
+}
+
+static int ask(lf_client *client, const char *name, bool raw)
+{
+    char *value = NULL;
+    size_t size = 0;
+    const int code = lf_leader_get(client, name, &value, &size, NULL);
+    if (code == 0) {
+        print_value(value, size, raw);
+        free(value);
+    }
+    return checked(code);
+}
+
+static int run(const struct invocation *call)
+{
+    const char *name = call->operands[0];
+    const bool raw = call->flags[FLAG_RAW] != NULL;
+    lf_client *client = NULL;
+    int status = settings_connect(call, &client);
+    if (status == 0) {
+        status = call->flags[FLAG_FOLLOW] ? follow(client, name, raw) : ask(client, name, raw);
+    }
+    lf_client_close(client);
+    return status;
+}
+
+const struct command command_leader = {
+    .name = "leader",
+    .synopsis = "[--follow] [--raw] NAME",
+    .summary = "print the value of an election's leader",
+    .description = "Prints the leader's value, with controls and invalid bytes as \\xNN. It exits\n"
+                   "with 1 if nobody leads.",
+    .flags = {[FLAG_FOLLOW] = {"follow", 'f', NULL, "print each change; an empty line for nobody"},
+              [FLAG_RAW] = {"raw", 0, NULL, "print the bytes as they are"}},
+    .operands_min = 1,
+    .operands_max = 1,
+    .uses_etcd = true,
+    .run = run,
+};

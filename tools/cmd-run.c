@@ -1,0 +1,143 @@
+#include "arguments.h"
+#include "job.h"
+#include "report.h"
+
+#include <limits.h>
+
+#define MAX_HOLD_MIN_MS 200
+#define MAX_HOLD_MAX_MS (INT64_C(3600000) * 24 * 365)
+
+enum {
+    FLAG_NONBLOCK,
+    FLAG_WAIT,
+    FLAG_CONFLICT_STATUS,
+    FLAG_GRACE,
+    FLAG_MAX_HOLD,
+    FLAG_SHARED,
+    FLAG_PERMITS
+};
+
+struct options {
+    int64_t timeout_ms;
+    int64_t conflict_status;
+    int64_t permits;
+    bool shared;
+};
+
+static int read_options(const struct invocation *call, struct options *options, struct job *job)
+{
+    *options = (struct options){.timeout_ms = -1,
+                                .conflict_status = STATUS_NOT_ACQUIRED,
+                                .shared = call->flags[FLAG_SHARED] != NULL};
+    if (flag_duration(call, FLAG_WAIT, INT_MAX, &options->timeout_ms) ||
+        flag_number(call, FLAG_CONFLICT_STATUS, 0, UCHAR_MAX, &options->conflict_status) ||
+        flag_number(call, FLAG_PERMITS, 2, LF_PERMITS_MAX, &options->permits) ||
+        flag_duration(call, FLAG_GRACE, INT_MAX, &job->grace_ms) ||
+        flag_duration(call, FLAG_MAX_HOLD, MAX_HOLD_MAX_MS, &job->max_hold_ms)) {
+        return STATUS_USAGE;
+    }
+    if (options->shared && options->permits) {
+        return fail_usage(call->command, "--shared and --permits exclude each other");
+    }
+    if (job->max_hold_ms > 0 && job->max_hold_ms < MAX_HOLD_MIN_MS) {
+        return fail(STATUS_USAGE, "--max-hold must be at least %dms, to leave time for stopping",
+                    MAX_HOLD_MIN_MS);
+    }
+    if (call->flags[FLAG_NONBLOCK]) {
+        options->timeout_ms = 0;
+    }
+    job->quiet_refusal = options->conflict_status == 0;
+    return 0;
+}
+
+static int request_lock(struct job *job, const struct options *options)
+{
+    const struct invocation *call = job->call;
+    int code = lf_lock_new(job->client, call->operands[0], &job->lock);
+    for (size_t i = 1; i < call->operand_count && code == 0; i++) {
+        code = lf_lock_add_name(job->lock, call->operands[i]);
+    }
+    if (code == 0 && options->shared) {
+        code = lf_lock_set_shared(job->lock, true);
+    }
+    if (code == 0 && options->permits) {
+        code = lf_lock_set_permits(job->lock, (int)options->permits);
+    }
+    if (code == 0) {
+        code = lf_lock_set_max_hold(job->lock, job->max_hold_ms);
+    }
+    if (code == 0) {
+        code = lf_lock_set_callback(job->lock, job_on_event, job);
+    }
+    return checked(code != 0 ? code
+                             : lf_lock_acquire_async_timed(job->lock, (int)options->timeout_ms));
+}
+
+static int run_and_release(struct job *job)
+{
+    struct outcome outcome;
+    const int status = job_run(job, &outcome);
+    if (status != 0) {
+        return status;
+    }
+    /* Revoking the lease would release too, but only this tells of a break in the last moment. */
+    const int code = outcome.stopped ? LF_ELOST : lf_lock_release(job->lock);
+    if (code == LF_ELOST) {
+        job_say_loss(job, &outcome);
+        return STATUS_LOST;
+    }
+    if (code != 0) {
+        say("the lock may stay taken until its lease expires: %s", lf_last_error());
+    }
+    return job_command_status(&outcome);
+}
+
+static int run(const struct invocation *call)
+{
+    struct job job = {.call = call, .grace_ms = GRACE_DEFAULT};
+    struct options options;
+    int status = read_options(call, &options, &job);
+    if (status == 0) {
+        status = job_open(&job);
+    }
+    if (status == 0) {
+        status = request_lock(&job, &options);
+    }
+    if (status == 0) {
+        status = job_await_hold(&job);
+    }
+    if (status == 0) {
+        status = run_and_release(&job);
+    } else if (status == STATUS_NOT_ACQUIRED) {
+        status = (int)options.conflict_status;
+    }
+    return job_close(&job, status);
+}
+
+const struct command command_run = {
+    .name = "run",
+    .synopsis = "[OPTION...] NAME... -- COMMAND...",
+    .summary = "run a command while holding a lock",
+    .description =
+        "Takes the lock, runs COMMAND, and releases the lock once every process that it\n"
+        "started is gone. Several names are taken together or not at all. If the lock is\n"
+        "lost, those processes are stopped and the exit status is 79; otherwise it is the\n"
+        "command's. COMMAND finds the fencing token in LEASEFENCE_TOKEN, and the name in\n"
+        "LEASEFENCE_LOCK.",
+    .flags =
+        {
+            [FLAG_NONBLOCK] = {"nonblock", 'n', NULL, "give up at once if the lock is held"},
+            [FLAG_WAIT] = {"wait", 'w', "DURATION", "give up after this long"},
+            [FLAG_CONFLICT_STATUS] = {"conflict-exit-code", 'E', "CODE",
+                                      "the exit status for giving up, instead of 75"},
+            [FLAG_GRACE] = GRACE_FLAG,
+            [FLAG_MAX_HOLD] = {"max-hold", 0, "DURATION", "stop the command within this time"},
+            [FLAG_SHARED] = {"shared", 's', NULL, "run beside other shared holders"},
+            [FLAG_PERMITS] = {"permits", 0, "N", "run as one of at most N holders"},
+        },
+    .operands_min = 1,
+    .operands_max = SIZE_MAX,
+    .runs_program = true,
+    .uses_etcd = true,
+    .run = run,
+};

@@ -1,0 +1,243 @@
+#include "escape.h"
+#include "queue.h"
+#include "report.h"
+#include "settings.h"
+#include "table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#define WATCH_PERIOD_S 1
+#define TIME_TEXT_MAX 32
+#define CLEAR_SCREEN "\033[H\033[J"
+
+/* Why a visitor ends a listing. */
+enum {
+    SCREEN_FULL = 1,
+    CANNOT_WRITE
+};
+
+enum {
+    FLAG_JSON,
+    FLAG_WATCH
+};
+
+struct table_listing {
+    struct table table;
+    size_t rows_left;
+};
+
+struct json_listing {
+    size_t locks;
+    bool in_holders;
+};
+
+static const char *mode_name(const lf_request *request)
+{
+    switch (lf_request_mode(request)) {
+    case LF_MODE_SHARED:
+        return "shared";
+    case LF_MODE_COUNTED:
+        return "counted";
+    default:
+        return "exclusive";
+    }
+}
+
+/* False if the request does not tell when it was made. */
+static bool format_since(const lf_request *request, char out[TIME_TEXT_MAX])
+{
+    const time_t seconds = (time_t)(lf_request_since_unix_ms(request) / 1000);
+    struct tm parts;
+    return seconds > 0 && gmtime_r(&seconds, &parts) &&
+           strftime(out, TIME_TEXT_MAX, "%FT%TZ", &parts) > 0;
+}
+
+static int add_row(const lf_request *request, void *user)
+{
+    struct table_listing *listing = user;
+    if (listing->rows_left-- == 0) {
+        return SCREEN_FULL;
+    }
+    const bool holds = lf_request_holds(request);
+    char mode[32];
+    char token[32] = "-";
+    char lease[32] = "-";
+    char since[TIME_TEXT_MAX];
+    char requester[REQUESTER_TEXT_MAX];
+    snprintf(mode, sizeof mode, "%s/%d", mode_name(request), lf_request_permits(request));
+    if (holds) {
+        snprintf(token, sizeof token, "%" PRId64, lf_request_revision(request));
+    }
+    if (lf_request_lease_remaining_s(request) >= 0) {
+        snprintf(lease, sizeof lease, "%" PRId64 "s", lf_request_lease_remaining_s(request));
+    }
+    queue_describe_requester(request, requester);
+    const char *const cells[TABLE_COLUMNS] = {
+        lf_request_name(request),
+        holds ? "holds" : "waits",
+        lf_request_mode(request) == LF_MODE_COUNTED ? mode : mode_name(request),
+        token,
+        lease,
+        format_since(request, since) ? since : "-",
+        requester,
+    };
+    return table_add(&listing->table, cells) && !ferror(listing->table.out) ? 0 : CANNOT_WRITE;
+}
+
+static int list_table(lf_client *client, const char *prefix, FILE *out, size_t rows)
+{
+    static const char *const headings[TABLE_COLUMNS] = {"LOCK",  "STATE", "MODE", "TOKEN",
+                                                        "LEASE", "SINCE", "WHO"};
+    struct table_listing listing = {.table.out = out, .rows_left = rows};
+    const int code = table_add(&listing.table, headings)
+                         ? lf_list(client, prefix, add_row, &listing)
+                         : CANNOT_WRITE;
+    table_flush(&listing.table);
+    if (code == SCREEN_FULL) {
+        fputs("... and more: give a longer prefix\n", out);
+        return 0;
+    }
+    return code;
+}
+
+static void print_json_field(const char *key, const char *text)
+{
+    putchar(',');
+    print_json_text(stdout, key, text, strlen(text));
+}
+
+/* 64-bit numbers are strings, because many readers of JSON round numbers above 2^53. */
+static void print_json_request(const lf_request *request)
+{
+    const int64_t lease = lf_request_lease(request);
+    printf("{\"token\":\"%" PRId64 "\",\"mode\":\"%s\",\"lease\":\"%" PRId64
+           "\",\"lease_hex\":\"%" PRIx64 "\"",
+           lf_request_revision(request), mode_name(request), lease, (uint64_t)lease);
+    if (lf_request_lease_remaining_s(request) >= 0) {
+        printf(",\"lease_remaining_s\":%" PRId64, lf_request_lease_remaining_s(request));
+    }
+    if (lf_request_mode(request) == LF_MODE_COUNTED) {
+        printf(",\"permits\":%d", lf_request_permits(request));
+    }
+    if (lf_request_host(request)) {
+        print_json_field("host", lf_request_host(request));
+        printf(",\"pid\":%" PRId64, lf_request_pid(request));
+        print_json_field("label", lf_request_label(request) ? lf_request_label(request) : "");
+    } else {
+        size_t size = 0;
+        const char *value = lf_request_value(request, &size);
+        putchar(',');
+        print_json_text(stdout, "value", value, size);
+    }
+    char since[TIME_TEXT_MAX];
+    if (format_since(request, since)) {
+        print_json_field("since", since);
+    }
+    putchar('}');
+}
+
+/* A queue's holders come before its waiters, so each list can be written as it arrives. */
+static int add_json(const lf_request *request, void *user)
+{
+    struct json_listing *listing = user;
+    const size_t position = lf_request_position(request);
+    const char *separator = ",";
+    if (position == 0) {
+        const char *name = lf_request_name(request);
+        fputs(listing->locks++ ? ",{" : "{", stdout);
+        print_json_text(stdout, "name", name, strlen(name));
+        fputs(",\"holders\":[", stdout);
+        listing->in_holders = true;
+        separator = "";
+    }
+    if (listing->in_holders && !lf_request_holds(request)) {
+        listing->in_holders = false;
+        separator = "],\"waiters\":[";
+    }
+    fputs(separator, stdout);
+    print_json_request(request);
+    if (position + 1 == lf_request_queue_length(request)) {
+        fputs(listing->in_holders ? "],\"waiters\":[]}" : "]}", stdout);
+    }
+    return ferror(stdout) ? CANNOT_WRITE : 0;
+}
+
+/* A listing that fails lacks its end, so that no reader takes it for the whole. */
+static int list_json(lf_client *client, const char *prefix)
+{
+    fputs("{\"locks\":[", stdout);
+    const int code = lf_list(client, prefix, add_json, &(struct json_listing){0});
+    fputs(code == 0 ? "]}\n" : "\n", stdout);
+    return code;
+}
+
+/* The frame is made first and written at once, so that the screen does not flicker. */
+static int redraw(lf_client *client, const char *prefix)
+{
+    struct winsize screen = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen);
+    const size_t rows = screen.ws_row > 3 ? screen.ws_row - 3U : 21;
+    char *frame = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&frame, &size);
+    if (!out) {
+        return CANNOT_WRITE;
+    }
+    const int code = list_table(client, prefix, out, rows);
+    if (fclose(out) == 0) {
+        printf(CLEAR_SCREEN "%s", frame);
+    }
+    free(frame);
+    return code;
+}
+
+static int show(const struct invocation *call, lf_client *client)
+{
+    const char *prefix = call->operand_count ? call->operands[0] : "";
+    int code = 0;
+    if (call->flags[FLAG_JSON]) {
+        code = list_json(client, prefix);
+    } else if (call->flags[FLAG_WATCH] && isatty(STDOUT_FILENO)) {
+        code = redraw(client, prefix);
+    } else {
+        code = list_table(client, prefix, stdout, SIZE_MAX);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        return STATUS_IO;
+    }
+    return code == CANNOT_WRITE ? fail(STATUS_SYSTEM, "out of memory") : checked(code);
+}
+
+static int run(const struct invocation *call)
+{
+    lf_client *client = NULL;
+    int status = settings_connect(call, &client);
+    if (status != 0) {
+        return status;
+    }
+    status = show(call, client);
+    while (call->flags[FLAG_WATCH] && (status == 0 || status == STATUS_UNAVAILABLE)) {
+        sleep(WATCH_PERIOD_S);
+        status = show(call, client);
+    }
+    lf_client_close(client);
+    return status;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .synopsis = "[--json] [--watch] [PREFIX]",
+    .summary = "list locks, with their holders and queues",
+    .description = "Lists the locks and elections whose names start with PREFIX: a row for each\n"
+                   "holder, then one for each waiter, in order of arrival.",
+    .flags = {[FLAG_JSON] = {"json", 0, NULL, "print one line of JSON"},
+              [FLAG_WATCH] = {"watch", 0, NULL, "list again every second"}},
+    .operands_max = 1,
+    .uses_etcd = true,
+    .run = run,
+};

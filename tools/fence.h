@@ -1,0 +1,29 @@
+/* The lock and token under which `file` and `put` write. */
+#ifndef LF_TOOLS_FENCE_H
+#define LF_TOOLS_FENCE_H
+
+#include "command.h"
+
+#include <stdint.h>
+
+#define LOCK_VARIABLE "LEASEFENCE_LOCK"
+#define TOKEN_VARIABLE "LEASEFENCE_TOKEN"
+
+enum {
+    FENCE_FLAG_LOCK,
+    FENCE_FLAG_TOKEN
+};
+
+#define FENCE_FLAGS                                                                                \
+    [FENCE_FLAG_LOCK] = {"lock", 0, "NAME", "the lock's name, instead of $" LOCK_VARIABLE},        \
+    [FENCE_FLAG_TOKEN] = {"token", 0, "TOKEN", "the token, instead of $" TOKEN_VARIABLE}
+
+struct fence {
+    const char *lock;
+    int64_t token;
+};
+
+/* Gives 0, or reports and gives the exit status. */
+int fence_read(const struct invocation *call, struct fence *out);
+
+#endif

@@ -1,0 +1,68 @@
+/* The wrapper's side of `run` and `elect`: it owns the client, waits for a hold, and keeps the
+ * supervisor informed. Calls give 0, or report and give the exit status. */
+#ifndef LF_TOOLS_JOB_H
+#define LF_TOOLS_JOB_H
+
+#include "command.h"
+#include "supervisor.h"
+
+#define GRACE_DEFAULT (-1)
+#define GRACE_FLAG                                                                                 \
+    {                                                                                              \
+        "grace", 0, "DURATION", "from TERM to KILL; a tenth of the TTL by default"                 \
+    }
+
+struct job {
+    /* The subcommand sets these before job_open. */
+    const struct invocation *call;
+    int64_t grace_ms;
+    int64_t max_hold_ms; /* 0 for no limit */
+    bool quiet_refusal;  /* "not acquired" needs no message */
+    bool repeats;        /* the command may run more than once */
+
+    /* It sets one of these afterwards, with job_on_event as the callback. */
+    lf_lock *lock;
+    lf_election *election;
+
+    lf_client *client;
+    int64_t token;      /* of the hold under which the command runs, or ran */
+    lf_loss loss;       /* of that hold, if an event has told */
+    bool asked_to_stop; /* by INT, QUIT or TERM */
+
+    /* Private. */
+    struct launch launch;
+    struct supervisor supervisor;
+    int signals;
+    bool waiting; /* and has not said for whom */
+    bool granted;
+    int64_t granted_token;
+    int64_t granted_at_ms;
+    int failure;
+    bool keyboard_interrupt;
+};
+
+/* Starts the supervisor and opens the client. Close the job whatever the result. */
+int job_open(struct job *job);
+
+void job_on_event(const lf_event *event, void *user);
+
+/* Waits for a hold that has time enough left to start the command, or has been lost already. */
+int job_await_hold(struct job *job);
+
+/* Runs the command under that hold, until its whole tree is gone. */
+int job_run(struct job *job, struct outcome *out);
+
+/* To the end of that hold; 0 once it is lost. */
+int64_t job_remaining_ms(const struct job *job);
+
+/* The exit status for a command that ended by itself. */
+int job_command_status(const struct outcome *outcome);
+
+/* Says why the hold ended, or was about to, and what became of the command. */
+void job_say_loss(struct job *job, const struct outcome *outcome);
+
+/* Gives up everything, and returns `status`. If that stands for a Ctrl-C, it ends this process by
+ * SIGINT instead: only then does a shell abandon its script or loop. */
+int job_close(struct job *job, int status);
+
+#endif

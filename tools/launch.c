@@ -1,0 +1,96 @@
+#include "launch.h"
+
+#include "fence.h"
+#include "report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <paths.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+void launch_prepare(char **program, struct launch *out)
+{
+    out->program = program;
+    out->group = getpgrp();
+    pthread_sigmask(SIG_BLOCK, NULL, &out->mask);
+    out->ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+}
+
+/* As execvp, which however hands a file that it cannot execute to a shell. Gives the errno. */
+static int execute(char **program)
+{
+    const char *name = program[0];
+    if (!*name || strchr(name, '/')) {
+        execv(name, program);
+        return errno;
+    }
+    const char *directory = getenv("PATH");
+    directory = directory ? directory : _PATH_DEFPATH;
+    int error = ENOENT;
+    for (;; directory++) {
+        const int size = (int)strcspn(directory, ":");
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%.*s%s/%s", size, directory, size ? "" : ".", name) <
+            (int)sizeof path) {
+            execv(path, program);
+            if (errno == ENOEXEC || errno == E2BIG || errno == ENOMEM || errno == ETXTBSY) {
+                return errno;
+            }
+            error = errno == EACCES && access(path, F_OK) == 0 ? EACCES : error;
+        }
+        directory += size;
+        if (!*directory) {
+            return error;
+        }
+    }
+}
+
+static int become_command(const struct launch *launch, int64_t token, pid_t parent)
+{
+    /* For when the wrapper and the supervisor are killed together. */
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, token);
+    if (getppid() != parent || setenv(TOKEN_VARIABLE, digits, 1) != 0) {
+        return STATUS_SYSTEM;
+    }
+    if (launch->ignores_children) {
+        signal(SIGCHLD, SIG_IGN);
+    }
+    pthread_sigmask(SIG_SETMASK, &launch->mask, NULL);
+    const int error = execute(launch->program);
+    return fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
+                "cannot run \"%s\": %s%s", launch->program[0], strerror(error),
+                error == ENOEXEC ? " (a script needs a #! line)" : "");
+}
+
+pid_t launch_start(const struct launch *launch, int64_t token)
+{
+    int gate[2];
+    if (pipe2(gate, O_CLOEXEC) != 0) {
+        return -1;
+    }
+    if (launch->group != 0) {
+        setpgid(0, launch->group);
+    }
+    const pid_t parent = getpid();
+    const pid_t pid = fork();
+    if (pid == 0) {
+        /* The end of the file says that the parent is out of the group's reach. */
+        close(gate[1]);
+        const bool alone = read(gate[0], &(char){0}, 1) == 0;
+        _exit(alone ? become_command(launch, token, parent) : STATUS_SYSTEM);
+    }
+    if (pid > 0) {
+        setsid();
+    }
+    close(gate[0]);
+    close(gate[1]);
+    return pid;
+}

@@ -1,0 +1,29 @@
+/* Starts the user's command as if leasefence did not stand between it and its caller. */
+#ifndef LF_TOOLS_LAUNCH_H
+#define LF_TOOLS_LAUNCH_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* What leasefence inherited, and the command gets back. */
+struct launch {
+    char **program;
+    pid_t group;
+    sigset_t mask;
+    bool ignores_children; /* SIGCHLD was ignored, which would discard the exit statuses */
+};
+
+/* Records that state, and resets SIGCHLD. */
+void launch_prepare(char **program, struct launch *out);
+
+/* Forks the command into the recorded group; it exits with 126 or 127 if it cannot execute the
+ * program. -1 on failure. Call it with all signals blocked, and once in a process.
+ *
+ * The caller moves to a session of its own. A mere group would not do: under cron or systemd the
+ * command's end would then orphan the recorded group, and if any process in that were stopped, the
+ * kernel would hang up on all of them. */
+pid_t launch_start(const struct launch *launch, int64_t token);
+
+#endif
