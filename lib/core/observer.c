@@ -38,6 +38,13 @@ static struct entry *first_of(const struct list *entries)
     return list_empty(entries) ? NULL : CONTAINER_OF(entries->next, struct entry, link);
 }
 
+/* A shared or counted request has no token, so it does not lead. */
+static const struct entry *leader_of(const struct list *entries)
+{
+    const struct entry *oldest = first_of(entries);
+    return oldest && oldest->rule.mode == LF_MODE_EXCLUSIVE ? oldest : NULL;
+}
+
 static bool same_leader(const struct entry *left, const struct entry *right)
 {
     if (!left || !right) {
@@ -106,7 +113,7 @@ static void fall_out_of_step(struct core *core, struct observer *observer)
 /* False without memory. */
 static bool report(const struct core *core, struct observer *observer)
 {
-    const struct entry *leader = first_of(&observer->candidates);
+    const struct entry *leader = leader_of(&observer->candidates);
     if (observer->has_reported && same_leader(leader, observer->reported)) {
         return true;
     }
@@ -191,7 +198,7 @@ static void use_scan(struct core *core, struct observer *observer)
     schedule(core, observer, check, poll_interval(core));
     if (observer->in_step) {
         if (scan->revision > observer->revision &&
-            !same_leader(first_of(&scan->entries), observer->reported)) {
+            !same_leader(leader_of(&scan->entries), observer->reported)) {
             schedule(core, observer, start_again, WATCH_GRACE);
         }
         return;
