@@ -13,7 +13,7 @@ noinst_PROGRAMS =
 pkgconfig_DATA =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh docs
+EXTRA_DIST = README.md autogen.sh docs
 EXTRA_PROGRAMS =
 TESTS =
 
@@ -21,3 +21,11 @@ include lib/local.mk
 include tools/local.mk
 include examples/local.mk
 include tests/local.mk
+include docs/local.mk
+
+aclocaldir = $(datadir)/aclocal
+dist_aclocal_DATA = m4/leasefence.m4
+
+# A project of its own, which builds against the installed library.
+EXTRA_DIST += examples/autotools/Makefile.am examples/autotools/configure.ac \
+	examples/autotools/counter.c

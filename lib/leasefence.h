@@ -4,7 +4,11 @@
  * Calls return 0 or a negative LF_E* code, and lf_last_error() then has the whole story. Every call
  * is thread-safe, but a handle must not be used once its free has begun. A free accepts NULL.
  * Strings are copied. Outputs are untouched on failure. A timeout of 0 tries once, and -1 waits for
- * ever. In a forked child, inherited handles give LF_EFORKED and freeing them does nothing.
+ * ever; a signal does not end a wait. Any call may give:
+ *
+ *   LF_EINVAL   a NULL or malformed argument, or a call in the wrong state
+ *   LF_ENOMEM   out of memory, descriptors or threads
+ *   LF_EFORKED  the handle was inherited through fork; freeing it there does nothing
  */
 #ifndef LEASEFENCE_H
 #define LEASEFENCE_H
@@ -37,18 +41,23 @@ typedef struct lf_request lf_request;
 typedef struct lf_server lf_server;
 typedef struct lf_log_record lf_log_record;
 
+/* The library's release, such as "0.1.0". The string is static. */
 const char *lf_version(void);
+
+/* A few words for a result code. The string is static. */
 const char *lf_strerror(int code);
 
 /* This thread's last failure: what, where, and what to do. Valid until its next failure. It quotes
  * lock names as they are, so escape it for a terminal. */
 const char *lf_last_error(void);
 
-/* ---- Settings ---- */
+/* ---- Settings of a client ---- */
 
+/* A config with the defaults, for lf_config_free. Any number of clients may be opened with it. */
 int lf_config_new(lf_config **out);
 
-/* The keys are the command's long flag names. LF_EINVAL: an unknown key or a malformed value. */
+/* The keys are the command's long flag names: endpoints, ttl, connect-timeout, transport, cacert,
+ * cert, key, user, password-file and label. LF_EINVAL: an unknown key or a malformed value. */
 int lf_config_set(lf_config *config, const char *key, const char *value);
 
 /* Sets each key from LEASEFENCE_*, or else from ETCDCTL_*. Call it before lf_config_set. */
@@ -58,6 +67,7 @@ int lf_config_load_env(lf_config *config);
  * set again or the config is freed. */
 const char *lf_config_get(const lf_config *config, const char *key);
 
+/* Wipes the password, and frees the config. */
 void lf_config_free(lf_config *config);
 
 /* The table of settings, for a program's own flags and help. NULL past its end. */
@@ -85,13 +95,14 @@ typedef void (*lf_log_fn)(const lf_log_record *record, void *user);
 /* Clients opened with this config report what is at least as severe as `level`. */
 int lf_config_set_log(lf_config *config, lf_log_level level, lf_log_fn hook, void *user);
 
+/* The parts of a record. Its strings last until the hook returns. */
 lf_log_level lf_log_record_level(const lf_log_record *record);
 const char *lf_log_record_message(const lf_log_record *record);
 const char *lf_log_record_lock(const lf_log_record *record);   /* NULL if about no lock */
 int64_t lf_log_record_token(const lf_log_record *record);      /* 0 if none */
 const char *lf_log_record_holder(const lf_log_record *record); /* this client: host:pid and label */
 
-/* ---- The client ---- */
+/* ---- The client: one lease, kept alive by one thread ---- */
 
 /* Starts the client's thread, and returns once a member has answered. Fails within connect-timeout,
  * with LF_EUNAVAILABLE, LF_EAUTH or LF_EINVAL. The config is not used afterwards. */
@@ -114,12 +125,12 @@ int lf_client_dispatch(lf_client *client, int timeout_ms);
 const char *lf_client_transport(const lf_client *client);
 
 /* The client's lease, or 0: it takes one with its first request, and another after a loss. */
-int64_t lf_client_lease(const lf_client *client);
+int64_t lf_client_lease(lf_client *client);
 
 /* The TTL that etcd granted, which may be above the setting; the setting before the first grant. */
-int64_t lf_client_ttl_ms(const lf_client *client);
+int64_t lf_client_ttl_ms(lf_client *client);
 
-/* ---- Events ---- */
+/* ---- Events for callbacks ---- */
 
 /* Later releases may add types: ignore those you do not know. */
 typedef enum {
@@ -134,6 +145,7 @@ typedef enum {
     LF_EVENT_LEADER       /* to an observer: the leader or its value has changed */
 } lf_event_type;
 
+/* Why a hold or a term has ended. */
 typedef enum {
     LF_LOSS_NONE,
     LF_LOSS_DEADLINE,       /* no renewal was confirmed in time */
@@ -143,11 +155,10 @@ typedef enum {
     LF_LOSS_CLUSTER_CHANGED /* another cluster id, or a revision that went back */
 } lf_loss;
 
-const char *lf_loss_text(lf_loss loss);
-
 /* Runs inside lf_client_dispatch, and may call anything else. The event is borrowed. */
 typedef void (*lf_event_fn)(const lf_event *event, void *user);
 
+/* What happened, and to which lock. An event's strings last until the callback returns. */
 lf_event_type lf_event_get_type(const lf_event *event);
 const char *lf_event_name(const lf_event *event); /* the lock's first name */
 
@@ -158,21 +169,28 @@ int64_t lf_event_token(const lf_event *event);
  * not 0, lf_last_error() has the story during the callback. */
 int lf_event_code(const lf_event *event);
 
+/* For LF_EVENT_LOST: the reason. */
 lf_loss lf_event_loss(const lf_event *event);
-int64_t lf_event_remaining_ms(const lf_event *event); /* to the deadline known at the event */
 
-/* For LF_EVENT_LEADER: the value, with a NUL after it, or NULL if nobody leads. size may be NULL.
- */
+/* The reason in words. The string is static. */
+const char *lf_loss_text(lf_loss loss);
+
+/* From now to the hold's deadline as it was known at the event; 0 if there is none. */
+int64_t lf_event_remaining_ms(const lf_event *event);
+
+/* For LF_EVENT_LEADER: the value and a NUL, or NULL if nobody leads. size may be NULL. */
 const char *lf_event_value(const lf_event *event, size_t *size);
 
-/* ---- Locks ---- */
+/* ---- Lock handles and their options ----
+ *
+ * The options give LF_EINVAL while the handle waits or holds. */
 
-/* A reusable handle for one request at a time; threads that compete use a handle each. */
+/* A reusable handle for one request at a time, for lf_lock_free; threads that compete use a handle
+ * each. A name is any string of 1 to LF_NAME_MAX bytes. */
 int lf_lock_new(lf_client *client, const char *name, lf_lock **out);
 
-/* Options. They give LF_EINVAL while the handle waits or holds. */
-
-/* All names are taken together or not at all, under one token. Repeats are ignored. */
+/* All names are taken together or not at all, under one token. Repeats are ignored. LF_ELIMIT past
+ * LF_NAMES_MAX. */
 int lf_lock_add_name(lf_lock *lock, const char *name);
 
 /* Shared holds run side by side, and exclude all others. They have no token. */
@@ -191,11 +209,18 @@ int lf_lock_set_reentrant(lf_lock *lock, bool reentrant);
 /* Each hold is lost this long after it began, unless it is extended; 0 means no limit. */
 int lf_lock_set_max_hold(lf_lock *lock, int64_t limit_ms);
 
+/* Receives the handle's events, inside lf_client_dispatch. Without a callback there are none. */
 int lf_lock_set_callback(lf_lock *lock, lf_event_fn callback, void *user);
+
+/* Gives up a hold or a wait without waiting for etcd. A wait on another thread ends with
+ * LF_ECANCELED. Once it returns, the callback is not running, unless it is the caller. */
+void lf_lock_free(lf_lock *lock);
+
+/* ---- Taking, checking and releasing a lock ---- */
 
 /* First come, first served. LF_EBUSY (a try), LF_ETIMEDOUT, LF_ECANCELED, LF_EAUTH, LF_ENOSPACE,
  * LF_ELIMIT; LF_EINVAL if the handle waits or holds already. A wait outlasts outages; a try gives
- * LF_EUNAVAILABLE after connect-timeout. */
+ * LF_EUNAVAILABLE after connect-timeout. A hold that was lost needs no release first. */
 int lf_lock_acquire(lf_lock *lock, int timeout_ms);
 
 /* Ends the hold at once, then waits for etcd. LF_ELOST if the hold had ended; LF_EINVAL if there
@@ -226,17 +251,16 @@ int64_t lf_lock_token(const lf_lock *lock);
 /* Why the latest hold was lost. Just after a loss it may wait up to 500 ms for etcd to tell. */
 lf_loss lf_lock_loss(lf_lock *lock);
 
-/* Gives up a hold or a wait without waiting for etcd. A wait on another thread ends with
- * LF_ECANCELED. Once it returns, the callback is not running, unless it is the caller. */
-void lf_lock_free(lf_lock *lock);
+/* ---- Leader election ---- */
 
-/* ---- Elections ---- */
-
+/* A reusable handle for one candidate, for lf_election_free. */
 int lf_election_new(lf_client *client, const char *name, lf_election **out);
+
+/* Receives the candidate's events, inside lf_client_dispatch. Set it before the campaign. */
 int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *user);
 
 /* Stands as a candidate and returns at once. It stands again after each loss, until it resigns or
- * LF_EVENT_FAILED says why it cannot. */
+ * LF_EVENT_FAILED says why it cannot. LF_ELIMIT past LF_ELECTION_VALUE_MAX. */
 int lf_election_campaign(lf_election *election, const void *value, size_t size);
 
 /* Blocks until the campaign leads, and gives that term's token. LF_ETIMEDOUT (or LF_EBUSY for a
@@ -261,7 +285,8 @@ void lf_election_free(lf_election *election);
 int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token);
 
 /* Reports the leader, then each change in order, as LF_EVENT_LEADER. Changes during a reconnect, or
- * behind 1,024 undispatched ones, merge into the newest. LF_EVENT_FAILED ends the reports. */
+ * behind 1,024 undispatched ones, merge into the newest. LF_EVENT_FAILED ends the reports. The
+ * free waits for a running callback, unless that is the caller. */
 int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, void *user,
                     lf_observer **out);
 void lf_observer_free(lf_observer *observer);
@@ -279,15 +304,19 @@ int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *ke
               const void *value, size_t size);
 int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key);
 
-/* Several writes, to different keys, as one atomic step. */
+/* Several writes, to different keys, as one atomic step. A txn copies what it is given, may be
+ * committed again, and is for lf_txn_free. LF_ELIMIT past LF_TXN_WRITES_MAX or LF_TXN_BYTES_MAX. */
 int lf_txn_new(lf_txn **out);
 int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size);
 int lf_txn_delete(lf_txn *txn, const char *key);
 int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
 void lf_txn_free(lf_txn *txn);
 
-/* ---- Operating ---- */
+/* ---- Listing and breaking locks ----
+ *
+ * These calls block, and give LF_EUNAVAILABLE after connect-timeout without etcd, or LF_EAUTH. */
 
+/* Who may hold beside a request. */
 typedef enum {
     LF_MODE_EXCLUSIVE,
     LF_MODE_SHARED,
@@ -304,6 +333,7 @@ int lf_list(lf_client *client, const char *prefix, lf_request_fn visit, void *us
 /* The same for the one lock of that name. */
 int lf_list_lock(lf_client *client, const char *name, lf_request_fn visit, void *user);
 
+/* A request's place and kind. Its strings last until the visit returns. */
 const char *lf_request_name(const lf_request *request);
 size_t lf_request_position(const lf_request *request); /* 0 is the oldest */
 size_t lf_request_queue_length(const lf_request *request);
@@ -311,9 +341,10 @@ bool lf_request_holds(const lf_request *request);
 lf_mode lf_request_mode(const lf_request *request);
 int lf_request_permits(const lf_request *request);
 
-/* The key's create revision: an exclusive holder's token, and what lf_break takes for any holder.
- */
+/* The key's create revision: an exclusive holder's token, and what lf_break takes. */
 int64_t lf_request_revision(const lf_request *request);
+
+/* The key's lease, and its value as stored. */
 int64_t lf_request_lease(const lf_request *request);
 int64_t lf_request_lease_remaining_s(const lf_request *request); /* -1 if etcd does not tell */
 const char *lf_request_value(const lf_request *request, size_t *size);
@@ -324,14 +355,16 @@ int64_t lf_request_pid(const lf_request *request);
 const char *lf_request_label(const lf_request *request);
 int64_t lf_request_since_unix_ms(const lf_request *request);
 
-/* Removes the holder with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if nobody does.
- */
+/* Removes the holder with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if none does. */
 int lf_break(lf_client *client, const char *name, int64_t token);
 
 /* Revokes another client's lease, for a supervisor that knows that its process is dead. */
 int lf_lease_revoke(lf_client *client, int64_t lease);
 
-/* Measures the member that the client is using. It takes and revokes a lease of its own. */
+/* ---- Health and statistics ---- */
+
+/* Measures the member that the client is using, for lf_server_free. It takes and revokes a lease of
+ * its own. LF_EUNAVAILABLE after connect-timeout without etcd. */
 int lf_server_inspect(lf_client *client, lf_server **out);
 const char *lf_server_version(const lf_server *server); /* NULL if etcd does not tell this user */
 uint64_t lf_server_cluster_id(const lf_server *server);
@@ -339,6 +372,7 @@ int64_t lf_server_round_trip_us(const lf_server *server);
 int64_t lf_server_granted_ttl_ms(const lf_server *server);
 void lf_server_free(lf_server *server);
 
+/* Counted since the client was opened. Later releases may add more. */
 typedef enum {
     LF_STAT_ACQUISITIONS,
     LF_STAT_WAITS,      /* requests that found others ahead */
@@ -356,6 +390,7 @@ typedef enum {
     LF_STAT_MEMBER_CHANGES
 } lf_stat;
 
+/* Reads one statistic, without I/O. */
 int lf_client_stat(lf_client *client, lf_stat stat, int64_t *out);
 
 /* All statistics in Prometheus's text format. Free *text with free(). */

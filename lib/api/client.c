@@ -239,27 +239,22 @@ const char *lf_client_transport(const lf_client *client)
     return client ? client->runtime.transport_name : NULL;
 }
 
-/* Reading changes nothing that the caller can see, but takes the mutex. */
-static int64_t read_core(const lf_client *client, int64_t (*read)(const struct core *))
+static int64_t read_core(lf_client *client, int64_t (*read)(const struct core *))
 {
-    const union {
-        const lf_client *given;
-        lf_client *lockable;
-    } as = {client};
-    if (lfi_client_enter(as.lockable) != 0) {
+    if (lfi_client_enter(client) != 0) {
         return 0;
     }
     const int64_t value = read(client->runtime.core);
-    client_leave(as.lockable, 0);
+    client_leave(client, 0);
     return value;
 }
 
-int64_t lf_client_lease(const lf_client *client)
+int64_t lf_client_lease(lf_client *client)
 {
     return read_core(client, lfi_core_lease);
 }
 
-int64_t lf_client_ttl_ms(const lf_client *client)
+int64_t lf_client_ttl_ms(lf_client *client)
 {
     return read_core(client, lfi_core_ttl) / MILLISECOND;
 }

@@ -1,0 +1,10 @@
+AC_INIT([counter], [1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AM_INIT_AUTOMAKE([foreign -Wall])
+AC_PROG_CC
+
+LEASEFENCE_CHECK([0.1.0])
+LEASEFENCE_GUARD_CHECK([0.1.0])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
