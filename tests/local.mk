@@ -33,3 +33,4 @@ include tests/features/local.mk
 include tests/cli/local.mk
 include tests/guard/local.mk
 include tests/stores/local.mk
+include tests/bench/local.mk
