@@ -1,1 +1,70 @@
 EXTRA_DIST += lib/guard/postgres.sql lib/guard/sqlite.sql lib/guard/redis.lua
+
+# These two need no Check, because the fault run uses them too.
+check_LTLIBRARIES += tests/stores/libschema.la
+tests_stores_libschema_la_SOURCES = tests/stores/schema.c tests/stores/schema.h
+tests_stores_libschema_la_CFLAGS = $(HARNESS_CFLAGS)
+
+if HAVE_LIBPQ
+check_LTLIBRARIES += tests/stores/libpostgres.la
+tests_stores_libpostgres_la_SOURCES = tests/stores/postgres-server.c tests/stores/postgres-server.h
+tests_stores_libpostgres_la_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS)
+tests_stores_libpostgres_la_LIBADD = $(LIBPQ_LIBS)
+endif
+
+if HAVE_CHECK
+STORES_LIBS = tests/stores/libconformance.la tests/stores/libschema.la $(HARNESS_LIBS)
+
+check_LTLIBRARIES += tests/stores/libconformance.la
+tests_stores_libconformance_la_SOURCES = tests/stores/conformance.c tests/stores/conformance.h
+tests_stores_libconformance_la_CFLAGS = $(HARNESS_CFLAGS)
+
+check_PROGRAMS += tests/stores/guard-library
+TESTS += tests/stores/guard-library
+tests_stores_guard_library_CFLAGS = $(HARNESS_CFLAGS)
+tests_stores_guard_library_LDADD = $(STORES_LIBS) lib/libleasefence-guard.la
+
+check_PROGRAMS += tests/stores/etcd
+ETCD_TESTS += tests/stores/etcd
+tests_stores_etcd_CFLAGS = $(HARNESS_CFLAGS)
+tests_stores_etcd_LDADD = $(STORES_LIBS) lib/libleasefence.la
+
+if HAVE_SQLITE
+check_PROGRAMS += tests/stores/sqlite
+TESTS += tests/stores/sqlite
+tests_stores_sqlite_CFLAGS = $(HARNESS_CFLAGS) $(SQLITE_CFLAGS)
+tests_stores_sqlite_LDADD = $(STORES_LIBS) $(SQLITE_LIBS)
+endif
+
+if HAVE_HIREDIS
+check_PROGRAMS += tests/stores/redis
+TESTS += tests/stores/redis
+tests_stores_redis_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
+tests_stores_redis_LDADD = $(STORES_LIBS) $(HIREDIS_LIBS)
+endif
+
+if HAVE_LIBPQ
+POSTGRES_TEST_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS)
+POSTGRES_TEST_LIBS = tests/stores/libsession.la tests/stores/libpostgres.la $(STORES_LIBS)
+
+check_LTLIBRARIES += tests/stores/libsession.la
+tests_stores_libsession_la_SOURCES = tests/stores/postgres-session.c tests/stores/postgres-session.h
+tests_stores_libsession_la_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+
+postgres_tests = tests/stores/postgres-conformance tests/stores/postgres-fence \
+	tests/stores/postgres-protect tests/stores/recipes
+check_PROGRAMS += $(postgres_tests) tests/stores/flash-sale
+TESTS += $(postgres_tests)
+ETCD_TESTS += tests/stores/flash-sale
+tests_stores_postgres_conformance_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_conformance_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_postgres_fence_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_fence_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_postgres_protect_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_protect_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_flash_sale_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_flash_sale_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_recipes_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_recipes_LDADD = $(POSTGRES_TEST_LIBS)
+endif
+endif

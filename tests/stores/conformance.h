@@ -1,0 +1,47 @@
+/* The rules that every guard obeys, as one suite, and what a store supplies to run it. */
+#ifndef STORES_CONFORMANCE_H
+#define STORES_CONFORMANCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define CELLS_MAX 16
+
+/* A holder's view: its lock guards one cell, a number that starts at 0. */
+struct hold {
+    const char *lock;
+    int cell;
+    int64_t token;
+};
+
+/* What came of a guarded call: NULL if it passed, or else the text of the refusal. */
+typedef const char *refusal;
+
+/* Threads call these side by side, each with a connection of its own. Any failure but the guard's
+ * refusal ends the test. */
+struct store {
+    const char *name;
+    int variant;                /* for `start` */
+    bool constant_messages;     /* a refusal cannot quote the lock or the tokens */
+    bool names_must_be_utf8;    /* the store rejects other text */
+    void (*start)(int variant); /* an empty store with its guard, for one test */
+    void (*stop)(void);         /* may be NULL */
+    void (*restart)(void);      /* as abruptly as it can; no connection is open */
+    void *(*connect)(void);     /* NULL, with `disconnect`, if the store has no connections */
+    void (*disconnect)(void *connection);
+    refusal (*claim)(void *connection, struct hold hold);
+    refusal (*read)(void *connection, struct hold hold, int64_t *value);
+    refusal (*write)(void *connection, struct hold hold, int64_t value);
+
+    /* A store with marks takes any number as a token. */
+    int64_t (*mark)(void *connection, struct hold hold); /* 0 if there is none */
+    void (*reset)(void *connection, struct hold hold);
+
+    /* One without them needs a real hold, which this takes away from the present holder. */
+    int64_t (*take_over)(const char *lock);
+};
+
+/* Adds a test case that runs the suite on that store. */
+void conformance_add(struct store store);
+
+#endif

@@ -1,0 +1,63 @@
+/* Both halves of the flash sale, judged by what the database holds afterwards. */
+#include "postgres-server.h"
+
+#include "harness/harness.h"
+
+#include <stdlib.h>
+
+static struct postgres server;
+
+/* `flag` may be NULL. Gives what the example printed. */
+static const char *run_sale(const char *flag)
+{
+    const struct cluster *cluster = cluster_start(NULL);
+    const char *log = format_text("%s/sale.log", cluster->directory);
+    const char *program = TEST_BUILD_DIR "/examples/flash-sale/flash-sale";
+    const pid_t sale = process_start(
+        argv_join(ARGV(program, postgres_conninfo(&server, "shop")), ARGV(flag)),
+        &(struct process_options){
+            .output = log,
+            .environment = ARGV(format_text("LEASEFENCE_ENDPOINTS=%s", cluster->endpoints),
+                                "LEASEFENCE_TTL=1s", "LEASEFENCE_CONNECT_TIMEOUT=30s")});
+    WAIT_UNTIL_WITHIN(100000, !process_alive(sale));
+    ck_assert_msg(process_wait(sale) == 0, "%.3000s", file_text(log));
+    ck_assert_contains(file_text(log), "stalls with item 150");
+    ck_assert_str_eq(postgres_run(&server, "SELECT count(DISTINCT item) FROM flash_sale.sales"),
+                     "500\n");
+    return file_text(log);
+}
+
+static long sold(void)
+{
+    return strtol(postgres_run(&server, "SELECT count(*) FROM flash_sale.sales"), NULL, 10);
+}
+
+START_TEST(without_the_guard_it_oversells)
+{
+    const char *output = run_sale("--unguarded");
+    ck_assert_int_gt(sold(), 500);
+    ck_assert_contains(output, format_text("sold %ld of 500", sold()));
+}
+END_TEST
+
+START_TEST(with_the_guard_exactly_500_are_sold)
+{
+    const char *output = run_sale(NULL);
+    ck_assert_int_eq(sold(), 500);
+    ck_assert_str_eq(postgres_run(&server, "TABLE flash_sale.stock"), "0\n");
+    ck_assert_contains(output, "stale token");
+    ck_assert_contains(output, "sold 500 of 500");
+}
+END_TEST
+
+int main(void)
+{
+    server = postgres_start();
+    postgres_install_guard(&server, "postgres");
+    postgres_run(&server, "CREATE ROLE shop LOGIN; GRANT CREATE ON DATABASE postgres TO shop;"
+                          "GRANT USAGE ON SCHEMA leasefence TO shop");
+    TCase *tests = test_case("sale");
+    tcase_add_test(tests, without_the_guard_it_oversells);
+    tcase_add_test(tests, with_the_guard_exactly_500_are_sold);
+    return test_run();
+}

@@ -1,0 +1,133 @@
+/* The conformance suite on PostgreSQL: at each isolation level, and behind a pooler. */
+#include "conformance.h"
+#include "postgres-session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define POOLED ISOLATION_LEVELS
+
+static const struct postgres *endpoint;
+static const char *begin;
+
+static void start(int variant)
+{
+    endpoint = variant == POOLED ? &pooler : &server;
+    begin = format_text("BEGIN ISOLATION LEVEL %s", isolation_level[variant % ISOLATION_LEVELS]);
+    database_reset();
+    PGconn *writer = session("writer");
+    sql_ok(writer, format_text("CREATE TABLE cells AS SELECT cell, 0::bigint AS value "
+                               "FROM generate_series(0, %d) AS cell",
+                               CELLS_MAX));
+    PQfinish(writer);
+}
+
+static void restart(void)
+{
+    postgres_crash(&server);
+}
+
+static void *open_session(void)
+{
+    return session_on(endpoint, "writer");
+}
+
+static void close_session(void *connection)
+{
+    PQfinish(connection);
+}
+
+static PGresult *call(PGconn *connection, const char *sql, struct hold hold)
+{
+    const char *const values[] = {hold.lock, format_text("%" PRId64, hold.token)};
+    return PQexecParams(connection, sql, strstr(sql, "$2") ? 2 : 1, NULL, values, NULL, NULL, 0);
+}
+
+/* One transaction of a guard's call and then `work`, repeated after a serialization failure. */
+static refusal transact(PGconn *connection, const char *guard, struct hold hold, const char *work,
+                        int64_t *value)
+{
+    for (;;) {
+        sql_ok(connection, begin);
+        PGresult *result = call(connection, guard, hold);
+        if (PQresultStatus(result) == PGRES_TUPLES_OK && work) {
+            PQclear(result);
+            result = PQexec(connection, work);
+        }
+        if (PQresultStatus(result) == PGRES_TUPLES_OK) {
+            if (value) {
+                *value = strtoll(PQgetvalue(result, 0, 0), NULL, 10);
+            }
+            PQclear(result);
+            result = PQexec(connection, "COMMIT");
+        }
+        const bool committed = PQresultStatus(result) == PGRES_COMMAND_OK;
+        const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+        const bool again = code && strcmp(code, "40001") == 0;
+        const bool refused = code && strncmp(code, "LF", 2) == 0;
+        const char *message = format_text("%s", PQerrorMessage(connection));
+        PQclear(result);
+        if (committed) {
+            return NULL;
+        }
+        ck_assert_msg(again || refused, "%s", message);
+        sql_ok(connection, "ROLLBACK");
+        if (refused) {
+            return message;
+        }
+    }
+}
+
+static refusal claim(void *connection, struct hold hold)
+{
+    return transact(connection, "SELECT leasefence.claim($1, $2)", hold, NULL, NULL);
+}
+
+static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+{
+    return transact(connection, "SELECT leasefence.fence($1, $2)", hold,
+                    format_text("SELECT value FROM cells WHERE cell = %d", hold.cell), value);
+}
+
+static refusal write_cell(void *connection, struct hold hold, int64_t value)
+{
+    return transact(connection, "SELECT leasefence.fence($1, $2)", hold,
+                    format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d RETURNING 1",
+                                value, hold.cell),
+                    NULL);
+}
+
+static int64_t mark(void *connection, struct hold hold)
+{
+    int64_t token = -1;
+    ck_assert(!transact(connection, "SELECT leasefence.mark($1)", hold, NULL, &token));
+    return token;
+}
+
+static void reset(void *connection, struct hold hold)
+{
+    (void)connection;
+    ck_assert(!transact(session("keeper"), "SELECT leasefence.reset($1)", hold, NULL, NULL));
+}
+
+int main(void)
+{
+    servers_start();
+    const char *const names[] = {"read-committed", "repeatable-read", "serializable", "pooled"};
+    for (int variant = 0; variant <= POOLED; variant++) {
+        conformance_add((struct store){.name = names[variant],
+                                       .variant = variant,
+                                       .names_must_be_utf8 = true,
+                                       .start = start,
+                                       .restart = restart,
+                                       .connect = open_session,
+                                       .disconnect = close_session,
+                                       .claim = claim,
+                                       .read = read_cell,
+                                       .write = write_cell,
+                                       .mark = mark,
+                                       .reset = reset});
+    }
+    return test_run();
+}

@@ -1,0 +1,346 @@
+/* The SQLite guard, in WAL and rollback modes. */
+#include "conformance.h"
+#include "schema.h"
+
+#include "harness/harness.h"
+
+#include <inttypes.h>
+#include <sqlite3.h>
+
+#define FENCE(token) "INSERT INTO leasefence_fence VALUES ('sale', " #token ");"
+#define SET(value) "UPDATE cells SET value = " #value " WHERE cell = 0;"
+
+enum {
+    WAL,
+    ROLLBACK,
+    MODES
+};
+
+static const char *path;
+static sqlite3 *db;
+
+static void *open_database(void)
+{
+    sqlite3 *opened = NULL;
+    ck_assert_int_eq(sqlite3_open(path, &opened), SQLITE_OK);
+    sqlite3_busy_timeout(opened, PATIENCE_MS);
+    return opened;
+}
+
+static void close_database(void *connection)
+{
+    ck_assert_int_eq(sqlite3_close(connection), SQLITE_OK);
+}
+
+static refusal failure(sqlite3 *connection, int code)
+{
+    return code == SQLITE_OK ? NULL : format_text("%s", sqlite3_errmsg(connection));
+}
+
+static refusal attempt(sqlite3 *connection, const char *sql)
+{
+    return failure(connection, sqlite3_exec(connection, sql, NULL, NULL, NULL));
+}
+
+static void run(sqlite3 *connection, const char *sql)
+{
+    const refusal failed = attempt(connection, sql);
+    ck_assert_msg(!failed, "%s: %s", sql, failed);
+}
+
+/* Binds ?1 to the lock and ?2 to the token. *value is the first one of the result, if any. */
+static refusal step(sqlite3 *connection, const char *sql, struct hold hold, int64_t *value)
+{
+    sqlite3_stmt *statement = NULL;
+    ck_assert_int_eq(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
+    sqlite3_bind_text(statement, 1, hold.lock, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 2, hold.token);
+    if (sqlite3_step(statement) == SQLITE_ROW && value) {
+        *value = sqlite3_column_int64(statement, 0);
+    }
+    return failure(connection, sqlite3_finalize(statement));
+}
+
+static int64_t number(const char *sql)
+{
+    int64_t value = -1;
+    ck_assert(!step(db, sql, (struct hold){0}, &value));
+    return value;
+}
+
+static void assert_state(int64_t mark, int64_t value)
+{
+    ck_assert_int_eq(number("SELECT token FROM leasefence_marks WHERE name = 'sale'"), mark);
+    ck_assert_int_eq(number("SELECT value FROM cells WHERE cell = 0"), value);
+}
+
+static void install(void)
+{
+    ck_assert_str_eq(schema_pipe("sqlite", ARGV("sqlite3", "-init", "/dev/null", path), NULL), "");
+}
+
+static void start(int mode)
+{
+    path = format_text("%s/shop.db", scratch_dir());
+    install();
+    db = open_database();
+    run(db, mode == WAL ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE");
+    run(db, "CREATE TABLE cells (cell INTEGER PRIMARY KEY, value)");
+    for (int cell = 0; cell < CELLS_MAX; cell++) {
+        run(db, format_text("INSERT INTO cells VALUES (%d, 0)", cell));
+    }
+}
+
+/* A process dies with a transaction half written, which the next one to open must undo. */
+static void restart(void)
+{
+    close_database(db);
+    int status;
+    process_run(ARGV("sqlite3", path, "PRAGMA cache_size = 1; BEGIN; DELETE FROM leasefence_marks",
+                     "CREATE TABLE spill AS SELECT zeroblob(1000000)", ".system kill -9 $PPID"),
+                &status);
+    ck_assert_int_eq(status, 128 + 9);
+}
+
+static refusal claim(void *connection, struct hold hold)
+{
+    return step(connection, "INSERT INTO leasefence_fence VALUES (?1, ?2)", hold, NULL);
+}
+
+static refusal transact(sqlite3 *connection, struct hold hold, const char *work, int64_t *value)
+{
+    run(connection, "BEGIN IMMEDIATE");
+    const refusal refused = claim(connection, hold);
+    if (refused) {
+        ck_assert_msg(sqlite3_get_autocommit(connection), "no rollback after: %s", refused);
+        return refused;
+    }
+    ck_assert(!step(connection, work, hold, value));
+    run(connection, "COMMIT");
+    return NULL;
+}
+
+static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+{
+    return transact(connection, hold,
+                    format_text("SELECT value FROM cells WHERE cell = %d", hold.cell), value);
+}
+
+static refusal write_cell(void *connection, struct hold hold, int64_t value)
+{
+    return transact(
+        connection, hold,
+        format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell),
+        NULL);
+}
+
+static int64_t mark(void *connection, struct hold hold)
+{
+    int64_t token = 0;
+    ck_assert(
+        !step(connection, "SELECT token FROM leasefence_marks WHERE name = ?1", hold, &token));
+    return token;
+}
+
+static void reset(void *connection, struct hold hold)
+{
+    ck_assert(!step(connection, "DELETE FROM leasefence_marks WHERE name = ?1", hold, NULL));
+}
+
+START_TEST(no_conflict_clause_softens_a_refusal_or_loses_a_claim)
+{
+    start(_i);
+    const char *const clauses[] = {"ABORT", "FAIL", "IGNORE", "REPLACE", "ROLLBACK"};
+    for (int i = 0; i < (int)(sizeof clauses / sizeof *clauses); i++) {
+        const char *insert = format_text("INSERT OR %s INTO leasefence_fence VALUES", clauses[i]);
+        run(db, format_text("%s ('sale', %d), ('sale', %d)", insert, 9 + i, 9 + i));
+        run(db, "BEGIN; " SET(1) "SAVEPOINT inner");
+        ck_assert_contains(attempt(db, format_text("%s ('sale', %d)", insert, 8 + i)), "stale");
+        ck_assert(sqlite3_get_autocommit(db));
+        assert_state(9 + i, 0);
+    }
+}
+END_TEST
+
+START_TEST(the_type_that_a_value_is_bound_as_does_not_matter)
+{
+    start(WAL);
+    run(db, "INSERT INTO leasefence_fence VALUES (42, '9'), (x'3432', 10.0)");
+    const char *const stale[] = {"'42', 9", "42, '9'", "x'3432', 9.0", "'42', x'39'"};
+    for (size_t i = 0; i < sizeof stale / sizeof *stale; i++) {
+        ck_assert_contains(
+            attempt(db, format_text("INSERT INTO leasefence_fence VALUES (%s)", stale[i])),
+            "stale");
+    }
+    ck_assert_int_eq(number("SELECT count(*) FROM leasefence_marks"), 1);
+    ck_assert_int_eq(number("SELECT token FROM leasefence_marks WHERE name = '42'"), 10);
+}
+END_TEST
+
+START_TEST(malformed_tokens_and_names_roll_back)
+{
+    start(WAL);
+    const char *const refusals[][2] = {{"'sale', 'nine'", "malformed"},
+                                       {"'sale', ''", "malformed"},
+                                       {"'sale', '9x'", "malformed"},
+                                       {"'sale', '1e3'", "malformed"},
+                                       {"'sale', 9.5", "malformed"},
+                                       {"'sale', 9007199254740993.0", "malformed"},
+                                       {"'sale', 9223372036854775808", "malformed"},
+                                       {"'sale', '9223372036854775808'", "malformed"},
+                                       {"'sale', NULL", "below 1"},
+                                       {"'sale', '0'", "below 1"},
+                                       {"NULL, 9", "lock name"},
+                                       {"'', 9", "lock name"},
+                                       {"hex(zeroblob(512)) || 'n', 9", "lock name"}};
+    for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
+        ck_assert_contains(
+            attempt(db, format_text("BEGIN; INSERT OR IGNORE INTO leasefence_fence VALUES (%s)",
+                                    refusals[i][0])),
+            refusals[i][1]);
+        ck_assert(sqlite3_get_autocommit(db));
+    }
+    ck_assert_int_eq(number("SELECT count(*) FROM leasefence_marks"), 0);
+}
+END_TEST
+
+START_TEST(a_damaged_mark_or_a_newer_form_is_refused)
+{
+    start(WAL);
+    run(db, FENCE(9));
+    const char *const damage[] = {"'nine'", "0", "9.5", "x'09'"};
+    for (size_t i = 0; i < sizeof damage / sizeof *damage; i++) {
+        run(db, format_text("UPDATE leasefence_marks SET token = %s", damage[i]));
+        ck_assert_contains(attempt(db, FENCE(12)), "mark of this lock is damaged");
+    }
+    run(db, "DELETE FROM leasefence_marks;" FENCE(5) "UPDATE leasefence_version SET version = 2");
+    install();
+    ck_assert_contains(attempt(db, FENCE(5)), "newer");
+}
+END_TEST
+
+START_TEST(installing_again_keeps_the_marks)
+{
+    start(_i);
+    run(db, FENCE(9));
+    install();
+    ck_assert_contains(attempt(db, FENCE(5)), "stale");
+    ck_assert_int_eq(number("SELECT sum(version) FROM leasefence_version"), 1);
+}
+END_TEST
+
+/* What every later release must open. Never edit it. */
+START_TEST(stored_form_1_stays_readable)
+{
+    path = format_text("%s/old.db", scratch_dir());
+    db = open_database();
+    run(db, "CREATE TABLE leasefence_version (version INTEGER NOT NULL);"
+            "INSERT INTO leasefence_version VALUES (1);"
+            "CREATE TABLE leasefence_marks (name TEXT NOT NULL PRIMARY KEY, "
+            "token INTEGER NOT NULL) WITHOUT ROWID;"
+            "INSERT INTO leasefence_marks VALUES ('sale', 9)");
+    install();
+    ck_assert_contains(attempt(db, FENCE(5)), "stale");
+    run(db, FENCE(9));
+}
+END_TEST
+
+START_TEST(the_shell_stops_after_a_refusal_only_with_bail)
+{
+    start(_i);
+    run(db, FENCE(9));
+    const char *script = format_text("%s.sql", path);
+    file_set_text(script, "BEGIN IMMEDIATE;\n" FENCE(5) "\n" SET(1) "\nCOMMIT;\n");
+    int status;
+    process_run(ARGV("sqlite3", "-bail", path, format_text(".read %s", script)), &status);
+    ck_assert_int_ne(status, 0);
+    assert_state(9, 0);
+    process_run(ARGV("sqlite3", path, format_text(".read %s", script)), &status);
+    assert_state(9, 1);
+}
+END_TEST
+
+START_TEST(temp_triggers_stop_a_caller_that_ignores_the_refusal)
+{
+    start(_i);
+    run(db, "CREATE TEMP TABLE hold (name, token); INSERT INTO hold VALUES ('sale', 5);" FENCE(5));
+    const char *const events[] = {"INSERT", "UPDATE", "DELETE"};
+    for (size_t i = 0; i < sizeof events / sizeof *events; i++) {
+        run(db, format_text("CREATE TEMP TRIGGER fence_%s BEFORE %s ON main.cells BEGIN "
+                            "INSERT INTO leasefence_fence "
+                            "VALUES ((SELECT name FROM hold), (SELECT token FROM hold)); END",
+                            events[i], events[i]));
+    }
+    run(db, SET(1));
+    sqlite3 *successor = open_database();
+    run(successor, FENCE(9));
+    close_database(successor);
+
+    const char *const writes[] = {"BEGIN;" FENCE(5), SET(2), "UPDATE OR IGNORE cells SET value = 2",
+                                  "REPLACE INTO cells VALUES (0, 2)", "DELETE FROM cells"};
+    for (size_t i = 0; i < sizeof writes / sizeof *writes; i++) {
+        ck_assert_contains(attempt(db, writes[i]), "stale");
+    }
+    ck_assert_contains(attempt(db, "DELETE FROM hold;" SET(2)), "lock name");
+    assert_state(9, 1);
+}
+END_TEST
+
+START_TEST(a_snapshot_from_before_the_takeover_cannot_write)
+{
+    start(WAL);
+    run(db, FENCE(5) "BEGIN; SELECT * FROM cells");
+    sqlite3 *successor = open_database();
+    run(successor, FENCE(9));
+    close_database(successor);
+    ck_assert_contains(attempt(db, FENCE(5)), "locked");
+    ck_assert_contains(attempt(db, SET(1)), "locked");
+    run(db, "COMMIT");
+    assert_state(9, 0);
+}
+END_TEST
+
+START_TEST(a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark)
+{
+    start(_i);
+    run(db, FENCE(5) "BEGIN;" FENCE(5));
+    sqlite3 *successor = open_database();
+    sqlite3_busy_timeout(successor, 0);
+    ck_assert_contains(attempt(successor, FENCE(9)), "locked");
+    run(db, SET(1) "COMMIT");
+    run(successor, FENCE(9));
+    close_database(successor);
+    assert_state(9, 1);
+}
+END_TEST
+
+int main(void)
+{
+    for (int mode = 0; mode < MODES; mode++) {
+        conformance_add((struct store){.name = mode == WAL ? "wal" : "rollback",
+                                       .variant = mode,
+                                       .constant_messages = true,
+                                       .start = start,
+                                       .restart = restart,
+                                       .connect = open_database,
+                                       .disconnect = close_database,
+                                       .claim = claim,
+                                       .read = read_cell,
+                                       .write = write_cell,
+                                       .mark = mark,
+                                       .reset = reset});
+    }
+    TCase *tests = test_case("traps");
+    tcase_add_loop_test(tests, no_conflict_clause_softens_a_refusal_or_loses_a_claim, 0, MODES);
+    tcase_add_test(tests, the_type_that_a_value_is_bound_as_does_not_matter);
+    tcase_add_test(tests, malformed_tokens_and_names_roll_back);
+    tcase_add_test(tests, a_damaged_mark_or_a_newer_form_is_refused);
+    tcase_add_loop_test(tests, installing_again_keeps_the_marks, 0, MODES);
+    tcase_add_test(tests, stored_form_1_stays_readable);
+    tcase_add_loop_test(tests, the_shell_stops_after_a_refusal_only_with_bail, 0, MODES);
+    tcase_add_loop_test(tests, temp_triggers_stop_a_caller_that_ignores_the_refusal, 0, MODES);
+    tcase_add_test(tests, a_snapshot_from_before_the_takeover_cannot_write);
+    tcase_add_loop_test(tests, a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark, 0,
+                        MODES);
+    return test_run();
+}
