@@ -49,7 +49,7 @@ static void listed(struct core *core, struct call *call, enum verdict verdict,
     }
     qsort(keys, count, sizeof *keys, compare_keys);
     check_tickets(core, keys, count, call->sent_at);
-    /* A ticket exists before its put is sent and no key is put twice, so this cannot race. */
+    /* A ticket exists before its put is sent and an adopted key is retired, so this cannot race. */
     for (size_t i = 0; i < count; i++) {
         if (!keys[i].owned) {
             lfi_ticket_adopt(core, keys[i].key);
@@ -75,6 +75,7 @@ static void list_keys(struct core *core, struct timer *timer)
             .lease = core->lease.id,
             .list_keys = true,
         };
+        core->epochs.listings++;
         lfi_call_send(core, &core->audit.call, &request, listed);
     }
 }

@@ -48,8 +48,13 @@ static void gather_removals(struct core *core, struct draft *draft)
         }
         list_append(&draft->batch->removals, link);
         for (size_t i = 0; i < ticket->place_count; i++) {
+            const struct entry *entry = &ticket->places[i].entry;
+            if (ticket->guarded) {
+                draft->compares[draft->compare_count++] =
+                    (struct etcd_compare){entry->key, entry->created};
+            }
             draft->ops[draft->op_count++] =
-                (struct etcd_op){.kind = ETCD_OP_DELETE, .key = ticket->places[i].entry.key};
+                (struct etcd_op){.kind = ETCD_OP_DELETE, .key = entry->key};
         }
     }
 }

@@ -52,6 +52,7 @@ static void finish_removals(struct core *core, struct batch *batch,
             }
         }
         struct request *request = ticket->request;
+        ticket->reusable = ticket->guarded;
         lfi_ticket_free(core, ticket);
         if (request) {
             lfi_request_left(core, request, intact);
@@ -82,7 +83,8 @@ static void succeed(struct core *core, struct batch *batch, const struct etcd_re
 /* How a batch went wrong. */
 struct failure {
     bool in_doubt;
-    bool split;                       /* some part may be at fault: send each alone */
+    bool outdated; /* a compare failed: a key has vanished, or the txn arrived twice */
+    bool split;    /* some part may be at fault: send each alone */
     const struct etcd_reply *refusal; /* the only part is at fault */
 };
 
@@ -111,7 +113,8 @@ static void fail_join(struct core *core, struct ticket *ticket, const struct fai
 static void fail_removal(struct core *core, struct ticket *ticket, const struct failure *failure)
 {
     if (!failure->refusal) {
-        ticket->doubted |= failure->in_doubt;
+        ticket->doubted |= failure->in_doubt && !failure->outdated;
+        ticket->guarded &= !failure->in_doubt;
         ticket->alone |= failure->split;
         list_append(&core->removals, &ticket->work_link);
         return;
@@ -160,7 +163,7 @@ void lfi_batch_done(struct core *core, struct call *call, enum verdict verdict,
     }
     const bool refused = verdict == VERDICT_REFUSED;
     const struct failure failure = {
-        /* No key is used twice, so a failed compare means that the txn arrived twice. */
+        .outdated = verdict == VERDICT_DONE,
         .in_doubt = verdict == VERDICT_IN_DOUBT || verdict == VERDICT_DONE ||
                     reply->outcome == ETCD_NO_SPACE,
         .split = (refused || reply->outcome == ETCD_BAD_REPLY) && batch->item_count > 1,

@@ -30,11 +30,12 @@ static void parse_suffix(const char *suffix, struct key_parts *parts)
 {
     const char *at = suffix;
     struct rule rule = {LF_MODE_EXCLUSIVE, 0};
+    uint64_t sequence = 0;
     if (!skip(&at, "0123456789abcdef", LEASE_DIGITS_MAX)) {
         return;
     }
     if (*at == '-') {
-        at++;
+        sequence = strtoull(++at, NULL, 10);
         if (!skip(&at, "0123456789", KEY_SUFFIX_MAX)) {
             return;
         }
@@ -53,6 +54,7 @@ static void parse_suffix(const char *suffix, struct key_parts *parts)
     if (*at == '\0' && (rule.mode != LF_MODE_COUNTED || rule.permits >= 2)) {
         parts->lease = (int64_t)strtoull(suffix, NULL, 16);
         parts->rule = rule;
+        parts->sequence = sequence;
     }
 }
 

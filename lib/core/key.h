@@ -24,6 +24,7 @@ struct key_parts {
     struct bytes name; /* up to the last slash */
     struct rule rule;
     int64_t lease; /* 0 unless the key has the form of ours or of etcdctl's */
+    uint64_t sequence;
 };
 
 /* Writes at most name.size + 1 + KEY_SUFFIX_MAX bytes, the NUL included. */

@@ -29,6 +29,8 @@ lib_libcore_la_SOURCES = \
 	lib/core/request.h \
 	lib/core/scan.c \
 	lib/core/scan.h \
+	lib/core/sequence.c \
+	lib/core/sequence.h \
 	lib/core/state.h \
 	lib/core/ticket.c \
 	lib/core/ticket.h \

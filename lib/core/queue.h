@@ -3,6 +3,7 @@
 #ifndef LF_CORE_QUEUE_H
 #define LF_CORE_QUEUE_H
 
+#include "core/sequence.h"
 #include "core/view.h"
 #include "core/watch.h"
 
@@ -18,6 +19,7 @@ struct queue {
     struct list dirty_link;
     size_t users; /* requests and tickets */
     struct view view;
+    struct slots slots;
 
     enum vigil vigil;
     struct watch watch;

@@ -8,6 +8,7 @@
 #include "core/lease.h"
 #include "core/login.h"
 #include "core/member.h"
+#include "core/sequence.h"
 #include "util/error.h"
 #include "util/tree.h"
 
@@ -46,6 +47,7 @@ struct core {
     struct list tickets;
     struct list removals;
     uint64_t ticket_serial;
+    struct epochs epochs;
     struct tree queue_tree;
     struct list queues;
     struct list dirty;

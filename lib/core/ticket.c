@@ -51,8 +51,10 @@ struct ticket *lfi_ticket_new(struct core *core, struct request *request)
     char *storage = key_storage(ticket);
     for (size_t i = 0; i < request->queue_count; i++) {
         struct queue *queue = request->queues[i];
+        const struct sequence sequence = lfi_sequence_take(&core->epochs, &queue->slots);
         const struct bytes key =
-            lfi_key_format(storage, queue->name, core->lease.id, ticket->serial, request->rule);
+            lfi_key_format(storage, queue->name, core->lease.id, sequence.number, request->rule);
+        ticket->places[i].sequence = sequence;
         storage += key.size + 1;
         queue->users++;
         init_place(ticket, i, queue, key);
@@ -71,6 +73,11 @@ void lfi_ticket_adopt(struct core *core, struct bytes key)
     if (!lfi_key_parse(key, &parts) || parts.lease != core->lease.id) {
         return;
     }
+    const struct queue *known = lfi_queue_find(core, parts.name);
+    if (known && lfi_sequence_just_returned(&core->epochs, &known->slots, parts.sequence)) {
+        return;
+    }
+    lfi_sequence_retire(&core->epochs, parts.sequence);
     struct ticket *ticket = allocate(core, 1, key.size + 1);
     struct queue *queue = ticket ? lfi_queue_get(core, parts.name) : NULL;
     if (!queue) {
@@ -87,6 +94,7 @@ void lfi_ticket_stand(struct core *core, struct ticket *ticket, int64_t revision
 {
     ticket->state = TICKET_STANDING;
     ticket->stood_at = core->now;
+    ticket->guarded = true;
     for (size_t i = 0; i < ticket->place_count; i++) {
         struct place *place = &ticket->places[i];
         place->entry.created = revision;
@@ -112,6 +120,7 @@ void lfi_ticket_discard(struct core *core, struct ticket *ticket, int64_t delay)
 void lfi_ticket_vanished(struct core *core, struct ticket *ticket)
 {
     if (ticket->state == TICKET_STANDING) {
+        ticket->guarded = false; /* it would fail the whole batch */
         lfi_request_key_vanished(core, ticket->request);
     }
 }
@@ -133,6 +142,7 @@ void lfi_ticket_free(struct core *core, struct ticket *ticket)
             list_remove(&place->entry.link);
             place->queue->view.known = 0;
         }
+        lfi_sequence_return(&core->epochs, &place->queue->slots, place->sequence, ticket->reusable);
         lfi_queue_touch(core, place->queue);
         lfi_queue_put(core, place->queue);
     }

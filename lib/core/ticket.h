@@ -1,10 +1,11 @@
 /* The keys that one txn makes for a request, from their put to their deletion.
  *
- * No key is put twice. After any doubt the ticket is discarded and the request takes a new one. */
+ * Its put is sent once. After any doubt the ticket is discarded and the request takes a new one. */
 #ifndef LF_CORE_TICKET_H
 #define LF_CORE_TICKET_H
 
 #include "core/scan.h"
+#include "core/sequence.h"
 #include "core/timer.h"
 
 /* A ticket's key in one queue. */
@@ -12,6 +13,7 @@ struct place {
     struct entry entry; /* in the queue's view while the key is known to stand */
     struct ticket *ticket;
     struct queue *queue;
+    struct sequence sequence;
     int64_t clear; /* a revision by which all that blocked it was gone; 0 until it is admitted */
     bool peeked;   /* the removal's txn also reads the key of a waiter */
 };
@@ -29,8 +31,10 @@ struct ticket {
     enum ticket_state state;
     uint64_t serial;
     int64_t stood_at;
-    bool doubted; /* an earlier removal may have landed */
-    bool alone;   /* a batch with its removal was refused */
+    bool doubted;  /* an earlier removal may have landed */
+    bool guarded;  /* its removal names the create revision */
+    bool reusable; /* such a removal has succeeded */
+    bool alone;    /* a batch with its removal was refused */
     struct timer delay;
     size_t place_count;
     struct place places[];

@@ -33,6 +33,7 @@ START_TEST(stored_keys_keep_their_form)
     ck_assert(lfi_key_parse(bytes_of(stored[_i].key), &parts));
     ck_assert(bytes_equal(parts.name, bytes_of(stored[_i].name)));
     ck_assert_int_eq(parts.lease, stored[_i].lease);
+    ck_assert_uint_eq(parts.sequence, stored[_i].sequence);
     ck_assert_int_eq(parts.rule.mode, stored[_i].rule.mode);
     ck_assert_int_eq(parts.rule.permits, stored[_i].rule.permits);
 }

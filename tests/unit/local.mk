@@ -1,9 +1,11 @@
-UNIT_TESTS = tests/unit/key tests/unit/timer tests/unit/validity
+UNIT_TESTS = tests/unit/key tests/unit/sequence tests/unit/timer tests/unit/validity
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 
 tests_unit_key_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_key_LDADD = $(HARNESS_LIBS) lib/libcore.la
+tests_unit_sequence_CFLAGS = $(HARNESS_CFLAGS)
+tests_unit_sequence_LDADD = $(HARNESS_LIBS) lib/libcore.la
 tests_unit_timer_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_timer_LDADD = $(HARNESS_LIBS) lib/libcore.la
 tests_unit_validity_CFLAGS = $(HARNESS_CFLAGS)
