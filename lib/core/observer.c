@@ -12,6 +12,8 @@
 /* How long a watch may trail a periodic read before it counts as broken. */
 #define WATCH_GRACE (250 * MILLISECOND)
 
+#define VALUES_PER_READ 16
+
 struct observer {
     struct list link;
     void *owner; /* NULL once stopped */
@@ -19,7 +21,8 @@ struct observer {
     struct timer timer;
 
     struct scan scan;
-    struct etcd_op range;
+    struct list *unvalued; /* the scan's first entry whose value is being read */
+    struct etcd_op ranges[VALUES_PER_READ];
     struct etcd_request request;
     struct job job;
     bool reading;
@@ -179,9 +182,59 @@ static bool catch_up(const struct core *core, struct observer *observer)
 
 static void read_page(struct core *core, struct observer *observer)
 {
-    observer->range = lfi_scan_next(&observer->scan);
+    observer->ranges[0] = lfi_scan_next(&observer->scan);
+    observer->request.op_count = 1;
     observer->reading = true;
     lfi_core_submit(core, &observer->job);
+}
+
+/* Pages hold keys only, since data of any size may lie among them. While the observer is in step,
+ * only the leader's value matters. False if there is nothing left to read. */
+static bool read_values(struct core *core, struct observer *observer)
+{
+    const struct list *entries = &observer->scan.entries;
+    const struct list *end = observer->in_step ? entries->next->next : entries;
+    size_t count = 0;
+    for (struct list *link = observer->unvalued; link != end && count < VALUES_PER_READ;
+         link = link->next) {
+        observer->ranges[count++] = (struct etcd_op){
+            .key = CONTAINER_OF(link, struct entry, link)->key,
+            .revision = observer->scan.revision,
+        };
+    }
+    observer->request.op_count = count;
+    observer->reading = count > 0;
+    if (observer->reading) {
+        lfi_core_submit(core, &observer->job);
+    }
+    return observer->reading;
+}
+
+/* Takes a page, or the values that were asked for. False if that fails. */
+static bool absorb(struct observer *observer, const struct etcd_reply *reply)
+{
+    struct scan *scan = &observer->scan;
+    if (reply->result_count != observer->request.op_count) {
+        return false;
+    }
+    if (!scan_done(scan)) {
+        const int code = lfi_scan_absorb(scan, reply->results, reply->header.revision);
+        observer->unvalued = scan->entries.next;
+        return code == 0;
+    }
+    for (size_t i = 0; i < reply->result_count; i++) {
+        const struct etcd_op_result *range = &reply->results[i];
+        struct entry *valued = range->kv_count ? lfi_entry_new(range->kvs, scan->revision) : NULL;
+        if (!valued) {
+            return false;
+        }
+        struct list *bare = observer->unvalued;
+        observer->unvalued = bare->next;
+        list_append(bare, &valued->link);
+        list_remove(bare);
+        free(CONTAINER_OF(bare, struct entry, link));
+    }
+    return true;
 }
 
 static void check(struct core *core, struct timer *timer)
@@ -221,12 +274,11 @@ static void page_read(struct core *core, struct job *job, int code, const struct
     observer->reading = false;
     if (code == LF_EAUTH) {
         fail(core, observer, code, error);
-    } else if (code != 0 || reply->result_count != 1 ||
-               lfi_scan_absorb(&observer->scan, reply->results, reply->header.revision) != 0) {
+    } else if (code != 0 || !absorb(observer, reply)) {
         fall_out_of_step(core, observer);
     } else if (!scan_done(&observer->scan)) {
         read_page(core, observer);
-    } else {
+    } else if (!read_values(core, observer)) {
         use_scan(core, observer);
         lfi_scan_rewind(&observer->scan);
     }
@@ -278,9 +330,7 @@ struct observer *lfi_core_observe(struct core *core, struct bytes name, void *ow
         return NULL;
     }
     observer->owner = owner;
-    observer->scan.with_values = true;
-    observer->request =
-        (struct etcd_request){.method = ETCD_TXN, .ops = &observer->range, .op_count = 1};
+    observer->request = (struct etcd_request){.method = ETCD_TXN, .ops = observer->ranges};
     observer->job = (struct job){.request = &observer->request, .done = page_read};
     list_init(&observer->link);
     list_init(&observer->kept);

@@ -84,7 +84,7 @@ struct etcd_op lfi_scan_next(const struct scan *scan)
         .limit = PAGE_KEYS,
         .revision = scan->revision,
         .min_create_revision = scan->since ? scan->since + 1 : 0,
-        .keys_only = !scan->with_values,
+        .keys_only = true,
     };
 }
 

@@ -40,8 +40,7 @@ struct scan {
     struct list entries; /* oldest first, once the scan is done */
     int64_t revision;    /* 0 before the first page */
     int64_t since;       /* if set, only keys created after this revision */
-    bool with_values;
-    char *resume; /* where the next page starts */
+    char *resume;        /* where the next page starts */
     size_t resume_size;
 };
 
