@@ -197,13 +197,15 @@ int lf_lock_add_name(lf_lock *lock, const char *name);
 int lf_lock_set_shared(lf_lock *lock, bool shared);
 
 /* Up to `permits` (2 or more) holds run side by side, without a token; 0 undoes it. An acquire
- * gives LF_ECONFLICT if a request ahead has another number. */
+ * gives LF_ECONFLICT if a request ahead has another number. A lock cannot be both shared and
+ * counted. */
 int lf_lock_set_permits(lf_lock *lock, int permits);
 
 /* A thread that holds a name through a re-entrant handle takes it again through any re-entrant
  * handle of the client, with the same token. Each acquire needs a release on its own handle. For
  * the blocking calls only. Re-entry gives LF_ELOST after a loss, and LF_EDEADLOCK if it asks for
- * more than the thread holds: exclusive after shared, or further names. */
+ * more than the thread holds: exclusive after shared, or further names. The first handle's hold
+ * limit governs. */
 int lf_lock_set_reentrant(lf_lock *lock, bool reentrant);
 
 /* Each hold is lost this long after it began, unless it is extended; 0 means no limit. */
@@ -240,7 +242,8 @@ int lf_lock_cancel(lf_lock *lock);
 /* Moves the hold limit to `limit_ms` from now. No I/O. LF_ELOST if the hold had ended. */
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms);
 
-/* These read the clock themselves and take no mutex. Once false, they stay false for that hold. */
+/* These read the clock themselves and take no mutex. Once false, they stay false for that hold.
+ * lf_lock_holds is false for token 0, so shared and counted holders use lf_lock_held. */
 bool lf_lock_held(const lf_lock *lock);
 bool lf_lock_holds(const lf_lock *lock, int64_t token);
 int64_t lf_lock_remaining_ms(const lf_lock *lock); /* to the deadline or hold limit; else 0 */
@@ -275,9 +278,14 @@ int lf_election_proclaim(lf_election *election, int64_t token, const void *value
 int lf_election_resign(lf_election *election);
 int lf_election_resign_async(lf_election *election);
 
-/* As lf_lock_holds, lf_lock_remaining_ms and lf_lock_free, for the term with that token. */
+/* As lf_lock_holds and lf_lock_remaining_ms, for the term with that token. */
 bool lf_election_leads(const lf_election *election, int64_t token);
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
+
+/* Why the latest term was lost, as lf_lock_loss. LF_LOSS_NONE once the next term has begun. */
+lf_loss lf_election_loss(lf_election *election);
+
+/* As lf_lock_free: resigns without waiting for etcd. */
 void lf_election_free(lf_election *election);
 
 /* Asks who leads; LF_ENOTFOUND if nobody does. Free *value, which has a NUL after it, with free().
@@ -295,7 +303,8 @@ void lf_observer_free(lf_observer *observer);
  *
  * They take effect only while `token` holds `lock`, whichever client took it; else LF_ESTALE. A key
  * directly under "<lock>/" is LF_EINVAL. They block, for about connect-timeout at most. A write is
- * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds. */
+ * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds.
+ * LF_ENOSPACE leaves the same doubt, since etcd applies the write that fills it. */
 
 /* LF_ENOTFOUND for a missing key. Free *value, which has a NUL after it, with free(). */
 int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,

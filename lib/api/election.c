@@ -120,6 +120,7 @@ int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token)
 
 struct proclamation {
     const lf_lock *lock;
+    uint64_t failures; /* tells this campaign from a later one */
     struct bytes value;
     bool applied;
 };
@@ -127,15 +128,38 @@ struct proclamation {
 static int keep_for_later_terms(const struct etcd_reply *reply, void *user)
 {
     struct proclamation *proclamation = user;
-    const struct bid *bid = proclamation->lock->bid;
+    const lf_lock *lock = proclamation->lock;
     proclamation->applied = reply->succeeded;
-    return reply->succeeded && bid ? lfi_core_set_value(bid->request, proclamation->value) : 0;
+    return reply->succeeded && lock->bid && lock->failures == proclamation->failures
+               ? lfi_core_set_value(lock->bid->request, proclamation->value)
+               : 0;
 }
 
-static int term_is_over(const lf_lock *lock, int64_t token)
+static int proclaim(struct proclamation *proclamation, int64_t token)
 {
-    return FAIL(LF_ELOST, "election \"%s\": the term with token %" PRId64 " is not running",
-                lock->names[0], token);
+    const lf_lock *lock = proclamation->lock;
+    char key[KEY_MAX];
+    int code = 0;
+    if (lf_lock_holds(lock, token) &&
+        lfi_client_held_key(lock->client, lock->names[0], token, key)) {
+        const struct etcd_compare stands = {bytes_of(key), token};
+        const struct etcd_op put = {.kind = ETCD_OP_PUT,
+                                    .key = stands.key,
+                                    .value = proclamation->value,
+                                    .ignore_lease = true};
+        const struct etcd_request request = {.method = ETCD_TXN,
+                                             .compares = &stands,
+                                             .compare_count = 1,
+                                             .ops = &put,
+                                             .op_count = 1};
+        code =
+            lfi_client_call(lock->client, &request, CALL_ONCE, keep_for_later_terms, proclamation);
+    }
+    if (code == 0 && !proclamation->applied) {
+        return FAIL(LF_ELOST, "election \"%s\": the term with token %" PRId64 " is not running",
+                    lock->names[0], token);
+    }
+    return code;
 }
 
 int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size)
@@ -146,20 +170,14 @@ int lf_election_proclaim(lf_election *election, int64_t token, const void *value
     if (code != 0) {
         return code;
     }
-    client_leave(lock->client, 0);
-    char key[KEY_MAX];
-    if (!lf_lock_holds(lock, token) ||
-        !lfi_client_held_key(lock->client, lock->names[0], token, key)) {
-        return term_is_over(lock, token);
-    }
-    struct proclamation proclamation = {.lock = lock, .value = {value, size}};
-    const struct etcd_compare stands = {bytes_of(key), token};
-    const struct etcd_op put = {
-        .kind = ETCD_OP_PUT, .key = stands.key, .value = proclamation.value, .ignore_lease = true};
-    const struct etcd_request request = {
-        .method = ETCD_TXN, .compares = &stands, .compare_count = 1, .ops = &put, .op_count = 1};
-    code = lfi_client_call(lock->client, &request, CALL_ONCE, keep_for_later_terms, &proclamation);
-    return code != 0 || proclamation.applied ? code : term_is_over(lock, token);
+    lf_client *client = lock->client;
+    struct proclamation proclamation = {lock, lock->failures, {value, size}, false};
+    lock->awaiting++;
+    lfi_runtime_unlock(&client->runtime);
+    code = proclaim(&proclamation, token);
+    lfi_runtime_lock(&client->runtime);
+    lfi_handle_unpin(lock);
+    return client_leave(client, code);
 }
 
 static int check_stands(const lf_lock *lock)
@@ -212,4 +230,9 @@ int64_t lf_election_remaining_ms(const lf_election *election, int64_t token)
     return election && handle_usable(&election->lock)
                ? validity_left_under(election->lock.validity, token) / MILLISECOND
                : 0;
+}
+
+lf_loss lf_election_loss(lf_election *election)
+{
+    return lf_lock_loss(lock_of(election));
 }

@@ -34,15 +34,19 @@ int lf_lock_new(lf_client *client, const char *name, lf_lock **out)
                : FAIL(LF_EINVAL, "lf_lock_new needs a place for the lock");
 }
 
-bool lfi_handle_await(lf_lock *lock, int64_t deadline)
+void lfi_handle_unpin(lf_lock *lock)
 {
-    struct runtime *runtime = &lock->client->runtime;
-    lock->awaiting++;
-    const bool in_time = !lock->freeing && lfi_runtime_await(runtime, deadline);
     lock->awaiting--;
     if (lock->freeing) {
-        lfi_runtime_announce(runtime);
+        lfi_runtime_announce(&lock->client->runtime);
     }
+}
+
+bool lfi_handle_await(lf_lock *lock, int64_t deadline)
+{
+    lock->awaiting++;
+    const bool in_time = !lock->freeing && lfi_runtime_await(&lock->client->runtime, deadline);
+    lfi_handle_unpin(lock);
     return in_time && !lock->freeing;
 }
 

@@ -49,6 +49,9 @@ static inline bool handle_usable(const lf_lock *lock)
     return lock && !client_forked(lock->client);
 }
 
+/* Ends one count of `awaiting`. */
+void lfi_handle_unpin(lf_lock *lock);
+
 /* As lfi_runtime_await, but the handle survives a free meanwhile. False once that has begun. */
 bool lfi_handle_await(lf_lock *lock, int64_t deadline);
 
