@@ -86,6 +86,10 @@ static int parse_endpoint(const char *endpoint, bool tls_by_default, struct endp
     if (authority[size - 1] == ':') {
         return refuse(endpoint, "the port is missing after the colon");
     }
+    /* libcurl would decode an escape here, and again in each request. An IPv6 zone needs one. */
+    if (*authority != '[' && strchr(authority, '%')) {
+        return refuse(endpoint, "the host is malformed");
+    }
     if (strpbrk(authority, BLANKS ";")) {
         return refuse(endpoint, "only commas separate endpoints");
     }
