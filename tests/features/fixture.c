@@ -1,0 +1,294 @@
+#include "fixture.h"
+
+#include <string.h>
+
+#define HANDLES_MAX 256
+
+struct cluster *etcd;
+
+static struct handle {
+    lf_client *client;
+    lf_lock *lock;
+    lf_election *election;
+    lf_observer *observer;
+} handles[HANDLES_MAX];
+static size_t handle_count;
+
+static struct handle *add_handle(void)
+{
+    ck_assert_uint_lt(handle_count, HANDLES_MAX);
+    return &handles[handle_count++];
+}
+
+void assert_code_at(int code, int expected, const char *call, const char *file, int line)
+{
+    if (code != expected) {
+        harness_fail("%s:%d: %s gave %d (%s), not %d (%s); the last error is: %s", file, line, call,
+                     code, lf_strerror(code), expected, lf_strerror(expected), lf_last_error());
+    }
+}
+
+static void start_etcd(void)
+{
+    etcd = cluster_start(NULL);
+}
+
+static void delete_all_keys(void)
+{
+    cluster_post(etcd, "/v3/kv/deleterange", "{\"key\":\"AA==\",\"range_end\":\"AA==\"}");
+}
+
+TCase *test_case_on_etcd(const char *name)
+{
+    TCase *tests = test_case(name);
+    tcase_add_unchecked_fixture(tests, start_etcd, NULL);
+    tcase_add_checked_fixture(tests, delete_all_keys, close_all);
+    return tests;
+}
+
+lf_config *make_config(const char *endpoints, const char *const *settings)
+{
+    lf_config *config = NULL;
+    ck_assert_ok(lf_config_new(&config));
+    const char *const *all = argv_join(ARGV("endpoints", endpoints, "transport", test_transport(),
+                                            "ttl", "60s", "connect-timeout", "20s"),
+                                       settings);
+    for (; *all; all += 2) {
+        ck_assert_ok(lf_config_set(config, all[0], all[1]));
+    }
+    return config;
+}
+
+lf_client *open_config(lf_config *config)
+{
+    struct handle *handle = add_handle();
+    ck_assert_ok(lf_client_open(config, &handle->client));
+    lf_config_free(config);
+    return handle->client;
+}
+
+lf_client *open_client_at(const char *endpoints, const char *const *settings)
+{
+    return open_config(make_config(endpoints, settings));
+}
+
+lf_client *open_client(void)
+{
+    return open_client_at(etcd->endpoints, NULL);
+}
+
+lf_lock *new_lock(lf_client *client, const char *name)
+{
+    struct handle *handle = add_handle();
+    ck_assert_ok(lf_lock_new(client, name, &handle->lock));
+    return handle->lock;
+}
+
+lf_lock *hold(lf_client *client, const char *name)
+{
+    lf_lock *lock = new_lock(client, name);
+    ck_assert_ok(lf_lock_acquire(lock, PATIENCE_MS));
+    return lock;
+}
+
+void close_client(lf_client *client)
+{
+    for (size_t i = 0; i < handle_count; i++) {
+        if (handles[i].client == client) {
+            handles[i].client = NULL;
+        }
+    }
+    lf_client_close(client);
+}
+
+void close_all(void)
+{
+    while (handle_count > 0) {
+        struct handle *handle = &handles[--handle_count];
+        lf_lock_free(handle->lock);
+        lf_election_free(handle->election);
+        lf_observer_free(handle->observer);
+        lf_client_close(handle->client);
+        *handle = (struct handle){0};
+    }
+}
+
+struct stored_keys queue_of(const char *name)
+{
+    return cluster_list(etcd, format_text("%s/", name));
+}
+
+struct journal *new_journal(lf_client *client)
+{
+    struct journal *journal = harness_alloc(sizeof *journal);
+    journal->client = client;
+    return journal;
+}
+
+void journal_add(const lf_event *event, void *journal)
+{
+    struct journal *self = journal;
+    ck_assert_uint_lt(self->count, JOURNAL_MAX);
+    size_t size = 0;
+    const char *value = lf_event_value(event, &size);
+    self->records[self->count++] = (struct record){
+        .type = lf_event_get_type(event),
+        .token = lf_event_token(event),
+        .code = lf_event_code(event),
+        .loss = lf_event_loss(event),
+        .remaining_ms = lf_event_remaining_ms(event),
+        .value = value ? memcpy(harness_alloc(size + 1), value, size + 1) : NULL,
+        .value_size = size,
+        .error = format_text("%s", lf_last_error()),
+    };
+}
+
+static const struct record *next_record(struct journal *journal, const char *file, int line)
+{
+    const int64_t began = now_ms();
+    while (journal->read == journal->count) {
+        if (now_ms() - began > PATIENCE_MS) {
+            harness_fail("%s:%d: no event came after %zu others", file, line, journal->count);
+        }
+        ck_assert_ok(lf_client_dispatch(journal->client, 1000));
+    }
+    return &journal->records[journal->read++];
+}
+
+static bool is_incidental(lf_event_type type)
+{
+    return type == LF_EVENT_WAITING || type == LF_EVENT_AT_RISK || type == LF_EVENT_SAFE;
+}
+
+const struct record *expect_at(struct journal *journal, lf_event_type type, const char *file,
+                               int line)
+{
+    for (;;) {
+        const struct record *record = next_record(journal, file, line);
+        if (record->type == type) {
+            return record;
+        }
+        if (!is_incidental(record->type)) {
+            harness_fail("%s:%d: event %d came, not %d (code %d, loss %d, last error: %s)", file,
+                         line, record->type, type, record->code, record->loss, record->error);
+        }
+    }
+}
+
+size_t journal_count(struct journal *journal, lf_event_type type)
+{
+    ck_assert_ok(lf_client_dispatch(journal->client, 0));
+    size_t count = 0;
+    for (size_t i = 0; i < journal->count; i++) {
+        count += journal->records[i].type == type;
+    }
+    return count;
+}
+
+struct candidate stand(lf_client *client, const char *name, const char *value)
+{
+    struct handle *handle = add_handle();
+    struct journal *journal = new_journal(client);
+    ck_assert_ok(lf_election_new(client, name, &handle->election));
+    ck_assert_ok(lf_election_set_callback(handle->election, journal_add, journal));
+    ck_assert_ok(lf_election_campaign(handle->election, value, strlen(value)));
+    return (struct candidate){handle->election, journal};
+}
+
+struct journal *observe(lf_client *client, const char *name)
+{
+    struct journal *journal = new_journal(client);
+    ck_assert_ok(lf_observer_new(client, name, journal_add, journal, &add_handle()->observer));
+    return journal;
+}
+
+struct contender *new_contender(int style, const char *name)
+{
+    const bool shares_client = (style & 2) && handle_count > 0 && handles[0].client;
+    struct contender *contender = harness_alloc(sizeof *contender);
+    contender->async = style & 1;
+    contender->client = shares_client ? handles[0].client : open_client();
+    contender->lock = new_lock(contender->client, name);
+    contender->journal = new_journal(contender->client);
+    ck_assert_ok(lf_lock_set_callback(contender->lock, journal_add, contender->journal));
+    return contender;
+}
+
+static void *acquire_in_thread(void *argument)
+{
+    struct contender *contender = argument;
+    contender->code = lf_lock_acquire(contender->lock, contender->timeout_ms);
+    contender->error = format_text("%s", lf_last_error());
+    contender->done = true;
+    return NULL;
+}
+
+void start_acquire(struct contender *contender, int timeout_ms)
+{
+    contender->timeout_ms = timeout_ms;
+    contender->done = false;
+    if (contender->async) {
+        ck_assert_ok(lf_lock_acquire_async_timed(contender->lock, timeout_ms));
+    } else {
+        ck_assert_int_eq(pthread_create(&contender->thread, NULL, acquire_in_thread, contender), 0);
+    }
+}
+
+static int64_t newest_key(void)
+{
+    const struct stored_keys keys = cluster_list(etcd, "");
+    return keys.count > 0 ? keys.at[keys.count - 1].create_revision : 0;
+}
+
+void join_queue(struct contender *contender)
+{
+    const int64_t before = cluster_revision(etcd);
+    start_acquire(contender, -1);
+    WAIT_UNTIL(newest_key() > before);
+}
+
+static bool has_outcome(struct contender *contender)
+{
+    struct journal *journal = contender->journal;
+    ck_assert_ok(lf_client_dispatch(contender->client, 0));
+    while (contender->async && !contender->done && journal->read < journal->count) {
+        const struct record *record = &journal->records[journal->read++];
+        if (!is_incidental(record->type)) {
+            ck_assert_int_eq(record->type, record->code == 0 ? LF_EVENT_ACQUIRED : LF_EVENT_FAILED);
+            contender->code = record->code;
+            contender->error = record->error;
+            contender->done = true;
+        }
+    }
+    return contender->done;
+}
+
+int outcome(struct contender *contender)
+{
+    WAIT_UNTIL(has_outcome(contender));
+    if (!contender->async) {
+        pthread_join(contender->thread, NULL);
+    }
+    return contender->code;
+}
+
+int try_acquire(struct contender *contender)
+{
+    start_acquire(contender, 0);
+    return outcome(contender);
+}
+
+int release(struct contender *contender)
+{
+    if (!contender->async) {
+        return lf_lock_release(contender->lock);
+    }
+    const int code = lf_lock_release_async(contender->lock);
+    return code != 0 ? code : expect(contender->journal, LF_EVENT_RELEASED)->code;
+}
+
+bool still_waits(struct contender *contender)
+{
+    sleep_ms(40);
+    return !has_outcome(contender) && !lf_lock_held(contender->lock);
+}

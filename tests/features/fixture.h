@@ -1,0 +1,110 @@
+/* What the tests of this directory share: a cluster, clients, and records of their events. */
+#ifndef FEATURES_FIXTURE_H
+#define FEATURES_FIXTURE_H
+
+#include "harness/harness.h"
+#include "leasefence.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define ck_assert_code(call, expected) assert_code_at((call), (expected), #call, __FILE__, __LINE__)
+#define ck_assert_ok(call) ck_assert_code(call, 0)
+void assert_code_at(int code, int expected, const char *call, const char *file, int line);
+
+/* One member for all tests of a case. Each test starts with no keys. */
+extern struct cluster *etcd;
+TCase *test_case_on_etcd(const char *name);
+
+/* `settings` is NULL or ARGV(key, value, ...). The TTL is too long to matter unless it is set. */
+lf_config *make_config(const char *endpoints, const char *const *settings);
+lf_client *open_config(lf_config *config); /* frees the config */
+lf_client *open_client_at(const char *endpoints, const char *const *settings);
+lf_client *open_client(void);
+
+/* These three are closed or freed when the test ends, unless it calls close_client first. */
+lf_lock *new_lock(lf_client *client, const char *name);
+lf_lock *hold(lf_client *client, const char *name);
+void close_client(lf_client *client);
+void close_all(void);
+
+/* The keys under "<name>/", oldest first. */
+struct stored_keys queue_of(const char *name);
+
+/* ---- Events ---- */
+
+#define JOURNAL_MAX 512
+
+struct record {
+    lf_event_type type;
+    int64_t token;
+    int code;
+    lf_loss loss;
+    int64_t remaining_ms;
+    const char *value; /* NULL if the event has none */
+    size_t value_size;
+    const char *error; /* lf_last_error() during the callback */
+};
+
+struct journal {
+    lf_client *client;
+    struct record records[JOURNAL_MAX];
+    size_t count;
+    size_t read;
+};
+
+struct journal *new_journal(lf_client *client);
+void journal_add(const lf_event *event, void *journal); /* an lf_event_fn */
+
+/* Dispatches until the next event of that type. It steps over waiting, at risk and safe, which
+ * depend on timing; any other event fails the test. */
+#define expect(journal, type) expect_at((journal), (type), __FILE__, __LINE__)
+const struct record *expect_at(struct journal *journal, lf_event_type type, const char *file,
+                               int line);
+
+/* Dispatches what is due, and counts all records of that type. */
+size_t journal_count(struct journal *journal, lf_event_type type);
+
+/* ---- Elections ---- */
+
+struct candidate {
+    lf_election *election;
+    struct journal *journal;
+};
+
+/* Campaigns, and returns at once. */
+struct candidate stand(lf_client *client, const char *name, const char *value);
+struct journal *observe(lf_client *client, const char *name);
+
+/* ---- One lock test for both APIs ---- */
+
+/* The index of a loop test: a bit for the async API, and a bit for a client that all share. */
+#define STYLE_COUNT 4
+
+struct contender {
+    lf_client *client;
+    lf_lock *lock;
+    struct journal *journal;
+    bool async;
+    int timeout_ms;
+    pthread_t thread;
+    atomic_bool done;
+    int code;
+    const char *error;
+};
+
+struct contender *new_contender(int style, const char *name);
+
+/* Starts to acquire. join_queue also waits for ever, and returns once its keys stand in etcd. */
+void start_acquire(struct contender *contender, int timeout_ms);
+void join_queue(struct contender *contender);
+
+/* Waits for the acquire's result. */
+int outcome(struct contender *contender);
+int try_acquire(struct contender *contender);
+int release(struct contender *contender);
+
+/* Gives a wrong grant the time to happen, and tells whether the acquire is still under way. */
+bool still_waits(struct contender *contender);
+
+#endif

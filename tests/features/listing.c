@@ -1,0 +1,284 @@
+/* Listing requests, and breaking holds. */
+#include "fixture.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ODD_LEASE ((INT64_C(1) << 53) + 1)
+
+/* Appends "name position/length" and a star for a holder. */
+static int summarize(const lf_request *request, void *summary)
+{
+    const char **text = summary;
+    *text = format_text("%s%s%s %zu/%zu%s", *text, **text ? ", " : "", lf_request_name(request),
+                        lf_request_position(request), lf_request_queue_length(request),
+                        lf_request_holds(request) ? "*" : "");
+    return 0;
+}
+
+static const char *list(lf_client *client, const char *prefix)
+{
+    const char *summary = "";
+    ck_assert_ok(lf_list(client, prefix, summarize, &summary));
+    return summary;
+}
+
+static const char *list_lock(lf_client *client, const char *name)
+{
+    const char *summary = "";
+    ck_assert_ok(lf_list_lock(client, name, summarize, &summary));
+    return summary;
+}
+
+/* A request as another client makes it. */
+static int64_t plant(const char *name, int64_t lease, const char *suffix)
+{
+    if (cluster_lease_ttl(etcd, lease) < 0) {
+        cluster_grant(etcd, lease, 600);
+    }
+    return cluster_put(etcd, format_text("%s/%" PRIx64 "%s", name, lease, suffix), "v", lease);
+}
+
+/* Writes `count` keys, from the prefix followed by 0, in txns of 128. */
+static void plant_many(const char *prefix, const char *suffix, int count, int64_t lease)
+{
+    for (int first = 0; first < count; first += 128) {
+        char *body = NULL;
+        size_t size = 0;
+        FILE *stream = open_memstream(&body, &size);
+        fputs("{\"success\":[", stream);
+        for (int i = first; i < first + 128 && i < count; i++) {
+            char key[128];
+            const int length = snprintf(key, sizeof key, "%s%d%s", prefix, i, suffix);
+            fprintf(stream, "%s{\"request_put\":{\"key\":\"%s\",\"lease\":\"%" PRId64 "\"}}",
+                    i > first ? "," : "", base64_text(key, (size_t)length), lease);
+        }
+        fputs("]}", stream);
+        fclose(stream);
+        ck_assert_contains(cluster_post(etcd, "/v3/kv/txn", body), "succeeded");
+        free(body);
+    }
+}
+
+static int check_details(const lf_request *request, void *lock)
+{
+    size_t size = 0;
+    const char *value = lf_request_value(request, &size);
+    const int64_t remaining_s = lf_request_lease_remaining_s(request);
+    if (lf_request_position(request) == 0) {
+        char host[256];
+        ck_assert_int_eq(gethostname(host, sizeof host), 0);
+        ck_assert_str_eq(lf_request_host(request), host);
+        ck_assert_int_eq(lf_request_pid(request), getpid());
+        ck_assert_str_eq(lf_request_label(request), "night \"shift\"\033");
+        ck_assert_int_le(llabs(lf_request_since_unix_ms(request) / 1000 - time(NULL)), 120);
+        ck_assert_int_eq(lf_request_revision(request), lf_lock_token(lock));
+        ck_assert_int_eq(lf_request_mode(request), LF_MODE_EXCLUSIVE);
+        ck_assert(remaining_s > 20 && remaining_s <= 60);
+        return 0;
+    }
+    ck_assert(!lf_request_host(request) && !lf_request_label(request) && !lf_request_pid(request));
+    ck_assert(size == 1 && strcmp(value, "v") == 0);
+    ck_assert_int_eq(lf_request_lease(request), ODD_LEASE);
+    ck_assert_int_eq(lf_request_mode(request), LF_MODE_COUNTED);
+    ck_assert_int_eq(lf_request_permits(request), 7);
+    ck_assert_int_gt(remaining_s, 60);
+    return 42;
+}
+
+START_TEST(a_request_tells_who_asks_and_the_visitor_can_stop)
+{
+    lf_client *client = open_client_at(etcd->endpoints, ARGV("label", "night \"shift\"\033"));
+    lf_lock *lock = hold(client, "job");
+    plant("job", ODD_LEASE, "-1-c7");
+    plant("job", ODD_LEASE, "-2-s");
+    ck_assert_int_eq(lf_list(client, NULL, check_details, lock), 42);
+}
+END_TEST
+
+START_TEST(holders_follow_the_rules_of_admission)
+{
+    for (const char *const *key = ARGV("-9-s", "-8-s", "-7", "-6-s"); *key; key++) {
+        plant("read", 0x11, *key);
+    }
+    for (const char *const *key = ARGV("-3-c2", "-2-c2", "-1-c2"); *key; key++) {
+        plant("pool", 0x11, *key);
+    }
+    ck_assert_str_eq(list(open_client(), ""), "pool 0/3*, pool 1/3*, pool 2/3, "
+                                              "read 0/4*, read 1/4*, read 2/4, read 3/4");
+}
+END_TEST
+
+START_TEST(nested_locks_amid_a_queue_do_not_split_it)
+{
+    lf_client *client = open_client();
+    plant("a", 0x71, "");
+    plant("a/5", 0x11, "");
+    plant("a/5/x", 0x11, "");
+    plant("a", 0x11, "");
+    plant("a/0", 0x11, "");
+    plant("a-", 0x11, "");
+    plant("ab", 0x11, "");
+    plant("\xff\xff", 0x11, "");
+    ck_assert_str_eq(list(client, "a"),
+                     "a- 0/1*, a/0 0/1*, a/5/x 0/1*, a/5 0/1*, a 0/2*, a 1/2, ab 0/1*");
+    ck_assert_str_eq(list(client, "a/"), "a/0 0/1*, a/5/x 0/1*, a/5 0/1*");
+    ck_assert_str_eq(list(client, "a/7"), "");
+    ck_assert_str_eq(list(client, "\xff"), "\xff\xff 0/1*");
+    plant_many("a/3/", "", 2500, 0);
+    ck_assert_str_eq(list_lock(client, "a"), "a 0/2*, a 1/2");
+    ck_assert_str_eq(list_lock(client, "missing"), "");
+}
+END_TEST
+
+START_TEST(ordinary_keys_are_no_requests_but_block_their_name)
+{
+    lf_client *client = open_client();
+    plant("job", 0x11, "");
+    cluster_put(etcd, "plain", "v", 0);
+    cluster_put(etcd, "users/11", "no lease", 0);
+    cluster_put(etcd, "users/12", "another lease", 0x11);
+    const int64_t data = cluster_put(etcd, "billing/config", "v", 0x11);
+    plant("billing", 0x11, "");
+    ck_assert_str_eq(list(client, ""), "billing 0/1, job 0/1*");
+    ck_assert_code(lf_break(client, "billing", data), LF_ENOTFOUND);
+    ck_assert_code(lf_break(client, "billing", data + 1), LF_ESTALE);
+    ck_assert_contains(lf_last_error(), "ordinary key \"billing/config\"");
+    ck_assert_ptr_nonnull(cluster_get(etcd, "billing/config"));
+}
+END_TEST
+
+/* Reads of them, if they were batched with requests, would pass the limit on a reply's size. */
+START_TEST(large_ordinary_values_stay_in_etcd)
+{
+    lf_client *client = open_client();
+    const int64_t token = lf_lock_token(hold(client, "loader"));
+    const char *value = harness_alloc(1000000);
+    for (int i = 0; i < 36; i++) {
+        ck_assert_ok(lf_kv_put(client, "loader", token, format_text("blobs/7f3a9c0b123456%02d", i),
+                               value, 1000000));
+    }
+    ck_assert_str_eq(list(client, ""), "loader 0/1*");
+    ck_assert_str_eq(list_lock(client, "blobs"), "");
+}
+END_TEST
+
+struct census {
+    int requests;
+    int holders;
+    size_t most_heap;
+    bool compacts;
+};
+
+static int take_census(const lf_request *request, void *user)
+{
+    struct census *census = user;
+    if (census->requests++ % 1000 == 0) {
+        const struct mallinfo2 heap = mallinfo2();
+        const size_t used = heap.uordblks + heap.hblkhd;
+        census->most_heap = used > census->most_heap ? used : census->most_heap;
+    }
+    if (census->compacts && census->requests == 1) {
+        cluster_compact(etcd, cluster_put(etcd, "unrelated", "v", 0));
+    }
+    census->holders += lf_request_holds(request) && lf_request_lease_remaining_s(request) > 0;
+    return 0;
+}
+
+START_TEST(a_compaction_does_not_end_a_listing)
+{
+    plant("z", 0x11, "");
+    plant_many("lock", "/11", 2200, 0x11);
+    plant_many("queue/11-", "", 2200, 0x11);
+    struct census census = {.compacts = true};
+    ck_assert_ok(lf_list(open_client(), "", take_census, &census));
+    ck_assert_int_eq(census.requests, 4401);
+    ck_assert_int_eq(census.holders, 2202);
+}
+END_TEST
+
+/* The heap is measured only without a sanitizer, whose allocator reports nothing to mallinfo2. */
+START_TEST(a_hundred_thousand_keys_take_little_memory)
+{
+    plant("z", 0x11, "");
+    plant_many("lock", "/11", 20000, 0x11);
+    plant_many("users/", "", 80000, 0);
+    lf_client *client = open_client();
+    const struct mallinfo2 before = mallinfo2();
+    struct census census = {0};
+    ck_assert_ok(lf_list(client, "", take_census, &census));
+    ck_assert_int_eq(census.requests, 20001);
+    ck_assert_int_eq(census.holders, 20001);
+    ck_assert_uint_le(census.most_heap, before.uordblks + before.hblkhd + ((size_t)3 << 20));
+}
+END_TEST
+
+START_TEST(break_removes_only_the_holder_with_that_token)
+{
+    lf_client *admin = open_client();
+    ck_assert_code(lf_break(admin, "job", 5), LF_ENOTFOUND);
+    ck_assert_code(lf_break(admin, "job", 0), LF_EINVAL);
+    lf_lock *lock = hold(open_client(), "job");
+    const int64_t token = lf_lock_token(lock);
+    struct contender *next = new_contender(0, "job");
+    join_queue(next);
+    ck_assert_code(lf_break(admin, "job", queue_of("job").at[1].create_revision), LF_ESTALE);
+    ck_assert_contains(lf_last_error(), format_text("token %" PRId64 " holds it", token));
+    ck_assert_uint_eq(queue_of("job").count, 2);
+    ck_assert_ok(lf_break(admin, "job", token));
+    ck_assert_ok(outcome(next));
+    WAIT_UNTIL(!lf_lock_held(lock));
+    ck_assert_int_eq(lf_lock_loss(lock), LF_LOSS_KEY_DELETED);
+    ck_assert_code(lf_break(admin, "job", token), LF_ESTALE);
+    ck_assert_uint_eq(queue_of("job").count, 1);
+}
+END_TEST
+
+START_TEST(break_takes_any_admitted_holder)
+{
+    lf_client *client = open_client();
+    plant("pool", 0x11, "-1-c2");
+    const int64_t second = plant("pool", 0x11, "-2-c2");
+    const int64_t third = plant("pool", 0x11, "-3-c2");
+    ck_assert_code(lf_break(client, "pool", third), LF_ESTALE);
+    ck_assert_ok(lf_break(client, "pool", second));
+    ck_assert_ptr_null(cluster_get(etcd, "pool/11-2-c2"));
+    ck_assert_str_eq(list(client, "pool"), "pool 0/2*, pool 1/2*");
+}
+END_TEST
+
+START_TEST(revoking_a_lease_frees_its_locks_and_can_be_repeated)
+{
+    lf_client *holder = open_client();
+    lf_lock *lock = hold(holder, "job");
+    const int64_t lease = lf_client_lease(holder);
+    lf_client *supervisor = open_client();
+    ck_assert_ok(lf_lease_revoke(supervisor, lease));
+    ck_assert_uint_eq(queue_of("job").count, 0);
+    ck_assert_ok(lf_lease_revoke(supervisor, lease));
+    ck_assert_code(lf_lease_revoke(supervisor, 0), LF_EINVAL);
+    WAIT_UNTIL(!lf_lock_held(lock));
+    ck_assert_int_eq(lf_lock_loss(lock), LF_LOSS_LEASE_GONE);
+}
+END_TEST
+
+int main(void)
+{
+    TCase *tests = test_case_on_etcd("listing");
+    tcase_add_test(tests, a_request_tells_who_asks_and_the_visitor_can_stop);
+    tcase_add_test(tests, holders_follow_the_rules_of_admission);
+    tcase_add_test(tests, ordinary_keys_are_no_requests_but_block_their_name);
+    tcase_add_test(tests, break_removes_only_the_holder_with_that_token);
+    tcase_add_test(tests, break_takes_any_admitted_holder);
+    tcase_add_test(tests, revoking_a_lease_frees_its_locks_and_can_be_repeated);
+    tcase_add_test(tests, nested_locks_amid_a_queue_do_not_split_it);
+    tcase_add_test(tests, a_compaction_does_not_end_a_listing);
+    tcase_add_test(tests, large_ordinary_values_stay_in_etcd);
+    tcase_add_test(tests, a_hundred_thousand_keys_take_little_memory);
+    return test_run();
+}
