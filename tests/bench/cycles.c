@@ -115,7 +115,7 @@ void measure_cycles(const struct plan *plan, const struct cluster *etcd)
     struct entrant entrants[CONTENDERS] = {0};
     for (int contender = 0; contender < CONTENDERS; contender++) {
         if (plan->contenders[contender]) {
-            entrants[contender] = entrant_start(contender, etcd);
+            entrants[contender] = entrant_start((enum contender)contender, etcd);
         }
     }
     if (plan->contenders[CURATOR]) {

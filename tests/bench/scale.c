@@ -159,7 +159,7 @@ void measure_scale(const struct plan *plan, const struct cluster *etcd)
     int count = 0;
     for (int transport = 0; transport < TRANSPORTS; transport++) {
         if (plan->contenders[transport]) {
-            scales[count++] = (struct scale){.etcd = etcd, .transport = transport};
+            scales[count++] = (struct scale){.etcd = etcd, .transport = (enum contender)transport};
             heads[count] = contenders[transport].title;
         }
     }
