@@ -33,21 +33,21 @@ enum etcd_op_kind {
 };
 
 struct etcd_op {
-    enum etcd_op_kind kind;
     struct bytes key;
+    enum etcd_op_kind kind;
+    bool keys_only;    /* range */
+    bool newest_first; /* range: by create revision, not by key */
+    bool ignore_lease; /* put */
 
-    /* Range. Keys come in their own order, unless newest_first sorts them by create revision. */
+    /* Range. */
     struct bytes range_end; /* empty: the one key */
     int64_t limit;
     int64_t revision;
     int64_t min_create_revision;
-    bool keys_only;
-    bool newest_first;
 
     /* Put. */
     struct bytes value;
     int64_t lease;
-    bool ignore_lease;
 };
 
 struct etcd_request {
