@@ -43,6 +43,8 @@ lib_libetcd_la_SOURCES += \
 	lib/etcd/grpc/channel.c \
 	lib/etcd/grpc/channel.h \
 	lib/etcd/grpc/grpc.c \
+	lib/etcd/grpc/library.c \
+	lib/etcd/grpc/library.h \
 	lib/etcd/grpc/proto_decode.c \
 	lib/etcd/grpc/proto_decode.h \
 	lib/etcd/grpc/proto_encode.c \

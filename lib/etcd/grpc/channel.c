@@ -3,7 +3,6 @@
 #include "etcd/rpc.h"
 
 #include <grpc/grpc_security.h>
-#include <grpc/support/time.h>
 #include <stdio.h>
 
 /* etcd hangs up on pings that are under 5 s apart, or that come while no stream is open. */
@@ -23,6 +22,7 @@ static const struct {
     {GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1},
     {GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)TRANSPORT_REPLY_MAX},
+    {GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, BACKOFF_MS},
     {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, HANDSHAKE_TIMEOUT_MS},
     {GRPC_ARG_KEEPALIVE_TIME_MS, PING_INTERVAL_MS},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_TIMEOUT_MS},
@@ -39,12 +39,6 @@ static const struct {
 };
 
 #define SETTING_COUNT (sizeof settings / sizeof *settings)
-
-int64_t lfi_grpc_now_ms(void)
-{
-    const gpr_timespec now = gpr_now(GPR_CLOCK_MONOTONIC);
-    return now.tv_sec * GPR_MS_PER_SEC + now.tv_nsec / GPR_NS_PER_MS;
-}
 
 static grpc_channel_credentials *new_credentials(const struct transport_options *options, bool tls)
 {

@@ -4,6 +4,7 @@
 #define LF_ETCD_GRPC_CHANNEL_H
 
 #include "etcd/failure.h"
+#include "etcd/grpc/library.h"
 #include "etcd/transport.h"
 
 #include <grpc/grpc.h>
@@ -23,9 +24,6 @@ struct channels {
     const struct transport_options *options;
     struct channel *current[TRANSPORT_MEMBERS_MAX];
 };
-
-/* libgrpc's monotonic clock. */
-int64_t lfi_grpc_now_ms(void);
 
 /* A reference to the member's channel, which is connected or connecting. NULL without memory. */
 struct channel *lfi_channel_acquire(struct channels *channels, size_t member);

@@ -5,9 +5,6 @@
 #include "etcd/options.h"
 #include "util/error.h"
 
-#include <grpc/support/log.h>
-#include <unistd.h>
-
 /* A flood of events must not keep the caller from its timers. */
 #define EVENTS_AT_HAND_MAX 256
 
@@ -216,6 +213,15 @@ static void native_wake(struct transport *self)
     lfi_queue_wake(&native_of(self)->queue);
 }
 
+static bool uses_tls(const struct transport_options *options)
+{
+    bool tls = false;
+    for (size_t i = 0; i < options->endpoint_count; i++) {
+        tls |= options->endpoints[i].tls;
+    }
+    return tls;
+}
+
 static void native_destroy(struct transport *self)
 {
     struct native *native = native_of(self);
@@ -225,32 +231,8 @@ static void native_destroy(struct transport *self)
     lfi_streams_abandon(&native->streams);
     lfi_queue_close(&native->queue);
     lfi_arena_free(&native->scratch);
+    lfi_libgrpc_stop(uses_tls(&native->options));
     free(native);
-    grpc_shutdown();
-}
-
-static void discard_log(gpr_log_func_args *entry)
-{
-    (void)entry;
-}
-
-/* A forked child inherits libgrpc's state without its threads, and shares its epoll set: using it
- * there would hang, and take events away from the parent. That state is process-wide, so this
- * record of its owner must be too. */
-static bool claim_libgrpc(void)
-{
-    static _Atomic pid_t owner;
-    const pid_t last_owner = atomic_load(&owner);
-    if (last_owner && last_owner != getpid() && grpc_is_initialized()) {
-        return false;
-    }
-    atomic_store(&owner, getpid());
-    /* libgrpc logs to standard error. A host that runs it too, or asks for the log, keeps that. */
-    if (!grpc_is_initialized() && !getenv("GRPC_VERBOSITY")) {
-        gpr_set_log_function(discard_log);
-    }
-    grpc_init();
-    return true;
 }
 
 int lfi_grpc_open(const struct transport_options *options, struct transport **out)
@@ -263,7 +245,7 @@ int lfi_grpc_open(const struct transport_options *options, struct transport **ou
     if (!native) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
-    if (!claim_libgrpc()) {
+    if (!lfi_libgrpc_start()) {
         free(native);
         return FAIL(LF_EFORKED, "gRPC was in use when this process was forked, and cannot start "
                                 "again; fork before opening a client, or set transport to gateway");
