@@ -1,0 +1,226 @@
+/* A failure says truthfully whether a write may have happened, and the next call starts afresh. */
+#include "driver.h"
+
+static struct cluster *cluster;
+
+static void start_cluster(void)
+{
+    cluster = cluster_start(NULL);
+}
+
+static struct driver *open_warm(const struct proxy *proxy)
+{
+    struct driver *driver = driver_open(proxy_endpoint(proxy));
+    ck_assert_outcome(driver_run(driver, get_op("warm")), ETCD_OK);
+    return driver;
+}
+
+static struct etcd_request guarded_put(const char *key)
+{
+    struct etcd_compare *absent = harness_alloc(sizeof *absent);
+    absent->key = bytes_of(key);
+    struct etcd_request request = lone_request(put_op(key, "value"));
+    request.compares = absent;
+    request.compare_count = 1;
+    return request;
+}
+
+START_TEST(a_refused_connection_is_unreached)
+{
+    struct driver *driver = driver_open(format_text("http://127.0.0.1:%d", port_reserve()));
+    for (int i = 0; i < 3; i++) {
+        const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
+        ck_assert_str_eq(ck_assert_outcome(reply, ETCD_UNREACHED).error,
+                         "cannot connect: Connection refused");
+    }
+    ck_assert_int_eq(driver_watch(driver, "key")->outcome, ETCD_UNREACHED);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_write_on_a_connection_that_dies_is_never_sent_again)
+{
+    const bool arrives = _i;
+    const char *key = format_text("once/%d", _i);
+    struct proxy *proxy = proxy_start(cluster->members[0].port);
+    struct driver *driver = open_warm(proxy);
+    proxy_set_trap(proxy,
+                   (struct proxy_trap){.action = arrives ? PROXY_CUT_REPLY : PROXY_CUT_REQUEST,
+                                       .rpc = PROXY_RPC_TXN});
+    ck_assert_outcome(driver_call(driver, guarded_put(key)), ETCD_UNKNOWN);
+    const struct etcd_reply read = ck_assert_outcome(driver_run(driver, get_op(key)), ETCD_OK);
+    ck_assert_uint_eq(read.results[0].kv_count, arrives);
+    ck_assert_int_eq(proxy_counts(proxy).requests[PROXY_RPC_TXN], 1);
+    driver_close(driver);
+}
+END_TEST
+
+/* As when a firewall forgets its idle connections: all are dead, and new ones work. */
+START_TEST(one_timeout_is_enough_to_leave_silent_connections)
+{
+    struct proxy *proxy = proxy_start(cluster->members[0].port);
+    struct driver *driver = driver_open(proxy_endpoint(proxy));
+    struct answer *answers[4];
+    for (size_t i = 0; i < 4; i++) {
+        answers[i] = driver_send(driver, lone_request(get_op("warm")));
+    }
+    DRIVE_UNTIL(driver,
+                answers[0]->done && answers[1]->done && answers[2]->done && answers[3]->done);
+    const int accepted = proxy_counts(proxy).accepted;
+
+    proxy_set_trap(proxy, (struct proxy_trap){.action = PROXY_DROP_REQUEST});
+    driver->route.timeout_ms = SHORT_TIMEOUT_MS;
+    const int64_t sent_ms = now_ms();
+    const struct etcd_reply reply = driver_run(driver, put_op("silent", ""));
+    ck_assert_contains(ck_assert_outcome(reply, ETCD_UNKNOWN).error, "no reply within 300 ms");
+    ck_assert_int_ge(now_ms() - sent_ms, SHORT_TIMEOUT_MS - 1);
+
+    driver->route.timeout_ms = PATIENCE_MS / 2;
+    ck_assert_outcome(driver_run(driver, put_op("silent", "")), ETCD_OK);
+    ck_assert_int_eq(proxy_counts(proxy).accepted, accepted + 1);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_timeout_in_the_handshake_is_unreached)
+{
+    const struct proxy *mute = proxy_start(0);
+    struct driver *driver = driver_open(format_text("https://127.0.0.1:%d", proxy_port(mute)));
+    driver->route.timeout_ms = SHORT_TIMEOUT_MS;
+    const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
+    ck_assert_str_eq(ck_assert_outcome(reply, ETCD_UNREACHED).error, "timed out while connecting");
+    if (test_on_grpc()) {
+        ck_assert_str_eq(driver_watch(driver, "key")->error, "timed out while connecting");
+    }
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_cut_ends_every_watch_once)
+{
+    struct proxy *proxy = proxy_start(cluster->members[0].port);
+    struct driver *driver = open_warm(proxy);
+    const struct watcher *first = driver_watch(driver, "cut/1");
+    const struct watcher *second = driver_watch(driver, "cut/2");
+    proxy_cut(proxy);
+    DRIVE_UNTIL(driver, first->error && second->error);
+    ck_assert_int_eq(first->outcome, ETCD_UNKNOWN);
+    proxy_heal(proxy);
+    ck_assert_int_eq(driver_watch(driver, "cut/1")->times_created, 1);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_reply_that_is_not_from_etcd_is_refused_in_printable_words)
+{
+    static const char junk[] = "\x1b[2J\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\r\n\r\n";
+    struct proxy *fake = proxy_start(0);
+    struct driver *driver = driver_open(proxy_endpoint(fake));
+    proxy_answer_body(fake, junk, _i ? sizeof junk : 0);
+    const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE, .lease = 7};
+    ck_assert_contains(ck_assert_outcome(driver_call(driver, renewal), ETCD_BAD_REPLY).error,
+                       "malformed");
+    ck_assert_int_ne(driver_watch(driver, "key")->outcome, ETCD_OK);
+
+    proxy_answer_garbage(fake, junk, sizeof junk);
+    const struct etcd_reply reply = driver_call(driver, renewal);
+    ck_assert_int_ne(reply.outcome, ETCD_OK);
+    for (const char *at = reply.error; *at; at++) {
+        ck_assert(*at >= ' ' && *at <= '~');
+    }
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(destroy_does_not_wait_for_a_silent_member)
+{
+    struct proxy *proxy = proxy_start(cluster->members[0].port);
+    struct driver *driver = _i ? open_warm(proxy) : driver_open(proxy_endpoint(proxy));
+    proxy_hold(proxy, PROXY_BOTH);
+    driver->route.timeout_ms = 10 * PATIENCE_MS;
+    const struct answer *answer = driver_send(driver, lone_request(get_op("key")));
+    const struct watcher *watcher =
+        driver_add_watch(driver, (struct etcd_watch_request){.key = bytes_of("key")});
+    DRIVE_UNTIL(driver, proxy_counts(proxy).held_bytes);
+    const int64_t began_ms = now_ms();
+    driver_close(driver);
+    /* libgrpc's own patience, with a handshake or at its shutdown, is 10 s and more. */
+    ck_assert_int_lt(now_ms() - began_ms, 5000);
+    ck_assert(!answer->done && !watcher->error);
+    WAIT_UNTIL_WITHIN(10000, proxy_counts(proxy).open == 0);
+}
+END_TEST
+
+START_TEST(the_first_call_after_a_restart_succeeds)
+{
+    struct cluster *own = cluster_start(NULL);
+    struct driver *driver = driver_open(own->endpoints);
+    const struct watcher *watcher = driver_watch(driver, "key");
+    cluster_kill(own, 0);
+    DRIVE_UNTIL(driver, watcher->error);
+    for (int i = 0; i < 10; i++) {
+        ck_assert_outcome(driver_run(driver, put_op("key", "")), ETCD_UNREACHED);
+    }
+    cluster_restart(own, 0);
+    ck_assert_outcome(driver_run(driver, put_op("key", "")), ETCD_OK);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_member_without_a_leader_refuses_calls_and_ends_watches)
+{
+    struct cluster *own =
+        cluster_start(&(struct cluster_options){.members = 3, .election_ms = 250});
+    struct driver *driver = driver_open(own->members[0].endpoint);
+    const struct watcher *watcher = driver_watch(driver, "key");
+    cluster_kill(own, 1);
+    cluster_kill(own, 2);
+    DRIVE_UNTIL(driver, watcher->error);
+    ck_assert_contains(watcher->error, "no leader");
+    ck_assert_int_eq(watcher->outcome, ETCD_UNREACHED);
+
+    ck_assert_contains(driver_watch(driver, "key")->error, "no leader");
+    ck_assert_outcome(driver_run(driver, put_op("key", "")), ETCD_UNREACHED);
+    const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE, .lease = 7};
+    ck_assert_outcome(driver_call(driver, renewal), ETCD_UNREACHED);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(a_full_database_says_so)
+{
+    const struct cluster *own =
+        cluster_start(&(struct cluster_options){.flags = ARGV("--quota-backend-bytes=1")});
+    struct driver *driver = driver_open(own->endpoints);
+    const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
+    ck_assert_contains(ck_assert_outcome(reply, ETCD_NO_SPACE).error, "defragment");
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(without_the_gateway_only_grpc_works)
+{
+    const struct cluster *own = cluster_start(&(struct cluster_options){.gateway_off = true});
+    struct driver *driver = driver_open(own->endpoints);
+    ck_assert_outcome(driver_run(driver, get_op("key")),
+                      test_on_grpc() ? ETCD_OK : ETCD_NO_GATEWAY);
+    driver_close(driver);
+}
+END_TEST
+
+void add_fault_tests(void)
+{
+    TCase *tests = test_case("faults");
+    tcase_add_unchecked_fixture(tests, start_cluster, NULL);
+    tcase_add_test(tests, a_refused_connection_is_unreached);
+    tcase_add_loop_test(tests, a_write_on_a_connection_that_dies_is_never_sent_again, 0, 2);
+    tcase_add_test(tests, one_timeout_is_enough_to_leave_silent_connections);
+    tcase_add_test(tests, a_timeout_in_the_handshake_is_unreached);
+    tcase_add_test(tests, a_cut_ends_every_watch_once);
+    tcase_add_loop_test(tests, a_reply_that_is_not_from_etcd_is_refused_in_printable_words, 0, 2);
+    tcase_add_loop_test(tests, destroy_does_not_wait_for_a_silent_member, 0, 2);
+    tcase_add_test(tests, the_first_call_after_a_restart_succeeds);
+    tcase_add_test(tests, a_member_without_a_leader_refuses_calls_and_ends_watches);
+    tcase_add_test(tests, a_full_database_says_so);
+    tcase_add_test(tests, without_the_gateway_only_grpc_works);
+}
