@@ -32,7 +32,7 @@ struct observer {
     struct list candidates; /* oldest first */
     int64_t revision;
 
-    bool has_reported;
+    uint64_t reports;
     struct entry *reported; /* NULL for "nobody leads" */
 };
 
@@ -117,7 +117,7 @@ static void fall_out_of_step(struct core *core, struct observer *observer)
 static bool report(const struct core *core, struct observer *observer)
 {
     const struct entry *leader = leader_of(&observer->candidates);
-    if (observer->has_reported && same_leader(leader, observer->reported)) {
+    if (observer->reports > 0 && same_leader(leader, observer->reported)) {
         return true;
     }
     struct notice notice = {.type = LF_EVENT_LEADER};
@@ -133,7 +133,7 @@ static bool report(const struct core *core, struct observer *observer)
     }
     free(observer->reported);
     observer->reported = copy;
-    observer->has_reported = true;
+    observer->reports++;
     notify(core, observer, notice);
     return true;
 }
@@ -250,7 +250,7 @@ static void use_scan(struct core *core, struct observer *observer)
     struct scan *scan = &observer->scan;
     schedule(core, observer, check, poll_interval(core));
     if (observer->in_step) {
-        if (scan->revision > observer->revision &&
+        if (scan->revision >= observer->revision &&
             !same_leader(leader_of(&scan->entries), observer->reported)) {
             schedule(core, observer, start_again, WATCH_GRACE);
         }
@@ -314,10 +314,11 @@ static void heard(struct core *core, struct watch *watch, const struct etcd_watc
     for (size_t i = 0; i < reply->event_count; i++) {
         whole &= keep(observer, &reply->events[i]);
     }
-    const int64_t before = observer->revision;
+    /* Events alone do not clear a watch of suspicion: it may have lost the one that matters. */
+    const uint64_t reports = observer->reports;
     if (!whole || (observer->in_step && !catch_up(core, observer))) {
         fall_out_of_step(core, observer);
-    } else if (observer->revision != before && observer->timer.fire == start_again) {
+    } else if (observer->reports != reports && observer->timer.fire == start_again) {
         schedule(core, observer, check, poll_interval(core));
     }
 }
