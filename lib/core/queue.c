@@ -149,7 +149,11 @@ static void consider(struct core *core, struct queue *queue, struct survey *surv
 {
     struct place *place = entry->place;
     struct request *request = entry_request(entry);
-    if (entry->created > queue->view.known) {
+    const bool conflicts =
+        entry->rule.mode == LF_MODE_COUNTED && entry->rule.permits != survey->permits;
+    /* A watch may trail, so nothing fails on account of keys that no read has shown ahead of it. */
+    const bool would_fail = !admitted && (conflicts || request->trying);
+    if (entry->created > queue->view.known || (would_fail && entry->created > queue->view.whole)) {
         place->clear = 0;
         survey->unread = true;
     } else if (admitted) {
@@ -157,7 +161,7 @@ static void consider(struct core *core, struct queue *queue, struct survey *surv
             place->clear = max64(queue->view.gone, entry->created);
         }
         lfi_request_admitted(core, request);
-    } else if (entry->rule.mode == LF_MODE_COUNTED && entry->rule.permits != survey->permits) {
+    } else if (conflicts) {
         lfi_request_fail(core, request, LF_ECONFLICT,
                          "this request has %d permits, but one ahead of it has %d; all users of a "
                          "name must agree",

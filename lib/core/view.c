@@ -107,6 +107,7 @@ void lfi_view_merge(struct core *core, struct view *view, struct scan *scan)
     merge_entries(core, view, scan);
     view->known = scan->revision;
     if (scan->since == 0) {
+        view->whole = scan->revision;
         view->gone = max64(view->gone, scan->revision);
     }
     LIST_EACH (link, &view->deletions) {
