@@ -27,6 +27,7 @@ list-tests:
 
 include tests/harness/local.mk
 include tests/unit/local.mk
+include tests/simulation/local.mk
 include tests/transport/local.mk
 include tests/integration/local.mk
 include tests/features/local.mk

@@ -1,0 +1,54 @@
+/* A simulated process: the shipped core, with a clock and a host of its own. */
+#ifndef SIMULATION_CLIENT_H
+#define SIMULATION_CLIENT_H
+
+#include "core/core.h"
+#include "network.h"
+
+/* The first member of whatever the core's hooks are about. */
+struct owner {
+    void (*notify)(struct owner *owner, const struct notice *notice);
+    bool (*move_deadline)(struct owner *owner, int64_t deadline);
+};
+
+struct client {
+    struct host host;
+    struct list link;
+    struct core *core; /* NULL while the process is not running */
+    int64_t ttl_s;
+    int64_t connect_timeout;
+    int64_t drift_ppm;
+    int64_t epoch;
+
+    int64_t now; /* as last told to the core */
+    int64_t wake_at;
+    int64_t closed_at;
+    int64_t paused_in_all;
+    struct list wishes; /* those that are not over, oldest first */
+
+    /* A scenario's say in the fate of each call. May be NULL. */
+    void (*meddle)(const struct etcd_request *request, struct fate *fate);
+
+    /* Against busy loops. */
+    int64_t window_ends;
+    uint64_t window_sent;
+    uint64_t window_runs;
+    uint64_t window_work; /* what callers have asked for, and been told */
+};
+
+/* Makes one that is not running yet. */
+struct client *client_new(const char *name, int64_t ttl_s);
+void client_start(struct client *client);
+void client_close(struct client *client);
+void client_crash(struct client *client);
+void client_pause(struct client *client, int64_t duration);
+bool client_is_open(const struct client *client);
+
+/* What its clock shows at a true time. */
+int64_t client_clock(const struct client *client, int64_t time);
+
+/* They bracket every call into the core. */
+void client_enter(struct client *client);
+void client_leave(struct client *client);
+
+#endif

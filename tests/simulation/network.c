@@ -1,0 +1,250 @@
+#include "network.h"
+
+#include "chance.h"
+#include "pool.h"
+#include "stream.h"
+#include "tally.h"
+#include "timeline.h"
+
+#include <inttypes.h>
+
+/* etcd gives up on a request after about this long. */
+#define SERVER_PATIENCE (7 * SECOND)
+
+struct sent_call {
+    struct exchange exchange;
+    struct etcd_request request;
+    struct etcd_reply reply;
+    struct fate fate;
+    int64_t arrived_at;
+    unsigned member_life;
+};
+
+struct network network;
+
+void network_reset(void)
+{
+    network = (struct network){.latency = MILLISECOND, .delay_max = SECOND};
+    streams_reset();
+}
+
+int64_t network_delay(void)
+{
+    if (chance_percent(network.delay_percent)) {
+        tally(TALLY_MESSAGE_DELAYED);
+        return chance_spread(network.latency, network.delay_max);
+    }
+    return chance_between(network.latency / 4, network.latency);
+}
+
+bool host_defers(struct host *host, action_fn action, void *subject)
+{
+    if (agenda_now() >= host->paused_until) {
+        return false;
+    }
+    if (!host->stalled_at) {
+        host->stalled_at = agenda_now();
+    }
+    agenda_at(host->paused_until, action, subject);
+    return true;
+}
+
+bool exchange_cut(struct exchange *exchange, action_fn action, void *subject)
+{
+    const int64_t until = exchange->host->cut_until[exchange->route.member];
+    if (agenda_now() >= until) {
+        return false;
+    }
+    agenda_at(until + chance_between(0, 20 * MILLISECOND), action, subject);
+    return true;
+}
+
+void exchange_begin(struct exchange *exchange, struct transport *transport,
+                    const struct route *route)
+{
+    struct host *host = CONTAINER_OF(transport, struct host, transport);
+    exchange->host = host;
+    exchange->route = *route;
+    exchange->route.token = route->token ? pool_bytes(bytes_of(route->token)).data : NULL;
+    exchange->number = ++host->sent;
+    ++*(exchange->is_watch ? &host->open_watches : &host->open_calls);
+    REQUIRE(host->open_calls <= TRANSPORT_CALLS_MAX, "%s has too many calls in flight", host->name);
+}
+
+void exchange_end(struct exchange *exchange)
+{
+    struct host *host = exchange->host;
+    REQUIRE(!exchange->ended, "%s cancels #%" PRIu64 ", which has ended", host->name,
+            exchange->number);
+    exchange->ended = true;
+    --*(exchange->is_watch ? &host->open_watches : &host->open_calls);
+}
+
+static void hand_over(struct sent_call *call, const struct etcd_reply *reply, action_fn again)
+{
+    struct exchange *exchange = &call->exchange;
+    struct host *host = exchange->host;
+    if (exchange->ended || host_defers(host, again, call)) {
+        return;
+    }
+    if (exchange->number < host->answered) {
+        tally(TALLY_REPLY_REORDERED);
+    } else {
+        host->answered = exchange->number;
+    }
+    TELL(host->name, "#%" PRIu64 " <- %s", exchange->number, describe_reply(&call->request, reply));
+    exchange_end(exchange);
+    host->receiver.reply(host->receiver.context, exchange->route.tag, reply);
+}
+
+static void time_out(void *subject)
+{
+    hand_over(subject, &(struct etcd_reply){.outcome = ETCD_UNKNOWN, .error = "timed out"},
+              time_out);
+}
+
+static void reset(void *subject)
+{
+    hand_over(subject, &(struct etcd_reply){.outcome = ETCD_UNKNOWN, .error = "connection reset"},
+              reset);
+}
+
+static void answer(void *subject)
+{
+    struct sent_call *call = subject;
+    if (!call->exchange.ended && !exchange_cut(&call->exchange, answer, call)) {
+        hand_over(call, &call->reply, answer);
+    }
+}
+
+static void serve(void *subject)
+{
+    struct sent_call *call = subject;
+    const struct exchange *exchange = &call->exchange;
+    const size_t member = exchange->route.member;
+    if (call->member_life != model.members[member].life ||
+        agenda_now() > call->arrived_at + SERVER_PATIENCE) {
+        reset(call);
+        return;
+    }
+    const int64_t busy_until = model_busy_until(member, call->request.method);
+    if (busy_until) {
+        agenda_at(busy_until, serve, call);
+        return;
+    }
+    const int64_t revision = store.revision;
+    call->reply = model_serve(member, exchange->route.token, &call->request);
+    if (exchange->ended && store.revision != revision) {
+        tally(TALLY_LATE_WRITE);
+        TELL("etcd", "that was #%" PRIu64 " of %s, landing late", exchange->number,
+             exchange->host->name);
+    }
+    if (call->fate.reply_delay != NEVER) {
+        agenda_in(call->fate.reply_delay, answer, call);
+    }
+}
+
+static void arrive(void *subject)
+{
+    struct sent_call *call = subject;
+    if (!exchange_cut(&call->exchange, arrive, call)) {
+        call->arrived_at = agenda_now();
+        call->member_life = model.members[call->exchange.route.member].life;
+        serve(call);
+    }
+}
+
+static struct etcd_request copy_request(const struct etcd_request *request)
+{
+    struct etcd_compare *compares = pool_take(request->compare_count * sizeof *compares);
+    for (size_t i = 0; i < request->compare_count; i++) {
+        compares[i] = request->compares[i];
+        compares[i].key = pool_bytes(compares[i].key);
+    }
+    struct etcd_op *ops = pool_take(request->op_count * sizeof *ops);
+    for (size_t i = 0; i < request->op_count; i++) {
+        ops[i] = request->ops[i];
+        ops[i].key = pool_bytes(ops[i].key);
+        ops[i].range_end = pool_bytes(ops[i].range_end);
+        ops[i].value = pool_bytes(ops[i].value);
+    }
+    struct etcd_request copy = *request;
+    copy.compares = compares;
+    copy.ops = ops;
+    return copy;
+}
+
+static int64_t delay_or_drop(enum tally dropped)
+{
+    if (chance_percent(network.drop_percent)) {
+        tally(dropped);
+        return NEVER;
+    }
+    return network_delay();
+}
+
+static struct fate draw_fate(void)
+{
+    struct fate fate;
+    fate.request_delay = delay_or_drop(TALLY_REQUEST_DROPPED);
+    fate.reply_delay = delay_or_drop(TALLY_REPLY_DROPPED);
+    fate.reset = chance_percent(network.reset_percent);
+    if (fate.reset) {
+        tally(TALLY_CONNECTION_RESET);
+        fate.request_delay = chance_spread(network.latency / 4, network.delay_max);
+    }
+    return fate;
+}
+
+static struct exchange *send_call(struct transport *transport, const struct route *route,
+                                  const struct etcd_request *request)
+{
+    struct sent_call *call = pool_take(sizeof *call);
+    exchange_begin(&call->exchange, transport, route);
+    struct host *host = call->exchange.host;
+    call->request = copy_request(request);
+    call->fate = draw_fate();
+    TELL(host->name, "#%" PRIu64 " -> m%zu %s", call->exchange.number, route->member,
+         describe_request(request));
+    if (host->inspect) {
+        host->inspect(host, &call->request, &call->fate);
+    }
+    if (call->fate.request_delay != NEVER) {
+        agenda_in(call->fate.request_delay, arrive, call);
+    }
+    if (call->fate.reset) {
+        call->fate.reply_delay = NEVER;
+        agenda_in(network.latency, reset, call);
+    } else {
+        agenda_in(route->timeout_ms * MILLISECOND, time_out, call);
+    }
+    return &call->exchange;
+}
+
+static void cancel(struct transport *transport, struct exchange *exchange)
+{
+    (void)transport;
+    TELL(exchange->host->name, "#%" PRIu64 " cancelled", exchange->number);
+    exchange_end(exchange);
+}
+
+/* A core needs none but the first three calls; its driver here is the agenda. */
+static void wait_a_step(struct transport *transport, int timeout_ms)
+{
+    (void)transport;
+    agenda_step(agenda_now() + timeout_ms * MILLISECOND);
+    streams_feed();
+}
+
+void network_attach(struct host *host, const char *name, struct transport_receiver receiver)
+{
+    *host = (struct host){
+        .transport = {.name = "simulated",
+                      .call = send_call,
+                      .watch = stream_open,
+                      .cancel = cancel,
+                      .wait = wait_a_step},
+        .receiver = receiver,
+        .name = name,
+    };
+}

@@ -1,0 +1,23 @@
+/* What holders do with their tokens: read, modify and write a register. A write that is accepted
+ * must be based on the write before it, or an update has been lost. */
+#ifndef SIMULATION_REGISTER_H
+#define SIMULATION_REGISTER_H
+
+#include "wish.h"
+
+void registers_reset(void);
+
+/* These take an exclusive hold, and go on for some rounds or until it ends. */
+
+/* In a storage of its own, behind a guard that keeps the highest token. */
+void register_work_guarded(struct hold *hold);
+
+/* In etcd, by txns that require the hold's key, sent as the core's jobs. */
+void register_work_fenced(struct hold *hold);
+
+/* Replaces a leader's value in the same way. */
+void register_proclaim(struct hold *hold);
+
+void registers_review(const struct change *change);
+
+#endif

@@ -1,0 +1,225 @@
+/* One scenario for each rule that safety rests on. */
+#include "stage.h"
+
+static void delay_keepalive_replies(const struct etcd_request *request, struct fate *fate)
+{
+    if (request->method == ETCD_LEASE_KEEPALIVE) {
+        fate->reply_delay = STAGE_TTL / 5;
+    }
+}
+
+static void delay_grant_replies(const struct etcd_request *request, struct fate *fate)
+{
+    if (request->method == ETCD_LEASE_GRANT) {
+        fate->reply_delay = STAGE_TTL / 10;
+    }
+}
+
+static void drop_everything(const struct etcd_request *request, struct fate *fate)
+{
+    (void)request;
+    fate->request_delay = NEVER;
+}
+
+static void drop_audits(const struct etcd_request *request, struct fate *fate)
+{
+    if (request->method == ETCD_LEASE_TIME_TO_LIVE) {
+        fate->request_delay = NEVER;
+    }
+}
+
+static void land_late(const struct etcd_request *request, struct fate *fate)
+{
+    (void)request;
+    *fate = (struct fate){.request_delay = SECOND, .reset = true};
+}
+
+static void cut_off(struct client *client, size_t first_member)
+{
+    for (size_t member = first_member; member < model.member_count; member++) {
+        client->host.cut_until[member] = agenda_now() + 4 * STAGE_TTL;
+    }
+}
+
+/* The holder hears nothing more, and has stopped by the time that a rival holds. */
+static void expect_to_stop_in_time(struct wish *holder)
+{
+    cut_off(holder->client, 0);
+    const struct wish *rival = stage_lock(stage_client(), "a");
+    EXPECT_WITHIN(2 * STAGE_TTL, rival->hold);
+    EXPECT(holder->losses == 1 && holder->loss == LF_LOSS_DEADLINE);
+}
+
+START_TEST(a_deadline_counts_from_the_sending_of_the_renewal)
+{
+    struct wish *holder = stage_lock(stage_client(), "a");
+    const int64_t deadline = holder->hold->deadline;
+    holder->client->meddle = delay_keepalive_replies;
+    EXPECT_WITHIN(STAGE_TTL, holder->hold->deadline > deadline);
+    expect_to_stop_in_time(holder);
+}
+END_TEST
+
+START_TEST(a_deadline_counts_from_the_sending_of_the_grant)
+{
+    struct client *client = stage_client();
+    client->meddle = delay_grant_replies;
+    struct wish *holder = stage_lock(client, "a");
+    EXPECT_WITHIN(SECOND, holder->hold);
+    expect_to_stop_in_time(holder);
+}
+END_TEST
+
+START_TEST(the_margin_covers_a_slow_clock)
+{
+    struct client *client = world_add_client(60);
+    client->drift_ppm = -20000;
+    client_start(client);
+    world_run_for(A_MOMENT);
+    const struct wish *holder = stage_lock(client, "a");
+    client->meddle = drop_everything;
+    const struct wish *rival = stage_lock(stage_client(), "a");
+    EXPECT_WITHIN(61 * SECOND, rival->hold);
+    EXPECT(holder->loss == LF_LOSS_DEADLINE);
+}
+END_TEST
+
+START_TEST(a_cut_off_leader_renews_nothing)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    const int64_t deadline = holder->hold->deadline;
+    cut_off(holder->client, 1);
+    model_fail_member(0, HEALTH_ISOLATED, 3 * STAGE_TTL);
+    world_run_for(STAGE_TTL * 3 / 4);
+    EXPECT(holder->hold && holder->hold->deadline == deadline);
+    EXPECT_WITHIN(STAGE_TTL / 4, holder->loss == LF_LOSS_DEADLINE);
+}
+END_TEST
+
+/* It acknowledges the keepalive on waking, and serves the read once it has caught up. */
+START_TEST(a_woken_leader_renews_nothing)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    cut_off(holder->client, 1);
+    model_fail_member(0, HEALTH_FROZEN, STAGE_TTL * 4 / 10);
+    world_run_for(STAGE_TTL);
+    EXPECT(model.term == 3 && hold_valid(holder->hold));
+}
+END_TEST
+
+START_TEST(a_keepalive_that_races_a_revoke_renews_nothing)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    const struct hold *hold = holder->hold;
+    const int64_t deadline = hold->deadline;
+    world_run_for(4 * A_MOMENT);
+    holder->client->meddle = drop_audits;
+    network.silence_percent = 100;
+    model.revoke_race = STAGE_TTL;
+    store_revoke(store_live_lease(hold->attempt->lease->id), CAUSE_OUTSIDE);
+    EXPECT_WITHIN(STAGE_TTL / 2, holder->losses == 1);
+    EXPECT(hold->deadline == deadline);
+}
+END_TEST
+
+START_TEST(a_pause_past_the_deadline_is_a_loss_reported_once)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    const struct wish *rival = stage_lock(stage_client(), "a");
+    const struct hold *hold = holder->hold;
+    client_pause(holder->client, 2 * STAGE_TTL);
+    EXPECT_WITHIN(STAGE_TTL, rival->hold);
+    EXPECT(!hold_valid(hold) && rival->hold->token > hold->token);
+    world_run_for(3 * STAGE_TTL);
+    EXPECT(holder->losses == 1 && holder->loss == LF_LOSS_DEADLINE);
+}
+END_TEST
+
+START_TEST(a_holder_hears_at_once_that_its_key_is_gone)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    world_run_for(4 * A_MOMENT);
+    stage_break(holder);
+    EXPECT_WITHIN(A_MOMENT, holder->loss == LF_LOSS_KEY_DELETED);
+}
+END_TEST
+
+/* Its client sees its own release, so only a look at the waiter's key shows what happened. */
+START_TEST(a_waiter_whose_key_is_gone_is_not_granted)
+{
+    struct client *client = stage_client();
+    struct wish *holder = stage_lock(client, "a");
+    const struct wish *waiter = stage_lock(client, "a");
+    const struct wish *next = stage_lock(stage_client(), "a");
+    network.silence_percent = 100;
+    stage_break(waiter);
+    wish_release(holder);
+    EXPECT_WITHIN(STAGE_TTL, next->hold);
+    EXPECT(waiter->grants == 0);
+}
+END_TEST
+
+START_TEST(requests_of_one_client_never_tie)
+{
+    struct client *client = stage_client();
+    const struct wish_spec spec = {.names = {"a"}};
+    struct wish *first = wish_start(client, &spec);
+    const struct wish *second = wish_start(client, &spec);
+    world_run_for(A_MOMENT);
+    EXPECT(first->hold && !second->hold);
+    const int64_t token = first->hold->token;
+    wish_release(first);
+    EXPECT_WITHIN(A_MOMENT, second->hold);
+    EXPECT(second->hold->token > token);
+}
+END_TEST
+
+START_TEST(a_put_that_lands_after_its_clean_up_is_swept)
+{
+    struct client *client = stage_client();
+    stage_lock(client, "b");
+    world_run_for(4 * A_MOMENT);
+    client->meddle = land_late;
+    struct wish *wish = wish_start(client, &(struct wish_spec){.names = {"a"}});
+    EXPECT_WITHIN(A_MOMENT, wish->attempt);
+    client->meddle = NULL;
+    EXPECT_WITHIN(A_MOMENT, wish->hold);
+    wish_release(wish);
+    world_run_for(A_MOMENT);
+    EXPECT(!referee_ownerless_key());
+    EXPECT_WITHIN(SECOND, referee_ownerless_key());
+    const struct wish *rival = stage_lock(stage_client(), "a");
+    EXPECT_WITHIN(STAGE_TTL / 2, rival->hold);
+}
+END_TEST
+
+/* Once with the old cluster id and a lower revision, once with a new id. */
+START_TEST(a_restore_ends_every_hold)
+{
+    struct client *client = stage_client();
+    const struct wish *holder = stage_lock(client, "a");
+    store_snapshot();
+    if (_i == 0) {
+        stage_lock(client, "b");
+    }
+    model_restore(_i == 1, 0);
+    EXPECT_WITHIN(STAGE_TTL, holder->loss == LF_LOSS_CLUSTER_CHANGED);
+}
+END_TEST
+
+void add_safety_scenarios(void)
+{
+    TCase *tests = stage_case("safety");
+    tcase_add_test(tests, a_deadline_counts_from_the_sending_of_the_renewal);
+    tcase_add_test(tests, a_deadline_counts_from_the_sending_of_the_grant);
+    tcase_add_test(tests, the_margin_covers_a_slow_clock);
+    tcase_add_test(tests, a_cut_off_leader_renews_nothing);
+    tcase_add_test(tests, a_woken_leader_renews_nothing);
+    tcase_add_test(tests, a_keepalive_that_races_a_revoke_renews_nothing);
+    tcase_add_test(tests, a_pause_past_the_deadline_is_a_loss_reported_once);
+    tcase_add_test(tests, a_holder_hears_at_once_that_its_key_is_gone);
+    tcase_add_test(tests, a_waiter_whose_key_is_gone_is_not_granted);
+    tcase_add_test(tests, requests_of_one_client_never_tie);
+    tcase_add_test(tests, a_put_that_lands_after_its_clean_up_is_swept);
+    tcase_add_loop_test(tests, a_restore_ends_every_hold, 0, 2);
+}

@@ -1,0 +1,290 @@
+#include "workload.h"
+
+#include "chance.h"
+#include "pool.h"
+#include "referee.h"
+#include "register.h"
+#include "spectator.h"
+#include "tally.h"
+
+/* About how many requests a run makes, whatever its length and its number of workers. */
+#define WISHES_MIN 10
+#define WISHES_MAX 300
+
+#define CROWD_MIN 14 /* a queue long enough for its waiters to sleep */
+#define HOARD_MIN 66 /* more holds than get a watch */
+
+/* "a/b" is nested in "a". */
+static const char *const common_names[] = {"a", "b", "a/b", "c"};
+
+static struct mix {
+    int64_t until;
+    size_t name_count;
+    int64_t hold_max;
+    int64_t rest_max;
+    int shared_percent;
+    int counted_percent;
+    int several_percent;
+    int campaign_percent;
+    int impatient_percent;
+    int limited_percent;
+} mix;
+
+struct worker {
+    struct client *client;
+    const char *own_name; /* of a worker that competes with nobody */
+    bool stubborn;        /* holds on while its key is gone, so the run hangs unless it is told */
+};
+
+static bool winding_down(void)
+{
+    return agenda_now() >= mix.until;
+}
+
+static const char *draw_name(void)
+{
+    return common_names[chance_below(mix.name_count)];
+}
+
+static void draw_names(struct wish_spec *spec)
+{
+    const size_t first = chance_below(mix.name_count);
+    const bool several = !spec->campaign && chance_percent(mix.several_percent);
+    const size_t count = several ? 1 + chance_below(mix.name_count) : 1;
+    for (size_t i = 0; i < count; i++) {
+        spec->names[i] = common_names[(first + i) % mix.name_count];
+    }
+    if (model.wants_login && chance_percent(10)) {
+        spec->names[count - 1] = MODEL_FORBIDDEN_NAME;
+    }
+}
+
+static struct wish_spec draw_spec(const struct worker *worker)
+{
+    struct wish_spec spec = {.campaign = chance_percent(mix.campaign_percent)};
+    if (worker->own_name) {
+        return (struct wish_spec){.names = {worker->own_name}};
+    }
+    draw_names(&spec);
+    if (spec.campaign) {
+        return spec;
+    }
+    if (chance_percent(mix.shared_percent)) {
+        spec.rule.mode = LF_MODE_SHARED;
+    } else if (chance_percent(mix.counted_percent)) {
+        spec.rule = (struct rule){LF_MODE_COUNTED, chance_percent(90) ? 2 : 3};
+    }
+    if (chance_percent(mix.impatient_percent)) {
+        spec.trying = chance_percent(50);
+        spec.timeout = spec.trying ? 0 : chance_spread(100 * MICROSECOND, 3 * SECOND);
+    }
+    if (chance_percent(mix.limited_percent)) {
+        spec.max_hold = chance_spread(MILLISECOND, mix.hold_max);
+    }
+    return spec;
+}
+
+static bool keys_stand(const struct attempt *attempt)
+{
+    for (size_t i = 0; i < attempt->key_count; i++) {
+        if (store_range(attempt->keys[i], (struct bytes){0}, NEVER).count == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void let_go(struct wish *wish)
+{
+    (chance_percent(85) ? wish_release : wish_abandon)(wish);
+}
+
+static void end_hold(void *subject)
+{
+    const struct hold *hold = subject;
+    struct wish *wish = hold->wish;
+    if (host_defers(&wish->client->host, end_hold, subject) || wish->hold != hold) {
+        return;
+    }
+    const struct worker *worker = wish->user;
+    if (worker->stubborn && !keys_stand(hold->attempt)) {
+        agenda_in(SECOND, end_hold, subject);
+    } else {
+        let_go(wish);
+    }
+}
+
+static void extend_hold(void *subject)
+{
+    const struct hold *hold = subject;
+    if (!host_defers(&hold->wish->client->host, extend_hold, subject) && hold->wish->hold == hold) {
+        wish_extend(hold->wish, chance_spread(MILLISECOND, mix.hold_max));
+    }
+}
+
+static void lose_interest(void *subject)
+{
+    struct wish *wish = subject;
+    if (!host_defers(&wish->client->host, lose_interest, wish) && !wish->released) {
+        (chance_percent(60) ? wish_cancel : let_go)(wish);
+    }
+}
+
+static void use_hold(struct hold *hold)
+{
+    const struct wish *wish = hold->wish;
+    const struct worker *worker = wish->user;
+    const int64_t duration = worker->own_name ? max64(mix.until - agenda_now(), 0)
+                                              : chance_spread(10 * MICROSECOND, mix.hold_max);
+    agenda_in(duration, end_hold, hold);
+    if (wish->spec.max_hold && chance_percent(50)) {
+        agenda_in(chance_between(0, wish->spec.max_hold * 5 / 4), extend_hold, hold);
+    }
+    if (!hold->token || worker->own_name) {
+        return;
+    }
+    register_work_guarded(hold);
+    if (chance_percent(20)) {
+        register_work_fenced(hold);
+    }
+    if (wish->spec.campaign && chance_percent(50)) {
+        register_proclaim(hold);
+    }
+}
+
+static void ask(void *subject);
+
+/* Some come straight back, as a busy loop does. */
+static void ask_later(struct worker *worker)
+{
+    agenda_in(chance_percent(40) ? 0 : chance_between(0, mix.rest_max), ask, worker);
+}
+
+static void changed(struct wish *wish)
+{
+    if (wish->hold) {
+        use_hold(wish->hold);
+    } else {
+        ask_later(wish->user);
+    }
+}
+
+static void ask(void *subject)
+{
+    struct worker *worker = subject;
+    if (winding_down() || host_defers(&worker->client->host, ask, worker)) {
+        return;
+    }
+    if (!client_is_open(worker->client)) {
+        agenda_in(chance_between(MILLISECOND, SECOND / 4), ask, worker);
+        return;
+    }
+    const struct wish_spec spec = draw_spec(worker);
+    struct wish *wish = wish_start(worker->client, &spec);
+    wish->changed = changed;
+    wish->user = worker;
+    if (!wish->request) {
+        ask_later(worker);
+    } else if (chance_percent(mix.impatient_percent / 2)) {
+        agenda_in(chance_spread(10 * MICROSECOND, SECOND), lose_interest, wish);
+    }
+}
+
+static void observe(void *subject);
+
+static void stop_observing(void *subject)
+{
+    struct spectator *spectator = subject;
+    if (!winding_down() && !host_defers(&spectator->client->host, stop_observing, spectator)) {
+        spectator_stop(spectator);
+        agenda_in(chance_between(0, SECOND), observe, spectator->client);
+    }
+}
+
+static void observe(void *subject)
+{
+    struct client *client = subject;
+    if (winding_down() || host_defers(&client->host, observe, client)) {
+        return;
+    }
+    if (client_is_open(client)) {
+        struct spectator *spectator = spectator_start(client, draw_name());
+        agenda_in(chance_between(0, 2 * mix.until), stop_observing, spectator);
+    } else {
+        agenda_in(SECOND / 4, observe, client);
+    }
+}
+
+/* As etcdctl's does, its key stays the same from one request to the next. */
+static void toggle_foreign_key(void *subject)
+{
+    const struct bytes key = bytes_of(subject);
+    const bool stands = store_range(key, (struct bytes){0}, NEVER).count > 0;
+    if (stands) {
+        store_delete(key, CAUSE_CLIENT);
+    } else if (!winding_down()) {
+        tally(TALLY_FOREIGN_REQUEST);
+        store_put(key, bytes_of("foreign"), 0);
+    }
+    if (stands || !winding_down()) {
+        agenda_in(chance_spread(100 * MICROSECOND, stands ? mix.until : mix.hold_max),
+                  toggle_foreign_key, subject);
+    }
+}
+
+static int draw_share(void)
+{
+    static const int shares[] = {0, 0, 15, 40, 80};
+    return shares[chance_below(sizeof shares / sizeof *shares)];
+}
+
+static void draw_mix(size_t worker_count, int64_t until)
+{
+    mix.until = until;
+    mix.name_count = 1 + chance_below(sizeof common_names / sizeof *common_names);
+    const int64_t period = until * (int64_t)worker_count / chance_spread(WISHES_MIN, WISHES_MAX);
+    mix.rest_max = 3 * period;
+    mix.hold_max = min64(chance_spread(period / 16, 8 * period), 8 * SECOND) + 2 * MILLISECOND;
+    mix.shared_percent = draw_share();
+    mix.counted_percent = draw_share();
+    mix.several_percent = draw_share();
+    mix.campaign_percent = draw_share() / 2;
+    mix.impatient_percent = draw_share();
+    mix.limited_percent = draw_share() / 2;
+}
+
+static void add_worker(struct client *client, const char *own_name, int64_t delay_max)
+{
+    struct worker *worker = pool_take(sizeof *worker);
+    *worker = (struct worker){client, own_name, chance_percent(50)};
+    agenda_in(chance_between(0, delay_max), ask, worker);
+}
+
+int64_t workload_start(struct client *const *clients, size_t client_count, int64_t until)
+{
+    static char foreign_key[] = "a/694d";
+    const bool crowded = chance_percent(6);
+    const size_t workers = crowded ? CROWD_MIN + chance_below(20) : 2 + chance_below(7);
+    draw_mix(workers, until);
+    if (crowded) {
+        mix.name_count = 1 + chance_below(2);
+        mix.rest_max /= 8;
+    }
+    for (size_t i = 0; i < workers; i++) {
+        add_worker(clients[chance_below(client_count)], NULL, min64(mix.rest_max, until / 4));
+    }
+    for (size_t i = chance_percent(1) ? HOARD_MIN + chance_below(10) : 0; i > 0; i--) {
+        add_worker(clients[0], pool_format("n%zu", i).data, 10 * MILLISECOND);
+    }
+    while (chance_percent(30)) {
+        agenda_in(0, observe, clients[chance_below(client_count)]);
+    }
+    if (chance_percent(20)) {
+        agenda_in(chance_between(0, until), toggle_foreign_key, foreign_key);
+    }
+    if (chance_percent(20)) {
+        store_put(bytes_of("a/3/data"), bytes_of("data"), 0);
+        store_put(bytes_of("a/3/more"), bytes_of("data"), 0);
+    }
+    return (int64_t)(workers + 1) * mix.hold_max + until;
+}
