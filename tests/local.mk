@@ -35,3 +35,4 @@ include tests/cli/local.mk
 include tests/guard/local.mk
 include tests/stores/local.mk
 include tests/bench/local.mk
+include tests/faults/local.mk
