@@ -243,7 +243,7 @@ int lf_lock_cancel(lf_lock *lock);
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms);
 
 /* These read the clock themselves and take no mutex. Once false, they stay false for that hold.
- * lf_lock_holds is false for token 0, so shared and counted holders use lf_lock_held. */
+ * lf_lock_holds also compares the token, which is 0 for every shared or counted hold. */
 bool lf_lock_held(const lf_lock *lock);
 bool lf_lock_holds(const lf_lock *lock, int64_t token);
 int64_t lf_lock_remaining_ms(const lf_lock *lock); /* to the deadline or hold limit; else 0 */

@@ -46,7 +46,7 @@ static inline int64_t validity_left(struct validity *validity)
 
 static inline int64_t validity_left_under(struct validity *validity, int64_t token)
 {
-    if (token < 1 || atomic_load(&validity->token) != token) {
+    if (atomic_load(&validity->token) != token) {
         return 0;
     }
     const int64_t left = validity_left(validity);
