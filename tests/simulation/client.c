@@ -39,10 +39,11 @@ bool client_is_open(const struct client *client)
 
 void client_enter(struct client *client)
 {
-    /* A pause may strike just after the clock was read. */
-    const int64_t stalled_at = client->host.stalled_at;
-    const int64_t read_at = stalled_at && chance_percent(50) ? stalled_at : agenda_now();
-    client->host.stalled_at = 0;
+    struct host *host = &client->host;
+    if (host->stalled_at && (client->stale_steps-- <= 0 || agenda_now() > host->paused_until)) {
+        host->stalled_at = 0;
+    }
+    const int64_t read_at = host->stalled_at ? host->stalled_at : agenda_now();
     client->now = max64(client->now, client_clock(client, read_at));
     lfi_core_set_time(client->core, client->now);
     heap.in_core = true;
@@ -236,6 +237,7 @@ void client_pause(struct client *client, int64_t duration)
     if (agenda_now() > client->host.paused_until) {
         TELL(client->host.name, "is paused for %" PRId64 " ms", duration / MILLISECOND);
         client->host.paused_until = agenda_now() + duration;
+        client->host.stalled_at = 0;
         client->paused_in_all += duration;
     }
 }

@@ -19,6 +19,7 @@ struct client {
     int64_t connect_timeout;
     int64_t drift_ppm;
     int64_t epoch;
+    int stale_steps; /* after a pause, so many calls get the time from before it */
 
     int64_t now; /* as last told to the core */
     int64_t wake_at;
@@ -26,8 +27,8 @@ struct client {
     int64_t paused_in_all;
     struct list wishes; /* those that are not over, oldest first */
 
-    /* A scenario's say in the fate of each call. May be NULL. */
-    void (*meddle)(const struct etcd_request *request, struct fate *fate);
+    /* Sees each call, and may change its fate. May be NULL. */
+    void (*meddle)(struct client *client, const struct etcd_request *request, struct fate *fate);
 
     /* Against busy loops. */
     int64_t window_ends;

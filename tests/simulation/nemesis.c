@@ -16,11 +16,15 @@ static struct nemesis {
     int64_t until;
     int64_t gap_max;
     uint64_t kinds; /* a bit for each of the faults */
+    int ambushes;   /* still to come */
+    size_t calls_per_ambush;
+    bool stalls_renewals;
+    struct client *victim; /* of the ambush that is striking */
 } nemesis;
 
 static struct client *some_client(void)
 {
-    return nemesis.clients[chance_below(nemesis.client_count)];
+    return nemesis.victim ? nemesis.victim : nemesis.clients[chance_below(nemesis.client_count)];
 }
 
 /* Mostly near the TTL, where the deadline is decided. */
@@ -42,6 +46,7 @@ static void pause_client(void)
 {
     struct client *client = some_client();
     tally(TALLY_CLIENT_PAUSED);
+    client->stale_steps = (int)chance_below(4);
     client_pause(client, some_duration());
 }
 
@@ -188,7 +193,7 @@ static const struct fault {
 
 #define FAULT_COUNT (sizeof faults / sizeof *faults)
 
-static void strike(void *subject)
+static void strike(void *victim)
 {
     if (agenda_now() >= nemesis.until) {
         return;
@@ -197,11 +202,36 @@ static void strike(void *subject)
     do {
         kind = chance_below(FAULT_COUNT);
     } while (!(nemesis.kinds >> kind & 1));
+    nemesis.victim = victim;
     faults[kind].strike();
+    nemesis.victim = NULL;
+}
+
+static void keep_striking(void *subject)
+{
+    strike(NULL);
     /* Some come in bursts, so that one strikes in the middle of the recovery from another. */
     const int64_t gap = chance_percent(25) ? chance_spread(MICROSECOND, 20 * network.latency)
                                            : chance_between(0, nemesis.gap_max);
-    agenda_in(gap, strike, subject);
+    if (agenda_now() < nemesis.until) {
+        agenda_in(gap, keep_striking, subject);
+    }
+}
+
+/* A fault at a random time seldom falls inside a round trip, where the races are. */
+static void lay_ambush(struct client *client, const struct etcd_request *request, struct fate *fate)
+{
+    (void)fate;
+    const bool confirms_renewal = request->op_count == 1 && request->ops[0].keys_only &&
+                                  !request->ops[0].range_end.size && lfi_core_lease(client->core);
+    if (nemesis.stalls_renewals && confirms_renewal && chance_percent(15)) {
+        nemesis.victim = client;
+        pause_client();
+        nemesis.victim = NULL;
+    } else if (nemesis.ambushes > 0 && chance_below(nemesis.calls_per_ambush) == 0) {
+        nemesis.ambushes--;
+        agenda_in(chance_between(0, 2 * network.latency), strike, client);
+    }
 }
 
 static int draw_rate(int percent_of_runs, int64_t most)
@@ -225,7 +255,7 @@ static void draw_steady_faults(void)
 
 void nemesis_start(struct client *const *clients, size_t client_count, int64_t until)
 {
-    nemesis = (struct nemesis){clients, client_count, until, 0, 0};
+    nemesis = (struct nemesis){.clients = clients, .client_count = client_count, .until = until};
     for (size_t i = 0; i < client_count; i++) {
         if (chance_percent(60)) {
             const int64_t sign = chance_percent(50) ? 1 : -1;
@@ -243,7 +273,14 @@ void nemesis_start(struct client *const *clients, size_t client_count, int64_t u
         nemesis.kinds |= (uint64_t)chance_percent(faults[kind].percent) << kind;
     }
     nemesis.gap_max = 2 * until / chance_spread(2, 30);
-    if (nemesis.kinds) {
-        agenda_in(chance_between(0, nemesis.gap_max), strike, NULL);
+    if (!nemesis.kinds) {
+        return;
+    }
+    agenda_in(chance_between(0, nemesis.gap_max), keep_striking, NULL);
+    nemesis.stalls_renewals = chance_percent(15);
+    nemesis.ambushes = draw_rate(70, 30);
+    nemesis.calls_per_ambush = (size_t)chance_spread(5, 80);
+    for (size_t i = 0; i < client_count; i++) {
+        clients[i]->meddle = lay_ambush;
     }
 }

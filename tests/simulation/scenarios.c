@@ -1,37 +1,58 @@
 /* One scenario for each rule that safety rests on. */
 #include "stage.h"
 
-static void delay_keepalive_replies(const struct etcd_request *request, struct fate *fate)
+static void delay_keepalive_replies(struct client *client, const struct etcd_request *request,
+                                    struct fate *fate)
 {
+    (void)client;
     if (request->method == ETCD_LEASE_KEEPALIVE) {
         fate->reply_delay = STAGE_TTL / 5;
     }
 }
 
-static void delay_grant_replies(const struct etcd_request *request, struct fate *fate)
+static void delay_grant_replies(struct client *client, const struct etcd_request *request,
+                                struct fate *fate)
 {
+    (void)client;
     if (request->method == ETCD_LEASE_GRANT) {
         fate->reply_delay = STAGE_TTL / 10;
     }
 }
 
-static void drop_everything(const struct etcd_request *request, struct fate *fate)
+static void drop_everything(struct client *client, const struct etcd_request *request,
+                            struct fate *fate)
 {
+    (void)client;
     (void)request;
     fate->request_delay = NEVER;
 }
 
-static void drop_audits(const struct etcd_request *request, struct fate *fate)
+static void drop_audits(struct client *client, const struct etcd_request *request,
+                        struct fate *fate)
 {
+    (void)client;
     if (request->method == ETCD_LEASE_TIME_TO_LIVE) {
         fate->request_delay = NEVER;
     }
 }
 
-static void land_late(const struct etcd_request *request, struct fate *fate)
+static void land_late(struct client *client, const struct etcd_request *request, struct fate *fate)
 {
+    (void)client;
     (void)request;
     *fate = (struct fate){.request_delay = SECOND, .reset = true};
+}
+
+/* The reply to a renewal's read is taken up, and then the thread stalls. */
+static void stall_in_renewal(struct client *client, const struct etcd_request *request,
+                             struct fate *fate)
+{
+    (void)fate;
+    if (request->method == ETCD_TXN) {
+        client->stale_steps = 2;
+        client_pause(client, STAGE_TTL * 3 / 4);
+        client->meddle = NULL;
+    }
 }
 
 static void cut_off(struct client *client, size_t first_member)
@@ -135,6 +156,18 @@ START_TEST(a_pause_past_the_deadline_is_a_loss_reported_once)
 }
 END_TEST
 
+/* The renewal is good, but the holder may have seen the old deadline pass in the meantime. */
+START_TEST(a_late_renewal_revives_no_hold)
+{
+    const struct wish *holder = stage_lock(stage_client(), "a");
+    world_run_for(4 * A_MOMENT);
+    const struct hold *hold = holder->hold;
+    holder->client->meddle = stall_in_renewal;
+    EXPECT_WITHIN(2 * STAGE_TTL, holder->losses == 1);
+    EXPECT(hold->seen_expired);
+}
+END_TEST
+
 START_TEST(a_holder_hears_at_once_that_its_key_is_gone)
 {
     const struct wish *holder = stage_lock(stage_client(), "a");
@@ -217,6 +250,7 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_woken_leader_renews_nothing);
     tcase_add_test(tests, a_keepalive_that_races_a_revoke_renews_nothing);
     tcase_add_test(tests, a_pause_past_the_deadline_is_a_loss_reported_once);
+    tcase_add_test(tests, a_late_renewal_revives_no_hold);
     tcase_add_test(tests, a_holder_hears_at_once_that_its_key_is_gone);
     tcase_add_test(tests, a_waiter_whose_key_is_gone_is_not_granted);
     tcase_add_test(tests, requests_of_one_client_never_tie);

@@ -1,6 +1,5 @@
 #include "wish.h"
 
-#include "chance.h"
 #include "pool.h"
 #include "referee.h"
 #include "tally.h"
@@ -55,19 +54,17 @@ static bool move_deadline(struct owner *owner, int64_t deadline)
 {
     struct wish *wish = CONTAINER_OF(owner, struct wish, owner);
     struct hold *hold = wish->hold;
-    if (!hold || hold->ended) {
+    if (!hold || hold->ended || (hold->seen_expired && deadline != 0)) {
         timeline_violate("the deadline of %s moves after its hold has ended", wish->label);
         return false;
     }
     if (deadline == 0) {
         hold->ended = true;
-    } else if (!hold_valid(hold) && chance_percent(70)) {
-        /* The holder has looked in the meantime. */
+    } else if (!hold_valid(hold) && !wish->heedless) {
         tally(TALLY_RENEWAL_TOO_LATE);
         hold->seen_expired = true;
         return false;
     } else {
-        REQUIRE(!hold->seen_expired, "%s is revived after its holder saw it end", wish->label);
         set_deadline(hold, deadline);
     }
     return true;
@@ -412,6 +409,6 @@ void wishes_inspect(struct host *host, const struct etcd_request *request, struc
     }
     tallies[TALLY_BATCH] += joins > 1;
     if (client->meddle) {
-        client->meddle(request, fate);
+        client->meddle(client, request, fate);
     }
 }

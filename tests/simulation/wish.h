@@ -49,6 +49,7 @@ struct wish {
 
     struct attempt *attempt; /* the latest */
     struct hold *hold;       /* from the grant to the notice of its end */
+    bool heedless; /* does not look at its deadline, so a late renewal may still move it */
     bool announced;
     bool displaced; /* it had a reason to join again at the back */
     const struct wish *overtaken_by;

@@ -183,6 +183,7 @@ static void ask(void *subject)
     struct wish *wish = wish_start(worker->client, &spec);
     wish->changed = changed;
     wish->user = worker;
+    wish->heedless = chance_percent(30);
     if (!wish->request) {
         ask_later(worker);
     } else if (chance_percent(mix.impatient_percent / 2)) {
@@ -263,12 +264,15 @@ static void add_worker(struct client *client, const char *own_name, int64_t dela
 int64_t workload_start(struct client *const *clients, size_t client_count, int64_t until)
 {
     static char foreign_key[] = "a/694d";
-    const bool crowded = chance_percent(6);
-    const size_t workers = crowded ? CROWD_MIN + chance_below(20) : 2 + chance_below(7);
+    const bool crowded = chance_percent(10);
+    const size_t workers = crowded ? CROWD_MIN + chance_below(30) : 2 + chance_below(7);
     draw_mix(workers, until);
     if (crowded) {
         mix.name_count = 1 + chance_below(2);
-        mix.rest_max /= 8;
+        mix.rest_max /= 30;
+        mix.shared_percent /= 2;
+        mix.counted_percent /= 2;
+        mix.impatient_percent /= 2;
     }
     for (size_t i = 0; i < workers; i++) {
         add_worker(clients[chance_below(client_count)], NULL, min64(mix.rest_max, until / 4));
