@@ -40,7 +40,12 @@ AS_IF([test "$with_grpc" != no], [
     AS_CASE([$have_grpc:$with_grpc],
         [no:yes], [AC_MSG_ERROR([$grpc_missing])],
         [no:*], [AC_MSG_NOTICE([$grpc_missing])])])
-AS_IF([test "$have_grpc" = yes], [AC_DEFINE([HAVE_GRPC], [1], [The gRPC transport is built.])])
+dnl libgrpc is loaded on first use, so only protobuf-c is linked.
+AS_IF([test "$have_grpc" = yes], [
+    AC_DEFINE([HAVE_GRPC], [1], [The gRPC transport is built.])
+    grpc_version=$($PKG_CONFIG --modversion grpc)
+    AC_DEFINE_UNQUOTED([LIBGRPC_MAJOR], ["${grpc_version%%.*}"], [The number in libgrpc's soname.])
+    GRPC_LIBS="$($PKG_CONFIG --libs libprotobuf-c) -ldl"], [GRPC_LIBS=])
 AM_CONDITIONAL([HAVE_GRPC], [test "$have_grpc" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -76,15 +76,16 @@ START_TEST(a_small_reply_cannot_claim_unbounded_memory)
 }
 END_TEST
 
-START_TEST(a_watch_message_in_pieces_of_every_size_is_whole)
+START_TEST(a_watch_message_in_pieces_is_whole)
 {
     const struct bytes whole = WIRE(HEADER "\x10\x03\x5a\x19\x08\x01\x12\x15" KEY_VALUE);
-    for (size_t piece = 1; piece <= whole.size; piece++) {
+    for (size_t piece = 1; piece <= GRPC_SLICE_INLINED_SIZE; piece++) {
         grpc_slice slices[64];
         size_t count = 0;
         for (size_t at = 0; at < whole.size; at += piece) {
-            slices[count++] = grpc_slice_from_static_buffer(
-                whole.data + at, piece < whole.size - at ? piece : whole.size - at);
+            const size_t size = piece < whole.size - at ? piece : whole.size - at;
+            slices[count++] = (grpc_slice){.data.inlined.length = (uint8_t)size};
+            memcpy(slices[count - 1].data.inlined.bytes, whole.data + at, size);
         }
         const grpc_slice_buffer parts = {.slices = slices, .count = count, .length = whole.size};
         grpc_byte_buffer buffer = {.data.raw.slice_buffer = parts};
@@ -107,5 +108,5 @@ void add_proto_tests(void)
     tcase_add_test(tests, a_reply_cut_anywhere_is_refused);
     tcase_add_loop_test(tests, what_etcd_never_sends_is_refused, 0, (int)COUNT_OF(malformed));
     tcase_add_test(tests, a_small_reply_cannot_claim_unbounded_memory);
-    tcase_add_test(tests, a_watch_message_in_pieces_of_every_size_is_whole);
+    tcase_add_test(tests, a_watch_message_in_pieces_is_whole);
 }

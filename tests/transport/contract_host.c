@@ -51,6 +51,15 @@ START_TEST(descriptors_close_on_exec)
 }
 END_TEST
 
+START_TEST(libgrpc_is_loaded_only_when_used)
+{
+    struct driver *driver = driver_open(cluster->endpoints);
+    const char *maps = process_run(ARGV("cat", format_text("/proc/%d/maps", getpid())), NULL);
+    ck_assert_int_eq(strstr(maps, "/libgrpc.so") != NULL, test_on_grpc());
+    driver_close(driver);
+}
+END_TEST
+
 START_TEST(a_failed_handshake_prints_nothing)
 {
     const struct cluster *secure = cluster_start(&(struct cluster_options){.tls = true});
@@ -181,6 +190,7 @@ void add_host_tests(void)
     tcase_add_unchecked_fixture(tests, start_cluster, NULL);
     tcase_add_test(tests, proxy_variables_are_ignored);
     tcase_add_test(tests, descriptors_close_on_exec);
+    tcase_add_test(tests, libgrpc_is_loaded_only_when_used);
     tcase_add_test(tests, a_failed_handshake_prints_nothing);
     tcase_add_test(tests, an_ipv6_address_works);
     tcase_add_test(tests, a_host_name_works);

@@ -1,5 +1,8 @@
 TRANSPORT_TEST_LIBS = $(HARNESS_LIBS) lib/libetcd.la lib/libutil.la
 
+# LeakSanitizer can misjudge the size of a loaded library's thread-local block, and then crashes.
+AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="intercept_tls_get_addr=0:$${ASAN_OPTIONS-}";
+
 check_PROGRAMS += tests/transport/contract
 ETCD_TESTS += tests/transport/contract
 tests_transport_contract_SOURCES = \
@@ -20,7 +23,7 @@ tests_transport_allocation_SOURCES = tests/transport/allocation.c tests/transpor
 tests_transport_allocation_CFLAGS = $(HARNESS_CFLAGS)
 tests_transport_allocation_LDADD = $(TRANSPORT_TEST_LIBS)
 tests_transport_allocation_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
-	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc
+	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc,--wrap=dlopen
 
 check_PROGRAMS += tests/transport/codec
 TESTS += tests/transport/codec

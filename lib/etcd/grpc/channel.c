@@ -2,7 +2,6 @@
 
 #include "etcd/rpc.h"
 
-#include <grpc/grpc_security.h>
 #include <stdio.h>
 
 /* etcd hangs up on pings that are under 5 s apart, or that come while no stream is open. */
@@ -43,11 +42,11 @@ static const struct {
 static grpc_channel_credentials *new_credentials(const struct transport_options *options, bool tls)
 {
     if (!tls) {
-        return grpc_insecure_credentials_create();
+        return lfi_grpc.insecure_credentials_create();
     }
     grpc_ssl_pem_key_cert_pair pair = {options->key.data, options->cert.data};
-    return grpc_ssl_credentials_create(options->cacert.size ? options->cacert.data : NULL,
-                                       options->cert.size ? &pair : NULL, NULL, NULL);
+    return lfi_grpc.ssl_credentials_create(options->cacert.size ? options->cacert.data : NULL,
+                                           options->cert.size ? &pair : NULL, NULL, NULL);
 }
 
 static struct channel *new_channel(const struct transport_options *options, size_t member)
@@ -68,23 +67,23 @@ static struct channel *new_channel(const struct transport_options *options, size
     }
     grpc_channel_credentials *credentials = new_credentials(options, endpoint->tls);
     *channel = (struct channel){
-        .handle = grpc_channel_create(target, credentials,
-                                      &(grpc_channel_args){SETTING_COUNT, arguments}),
+        .handle = lfi_grpc.channel_create(target, credentials,
+                                          &(grpc_channel_args){SETTING_COUNT, arguments}),
         .member = member,
         .references = 1,
         .opened_ms = lfi_grpc_now_ms(),
         .tls = endpoint->tls,
     };
-    grpc_channel_credentials_release(credentials);
+    lfi_grpc.channel_credentials_release(credentials);
     free(target);
-    grpc_channel_check_connectivity_state(channel->handle, true);
+    lfi_grpc.channel_check_connectivity_state(channel->handle, true);
     return channel;
 }
 
 static grpc_connectivity_state observe(struct channel *channel)
 {
     const grpc_connectivity_state state =
-        grpc_channel_check_connectivity_state(channel->handle, false);
+        lfi_grpc.channel_check_connectivity_state(channel->handle, false);
     channel->was_connected |= state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_IDLE;
     return state;
 }
@@ -107,7 +106,7 @@ struct channel *lfi_channel_acquire(struct channels *channels, size_t member)
 void lfi_channel_release(struct channel *channel)
 {
     if (--channel->references == 0) {
-        grpc_channel_destroy(channel->handle);
+        lfi_grpc.channel_destroy(channel->handle);
         free(channel);
     }
 }

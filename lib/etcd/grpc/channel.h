@@ -7,8 +7,6 @@
 #include "etcd/grpc/library.h"
 #include "etcd/transport.h"
 
-#include <grpc/grpc.h>
-
 struct channel {
     grpc_channel *handle;
     size_t member;

@@ -63,8 +63,8 @@ static void free_call(struct call *call)
     if (call->rpc.handle) {
         lfi_rpc_call_close(&call->rpc);
     }
-    grpc_byte_buffer_destroy(call->request);
-    grpc_byte_buffer_destroy(call->response);
+    lfi_grpc.byte_buffer_destroy(call->request);
+    lfi_grpc.byte_buffer_destroy(call->response);
     free(call->secret);
     free(call);
 }
@@ -144,7 +144,7 @@ static struct exchange *native_watch(struct transport *self, const struct route 
 static void abandon_call(struct native *native, struct call *call)
 {
     list_remove(&call->exchange.link);
-    grpc_call_cancel(call->rpc.handle, NULL);
+    lfi_grpc.call_cancel(call->rpc.handle, NULL);
     struct channel *channel = call->rpc.channel;
     if (lfi_grpc_now_ms() - channel->quiet_since_ms > call->timeout_ms / 2) {
         lfi_streams_break(&native->streams, channel);
@@ -237,7 +237,7 @@ static void native_destroy(struct transport *self)
 
 int lfi_grpc_open(const struct transport_options *options, struct transport **out)
 {
-    const int code = lfi_transport_check_options(options);
+    int code = lfi_transport_check_options(options);
     if (code) {
         return code;
     }
@@ -245,10 +245,10 @@ int lfi_grpc_open(const struct transport_options *options, struct transport **ou
     if (!native) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
-    if (!lfi_libgrpc_start()) {
+    code = lfi_libgrpc_start();
+    if (code) {
         free(native);
-        return FAIL(LF_EFORKED, "gRPC was in use when this process was forked, and cannot start "
-                                "again; fork before opening a client, or set transport to gateway");
+        return code;
     }
     native->options = *options;
     list_init(&native->calls);

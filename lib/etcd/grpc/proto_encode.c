@@ -42,14 +42,14 @@ static ProtobufCBinaryData binary(struct bytes bytes)
 
 static grpc_byte_buffer *wrap(grpc_slice slice)
 {
-    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(&slice, 1);
-    grpc_slice_unref(slice);
+    grpc_byte_buffer *buffer = lfi_grpc.raw_byte_buffer_create(&slice, 1);
+    lfi_grpc.slice_unref(slice);
     return buffer;
 }
 
 static grpc_byte_buffer *pack(const ProtobufCMessage *message)
 {
-    grpc_slice slice = grpc_slice_malloc(protobuf_c_message_get_packed_size(message));
+    grpc_slice slice = lfi_grpc.slice_malloc(protobuf_c_message_get_packed_size(message));
     protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(slice));
     return wrap(slice);
 }
@@ -143,7 +143,7 @@ grpc_byte_buffer *lfi_proto_encode_request(struct arena *scratch, enum rpc rpc,
         return pack(&login.base);
     }
     default:
-        return wrap(grpc_empty_slice());
+        return wrap(lfi_grpc.empty_slice());
     }
 }
 

@@ -2,9 +2,8 @@
 #ifndef LF_ETCD_GRPC_PROTO_ENCODE_H
 #define LF_ETCD_GRPC_PROTO_ENCODE_H
 
+#include "etcd/grpc/library.h"
 #include "etcd/rpc.h"
-
-#include <grpc/byte_buffer.h>
 
 const char *lfi_proto_path(enum rpc rpc);
 

@@ -2,21 +2,20 @@
 
 #include "etcd/grpc/proto_encode.h"
 
-#include <grpc/support/time.h>
-
 static grpc_call *new_call(struct queue *queue, grpc_channel *channel, const char *path)
 {
     /* The transport keeps deadlines itself: libgrpc's would wake its timer thread on each call. */
-    return grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue->completions,
-                                    grpc_slice_from_static_string(path), NULL,
-                                    gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    return lfi_grpc.channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, queue->completions,
+                                        lfi_grpc.slice_from_static_string(path), NULL,
+                                        lfi_grpc.inf_future(GPR_CLOCK_MONOTONIC), NULL);
 }
 
 void lfi_queue_open(struct queue *queue, const struct transport_options *options)
 {
     queue->channels.options = options;
-    queue->completions = grpc_completion_queue_create_for_next(NULL);
-    queue->wake_channel = grpc_lame_client_channel_create("wake", GRPC_STATUS_CANCELLED, "wake");
+    queue->completions = lfi_grpc.completion_queue_create_for_next(NULL);
+    queue->wake_channel =
+        lfi_grpc.lame_client_channel_create("wake", GRPC_STATUS_CANCELLED, "wake");
     queue->wake_call = new_call(queue, queue->wake_channel, "/wake");
     atomic_init(&queue->woken, false);
 }
@@ -28,10 +27,10 @@ void lfi_queue_close(struct queue *queue)
         lfi_queue_turn(queue, INT64_MAX);
     }
     lfi_channels_close(&queue->channels);
-    grpc_call_unref(queue->wake_call);
-    grpc_channel_destroy(queue->wake_channel);
-    grpc_completion_queue_shutdown(queue->completions);
-    grpc_completion_queue_destroy(queue->completions);
+    lfi_grpc.call_unref(queue->wake_call);
+    lfi_grpc.channel_destroy(queue->wake_channel);
+    lfi_grpc.completion_queue_shutdown(queue->completions);
+    lfi_grpc.completion_queue_destroy(queue->completions);
     lfi_arena_free(&queue->decoder.arena);
 }
 
@@ -39,9 +38,9 @@ enum queue_event lfi_queue_turn(struct queue *queue, int64_t deadline_ms)
 {
     /* libgrpc rounds a deadline up, which would make a sleep of one that has just passed. */
     const gpr_timespec deadline = deadline_ms <= lfi_grpc_now_ms()
-                                      ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
-                                      : gpr_time_from_millis(deadline_ms, GPR_CLOCK_MONOTONIC);
-    const grpc_event event = grpc_completion_queue_next(queue->completions, deadline, NULL);
+                                      ? lfi_grpc.inf_past(GPR_CLOCK_MONOTONIC)
+                                      : lfi_grpc.time_from_millis(deadline_ms, GPR_CLOCK_MONOTONIC);
+    const grpc_event event = lfi_grpc.completion_queue_next(queue->completions, deadline, NULL);
     if (event.type != GRPC_OP_COMPLETE) {
         return QUEUE_TIMED_OUT;
     }
@@ -60,14 +59,14 @@ enum queue_event lfi_queue_turn(struct queue *queue, int64_t deadline_ms)
 void lfi_queue_wake(struct queue *queue)
 {
     if (!atomic_exchange(&queue->woken, true)) {
-        grpc_call_start_batch(queue->wake_call, NULL, 0, queue, NULL);
+        lfi_grpc.call_start_batch(queue->wake_call, NULL, 0, queue, NULL);
     }
 }
 
 static void add_header(struct rpc_call *call, const char *name, grpc_slice value)
 {
     call->headers[call->header_count++] =
-        (grpc_metadata){.key = grpc_slice_from_static_string(name), .value = value};
+        (grpc_metadata){.key = lfi_grpc.slice_from_static_string(name), .value = value};
 }
 
 void lfi_rpc_call_open(struct rpc_call *call, struct queue *queue, struct channel *channel,
@@ -76,13 +75,13 @@ void lfi_rpc_call_open(struct rpc_call *call, struct queue *queue, struct channe
     *call = (struct rpc_call){
         .handle = new_call(queue, channel->handle, lfi_proto_path(rpc)),
         .channel = channel,
-        .message = grpc_empty_slice(),
+        .message = lfi_grpc.empty_slice(),
     };
-    grpc_metadata_array_init(&call->reply_headers);
-    grpc_metadata_array_init(&call->trailers);
-    add_header(call, "hasleader", grpc_slice_from_static_string("true"));
+    lfi_grpc.metadata_array_init(&call->reply_headers);
+    lfi_grpc.metadata_array_init(&call->trailers);
+    add_header(call, "hasleader", lfi_grpc.slice_from_static_string("true"));
     if (token) {
-        add_header(call, "token", grpc_slice_from_copied_string(token));
+        add_header(call, "token", lfi_grpc.slice_from_copied_string(token));
     }
     ops[0] = (grpc_op){
         .op = GRPC_OP_SEND_INITIAL_METADATA,
@@ -99,7 +98,8 @@ void lfi_rpc_call_start(struct rpc_call *call, struct queue *queue, const grpc_o
                         size_t count, struct batch *batch)
 {
     /* This fails only on misuse, such as a token that is not sound. */
-    batch->pending = grpc_call_start_batch(call->handle, ops, count, batch, NULL) == GRPC_CALL_OK;
+    batch->pending =
+        lfi_grpc.call_start_batch(call->handle, ops, count, batch, NULL) == GRPC_CALL_OK;
     queue->pending_count += batch->pending;
 }
 
@@ -124,12 +124,12 @@ bool lfi_rpc_call_explain(struct rpc_call *call, struct queue *queue)
 
 void lfi_rpc_call_close(struct rpc_call *call)
 {
-    grpc_metadata_array_destroy(&call->reply_headers);
-    grpc_metadata_array_destroy(&call->trailers);
-    grpc_slice_unref(call->message);
-    grpc_call_unref(call->handle);
+    lfi_grpc.metadata_array_destroy(&call->reply_headers);
+    lfi_grpc.metadata_array_destroy(&call->trailers);
+    lfi_grpc.slice_unref(call->message);
+    lfi_grpc.call_unref(call->handle);
     for (size_t i = 0; i < call->header_count; i++) {
-        grpc_slice_unref(call->headers[i].value);
+        lfi_grpc.slice_unref(call->headers[i].value);
     }
     lfi_channel_release(call->channel);
 }

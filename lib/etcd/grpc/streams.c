@@ -64,7 +64,7 @@ static void free_watch(struct watch *watch)
 {
     drop(watch);
     list_remove(&watch->exchange.link);
-    grpc_byte_buffer_destroy(watch->create);
+    lfi_grpc.byte_buffer_destroy(watch->create);
     free(watch);
 }
 
@@ -90,7 +90,7 @@ static void fail_watch(struct queue *queue, struct watch *watch)
 static void end_stream(struct stream *stream)
 {
     stream->ending = true;
-    grpc_call_cancel(stream->call.handle, NULL);
+    lfi_grpc.call_cancel(stream->call.handle, NULL);
 }
 
 /* Runs as each batch completes. The last of them ends the stream's watches and frees it. */
@@ -206,7 +206,7 @@ static void on_received(struct batch *batch, struct queue *queue)
             end_stream(stream);
         }
     }
-    grpc_byte_buffer_destroy(stream->incoming);
+    lfi_grpc.byte_buffer_destroy(stream->incoming);
     stream->incoming = NULL;
     if (goes_on) {
         receive_next(stream, queue);
@@ -222,7 +222,7 @@ static void on_received(struct batch *batch, struct queue *queue)
 static void on_sent(struct batch *batch, struct queue *queue)
 {
     struct stream *stream = CONTAINER_OF(batch, struct stream, send);
-    grpc_byte_buffer_destroy(stream->outgoing);
+    lfi_grpc.byte_buffer_destroy(stream->outgoing);
     stream->outgoing = NULL;
     stream->ending |= !batch->succeeded;
     send_next(stream, queue);
