@@ -14,34 +14,30 @@ static int ask(const char *call, int fd)
 {
     const disk_hook hook = current;
     const int cause = hook ? hook(call, fd) : 0;
-    if (cause > 0) {
+    if (cause) {
         errno = cause;
     }
     return cause;
 }
 
-#define WRAP(type, function, parameters, arguments, call, fd, failure)                             \
+#define WRAP(type, function, parameters, arguments, call, fd)                                      \
     type __real_##function parameters;                                                             \
     type __wrap_##function parameters;                                                             \
     type __wrap_##function parameters                                                              \
     {                                                                                              \
-        const int cause = ask((call), (fd));                                                       \
-        if (cause == DISK_SKIP) {                                                                  \
-            return 0;                                                                              \
-        }                                                                                          \
-        return cause ? (failure) : __real_##function arguments;                                    \
+        return ask((call), (fd)) ? -1 : __real_##function arguments;                               \
     }
 
 /* clang-format off */
-WRAP(int, fsync, (int fd), (fd), "sync", fd, -1)
-WRAP(int, fdatasync, (int fd), (fd), "sync", fd, -1)
+WRAP(int, fsync, (int fd), (fd), "sync", fd)
+WRAP(int, fdatasync, (int fd), (fd), "sync", fd)
 WRAP(ssize_t, pwrite64, (int fd, const void *data, size_t size, off64_t offset),
-     (fd, data, size, offset), "write", fd, -1)
-WRAP(int, ftruncate64, (int fd, off64_t size), (fd, size), "truncate", fd, -1)
+     (fd, data, size, offset), "write", fd)
+WRAP(int, ftruncate64, (int fd, off64_t size), (fd, size), "truncate", fd)
 WRAP(int, renameat, (int from, const char *old, int to, const char *name),
-     (from, old, to, name), "rename", to, -1)
-WRAP(int, mkdirat, (int at, const char *name, mode_t mode), (at, name, mode), "create", at, -1)
+     (from, old, to, name), "rename", to)
+WRAP(int, mkdirat, (int at, const char *name, mode_t mode), (at, name, mode), "create", at)
 WRAP(int, mknodat, (int at, const char *name, mode_t mode, dev_t device),
-     (at, name, mode, device), "create", at, -1)
-WRAP(int, unlinkat, (int at, const char *name, int flags), (at, name, flags), "remove", at, -1)
+     (at, name, mode, device), "create", at)
+WRAP(int, unlinkat, (int at, const char *name, int flags), (at, name, flags), "remove", at)
 /* clang-format on */

@@ -6,9 +6,6 @@
  * `fd` is the file or directory that it changes. It gives an errno value to fail it with, or 0. */
 typedef int (*disk_hook)(const char *call, int fd);
 
-/* As a hook's result: the call is not made, and gives 0. */
-#define DISK_SKIP (-1)
-
 /* NULL ends it. */
 void disk_set_hook(disk_hook hook);
 

@@ -1,6 +1,7 @@
 /* Both guards on a disk that is full, failing or slow. */
 #include "common.h"
 #include "disk.h"
+#include "guard/gate-format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -294,34 +295,37 @@ START_TEST(a_stuck_disk_stalls_no_check_and_rises_share_a_sync)
 }
 END_TEST
 
-/* A million syncs would take minutes on a disk. */
-static int skip_sync(const char *call, int fd)
+static struct bytes volume_name(char name[32], int number)
 {
-    (void)fd;
-    return is(call, "sync") ? DISK_SKIP : 0;
+    return (struct bytes){name, (size_t)snprintf(name, 32, "volume/%d", number)};
 }
 
-START_TEST(a_million_names_fit_and_load_again)
+/* The file is written directly, since a million rises would each wait for the disk. */
+START_TEST(a_million_names_fit)
 {
     enum {
         NAMES = 1000000
     };
     char name[32];
-    int wrong = 0;
     enter_new_directory();
-    lf_gate *gate = open_gate();
-    disk_set_hook(skip_sync);
+    lf_gate_close(open_gate());
+    FILE *file = fopen(GATE_FILE, "ae");
+    ck_assert_ptr_nonnull(file);
     for (int i = 1; i <= NAMES; i++) {
-        snprintf(name, sizeof name, "volume/%d", i);
-        wrong += pass_through(gate, name, i) != 0;
+        char record[RECORD_SIZE_MAX];
+        fwrite(record, 1, lfi_record_encode(record, (struct record){i, volume_name(name, i)}),
+               file);
     }
-    lf_gate_close(gate);
-    gate = open_gate();
+    ck_assert_int_eq(fclose(file), 0);
+
+    lf_gate *gate = open_gate();
+    ck_assert_ok(pass_through(gate, "one more", 5));
+    int wrong = 0;
     for (int i = 1; i <= NAMES; i++) {
-        snprintf(name, sizeof name, "volume/%d", i);
-        wrong += gate_mark(gate, name) != i;
+        wrong += gate_mark(gate, volume_name(name, i).data) != i;
     }
     ck_assert_int_eq(wrong, 0);
+    ck_assert_int_eq(pass_through(gate, name, NAMES - 1), LF_ESTALE);
     lf_gate_close(gate);
 }
 END_TEST
@@ -337,6 +341,6 @@ int main(void)
     tcase_add_loop_test(tests, a_failed_open_leaks_nothing_and_can_be_repeated, 0, 2);
     tcase_add_loop_test(tests, a_failed_rise_keeps_the_old_mark_and_the_gate_recovers, 0, 2);
     tcase_add_test(tests, a_stuck_disk_stalls_no_check_and_rises_share_a_sync);
-    tcase_add_test(tests, a_million_names_fit_and_load_again);
+    tcase_add_test(tests, a_million_names_fit);
     return test_run();
 }
