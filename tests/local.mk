@@ -36,3 +36,4 @@ include tests/guard/local.mk
 include tests/stores/local.mk
 include tests/bench/local.mk
 include tests/faults/local.mk
+include tests/fuzz/local.mk
