@@ -1,3 +1,5 @@
+EXTRA_DIST += examples/demo.sh
+
 include examples/store/local.mk
 include examples/flash-sale/local.mk
 include examples/election/local.mk
