@@ -1,0 +1,23 @@
+cli_etcd_tests = \
+	tests/cli/bad-server.sh \
+	tests/cli/elect.sh \
+	tests/cli/large.sh \
+	tests/cli/loss.sh \
+	tests/cli/operate.sh \
+	tests/cli/paused.sh \
+	tests/cli/run.sh \
+	tests/cli/secrets.sh \
+	tests/cli/supervision.sh \
+	tests/cli/terminal.sh
+cli_tests = tests/cli/demo.sh tests/cli/usage.sh
+
+ETCD_TESTS += $(cli_etcd_tests)
+TESTS += $(cli_tests)
+EXTRA_DIST += $(cli_etcd_tests) $(cli_tests) tests/cli/common.sh \
+	tests/cli/commands/linger tests/cli/commands/none-alive tests/cli/commands/stubborn
+
+check_PROGRAMS += tests/cli/faults
+tests_cli_faults_SOURCES = tests/cli/faults.c tools/faults.c
+tests_cli_faults_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)
+tests_cli_faults_LDADD = $(HARNESS_LIBS)
+TESTS += tests/cli/faults

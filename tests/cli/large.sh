@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# `status` over very many keys.
+# shellcheck source=tests/cli/common.sh
+. "$TEST_SOURCE_DIR/tests/cli/common.sh"
+
+KEYS=100000
+BATCH=5000
+
+# A tenth of the keys are requests, each for a lock of its own. The rest are ordinary keys. They go
+# through the gateway, since etcdctl takes ten times as long to read them.
+fill() {
+    local lease
+    lease=$(cluster grant 600)
+    jq -nc --arg lease "$lease" --arg hex "$(printf %x "$lease")" "
+        range(0; $KEYS; $BATCH) | {success: [range(.; . + $BATCH) | {requestPut: (
+            if . % 10 == 0 then {key: \"many/\(. + $KEYS)/\(\$hex)\" | @base64, \$lease}
+            else {key: \"many/\(. + $KEYS)/setting\" | @base64} end)}]}" | split -l 1 - batch.
+    for batch in batch.*; do
+        curl -sSf --data-binary "@$batch" -o /dev/null "$ENDPOINTS/v3/kv/txn"
+    done
+}
+
+# peak_kb PREFIX: the peak memory of a watch, once its first listing is complete.
+peak_kb() {
+    local listing=listing.${1#*/}
+    ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0 \
+        start leasefence status --watch --json --connect-timeout 1m "$1" >"$listing"
+    # Twice the usual patience: etcd walks the rest of its index for each page.
+    wait_until has_lines "$listing" 1 || wait_until has_lines "$listing" 1
+    field $! VmHWM | tr -dc 0-9
+    stop $!
+}
+
+test_status_pages_in_bounded_memory() {
+    has_keys many/ $KEYS
+    peak_kb many/10 >tenth
+    peak_kb many/1 >whole
+    equal "$(head -1 listing.1 | jq '[.locks[].name] | unique | length')" $((KEYS / 10))
+    echo "peak memory: $(<tenth) kB for a tenth of the keys, $(<whole) kB for all"
+    (($(<whole) - $(<tenth) < 1500))
+}
+
+# More rows than the table keeps at a time.
+test_a_long_table_has_every_row() {
+    leasefence status many/10 >table
+    equal "$(awk 'NR > 1 { print $1 }' table)" "$(seq -f many/%g 100000 10 109999)"
+}
+
+use_cluster -- --max-txn-ops $BATCH
+(cd "$SCRATCH" && fill)
+run_tests

@@ -1,0 +1,134 @@
+#!/usr/bin/env bash
+# `status`, `break` and `doctor`.
+# shellcheck disable=SC2016  # quoted scripts are for the commands to expand
+# shellcheck source=tests/cli/common.sh
+. "$TEST_SOURCE_DIR/tests/cli/common.sh"
+
+test_status_shows_holder_and_queue() {
+    hold --ttl 5m --label nightly "$NAME/a"
+    local holder=$! token
+    token=$(token_of "$NAME/a")
+    start leasefence run --shared "$NAME/a" -- true
+    local waiter=$!
+    wait_until has_keys "$NAME/a/" 2
+    hold --permits 3 "$NAME/b"
+    cluster put "$NAME/config/colour" blue
+    cluster put "$NAME/services/web" address "$(cluster grant 60)"
+
+    leasefence status "$NAME/" >table
+    equal "$(wc -l <table)" 4
+    grep -Eq "^LOCK +STATE +MODE +TOKEN +LEASE +SINCE +WHO$" table
+    grep -Eq "^$NAME/a +holds +exclusive +$token +[0-9]{3}s +2[-0-9T:]+Z +$HOSTNAME:$holder nightly$" table
+    grep -Eq "^$NAME/a +waits +shared +- .*:$waiter$" table
+    grep -Eq "^$NAME/b +holds +counted/3 " table
+
+    leasefence status --json "$NAME/" >json
+    equal "$(jq -c '.locks[0].holders[] | [.token, .host, .pid, .label]' json)" \
+        "[\"$token\",\"$HOSTNAME\",$holder,\"nightly\"]"
+    equal "$(jq -c '[.locks[] | [.holders[].permits], [.waiters[].mode]]' json)" '[[null],["shared"],[3],[]]'
+    equal "$(leasefence status --json nothing)" '{"locks":[]}'
+    stop $!
+    stop $holder
+    ends_with 0 $waiter
+}
+
+test_names_and_labels_stay_text() {
+    local text=$'\e]0;x\a\n"\\\xc2\x9b\xe6\x97\xa5\xe6\x9c\xac'
+    hold --label "$text" "$NAME$text"$'\xff\xed\xa0\x80\xf4\x90\x80\x80\xe6\x97'
+    leasefence status "$NAME" >table
+    equal "$(wc -l <table)" 2
+    has table '\x1b]0;x\x07\x0a"\\xc2\x9b日本\xff\xed\xa0\x80\xf4\x90\x80\x80\xe6\x97 '
+    leasefence status --json "$NAME" >json
+    equal "$(jq -r '.locks[0].holders[0].label' json)" "$text"
+    [[ $(jq -r '.locks[0].name_hex' json) == *e69cacffeda080f4908080e697 ]]
+    for file in table json; do
+        iconv -f UTF-8 -t UTF-16 "$file" >/dev/null
+        LC_ALL=C.UTF-8 not grep -qa '[[:cntrl:]]' "$file"
+    done
+    stop $!
+}
+
+test_json_keeps_64_bit_numbers_exact() {
+    cluster put "$NAME/20000000000001" '' "$(cluster grant 60 9007199254740993)"
+    equal "$(leasefence status --json "$NAME" | jq -r '.locks[].holders[] | .lease + " " + (.token | type)')" \
+        "9007199254740993 string"
+}
+
+# No cluster counts that far in a test, so a fake member gives the key.
+test_json_keeps_a_64_bit_token_exact() {
+    local fake
+    fake=$(proxy start)
+    proxy answer-body "$fake" '{"header":{"cluster_id":"1","revision":"9007199254740995","raft_term":"2"},
+        "ID":"31","TTL":"9","count":"1","kvs":[{
+        "key":"'"$(printf job/1f | base64)"'","lease":"31","create_revision":"9007199254740993",
+        "mod_revision":"9007199254740993"}]}'
+    exits 0 leasefence status --transport gateway --endpoints "$fake" --json
+    equal "$(jq -r '.locks[].holders[].token' out)" 9007199254740993
+}
+
+test_watch_lists_again_and_outlasts_an_outage() {
+    local link
+    link=$(proxy start "$ENDPOINTS")
+    start leasefence status --endpoints "$link" --connect-timeout 1s --watch --json "$NAME" >frames 2>message
+    local watcher=$!
+    wait_until has frames '{"locks":[]}'
+    proxy cut "$link"
+    wait_until test -s message
+    proxy heal "$link"
+    hold "$NAME"
+    wait_until has frames "$NAME"
+    stop $!
+    stop $watcher
+}
+
+test_break_needs_the_holders_token() {
+    exits 1 leasefence break --token 5 "$NAME"
+    hold "$NAME" 2>message
+    local holder=$! token
+    token=$(token_of "$NAME")
+    start leasefence run "$NAME" -- true
+    wait_until has_keys "$NAME/" 2
+    refuses 79 "$token" break --token "$(cluster revision)" "$NAME"
+    has_keys "$NAME/" 2
+    leasefence break --token "$token" "$NAME"
+    ends_with 79 $holder
+    ends_with 0 $!
+}
+
+test_doctor_describes_a_healthy_cluster() {
+    local version
+    version=$("${ETCDCTL[@]}" endpoint status -w json | jq -r '.[0].Status.version')
+    exits 0 leasefence doctor
+    grep -Eq "^  transport +${LEASEFENCE_TRANSPORT:-g}" out
+    grep -Eq "^  version +$version$" out
+    grep -Eq '^  round trip +[0-9.]+ ms$' out
+    grep -Eq '^  TLS +off$' out
+    has out "1 of 1 endpoints usable"
+    not has out "outlast"
+    [[ $version != 3.4.2? ]] || has out "(fixed in 3.4.31)"
+}
+
+test_doctor_warns_of_a_short_ttl() {
+    exits 0 leasefence doctor --ttl 1s
+    has out "raised to 2s"
+    has out "below 5s"
+}
+
+test_doctor_names_a_dead_endpoint() {
+    local dead
+    dead=127.0.0.1:$(free_port)
+    exits 69 leasefence doctor --connect-timeout 2s --endpoints "$dead , $ENDPOINTS"
+    grep -A1 -x "$dead" out | grep -q error
+    has out "1 of 2 endpoints usable"
+}
+
+test_doctor_notices_two_clusters() {
+    # A harness runs one cluster at a time.
+    exits 78 bash -c '. "$TEST_SOURCE_DIR/tests/harness/harness.sh"; cluster_start
+        leasefence doctor --endpoints "$0,$ENDPOINTS"; exit' "$ENDPOINTS"
+    equal "$(grep '^  cluster' out | sort -u | wc -l)" 2
+    has out "different clusters"
+}
+
+use_cluster --election-ms 1000
+run_tests

@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# The command with TLS and passwords.
+# shellcheck disable=SC2016  # quoted scripts are for the commands to expand
+# shellcheck source=tests/cli/common.sh
+. "$TEST_SOURCE_DIR/tests/cli/common.sh"
+
+PASSWORD='s3cret: with spaces'
+
+test_a_password_reaches_neither_the_command_nor_proc() {
+    local spy=(sh -c 'env; wrapper=$(cut -d" " -f4 /proc/$PPID/stat)
+        cat /proc/$PPID/cmdline /proc/$PPID/environ /proc/$wrapper/cmdline /proc/$wrapper/environ')
+    {
+        leasefence run --verbose --user "app:$PASSWORD" app/job -- "${spy[@]}"
+        leasefence "--user=app:$PASSWORD" elect app/job -- "${spy[@]}"
+        LEASEFENCE_USER=app:$PASSWORD ETCDCTL_USER=other:$PASSWORD leasefence run app/job -- "${spy[@]}"
+        ETCDCTL_USER=app:$PASSWORD leasefence run app/job -- "${spy[@]}"
+        ETCDCTL_USER=app ETCDCTL_PASSWORD=$PASSWORD leasefence run app/job -- "${spy[@]}"
+    } >seen 2>&1
+    equal "$(grep -acx LEASEFENCE_USER=app seen)" 5
+    has seen app/job
+    not has seen s3cret
+}
+
+test_wrong_credentials_give_77() {
+    refuses 77 app run --user app:hunter2 app/job -- touch ran
+    not has err hunter2
+    exits 77 leasefence run app/job -- touch ran
+    exits 77 leasefence run --user "app:$PASSWORD" elsewhere -- touch ran
+    exits 77 leasefence elect --user "app:$PASSWORD" elsewhere -- touch ran
+    exits 77 leasefence leader --user "app:$PASSWORD" --follow elsewhere
+    exits 77 leasefence doctor --user app:hunter2
+    [[ ! -e ran ]]
+}
+
+test_a_password_file_serves_nested_calls_from_any_directory() {
+    for ending in '' $'\n' $'\r\n'; do
+        printf %s "$PASSWORD$ending" >password
+        leasefence run --user app --password-file password app/job -- \
+            sh -c 'cd / && leasefence put app/key value'
+    done
+    refuses 64 nowhere run --user app --password-file nowhere app/job -- true
+}
+
+test_a_piped_password_serves_the_revoke_for_a_killed_wrapper() {
+    start leasefence run --ttl 5m --user app --password-file <(echo "$PASSWORD") app/piped -- linger pids
+    wait_until test -s pids
+    kill -KILL $!
+    wait_until has_keys app/piped/ 0
+}
+
+test_doctor_reports_tls_and_auth() {
+    exits 0 leasefence doctor --user "app:$PASSWORD"
+    grep -Eq '^  TLS +server verified, with a client certificate$' out
+    grep -Eq '^  auth +accepted$' out
+    LEASEFENCE_CACERT='' exits 69 leasefence doctor --connect-timeout 1s --user "app:$PASSWORD"
+    grep -qi '^  error.*\(certificate\|TLS\|SSL\)' out
+}
+
+test_unusable_certificates_are_named() {
+    echo text >plain
+    refuses 64 plain status --cacert plain
+    refuses 64 directory status --cert . --key .
+    refuses 64 "private key" status --key "$LEASEFENCE_CERT"
+}
+
+test_the_gateway_explains_a_certificate_with_a_cn() {
+    cluster certificate app
+    refuses 69 "common name" run --transport gateway --connect-timeout 2s \
+        --cert "$CLUSTER_DIR/user-app.crt" --key "$CLUSTER_DIR/user-app.key" \
+        --user "app:$PASSWORD" app/job -- true
+    grep -qi grpc err
+}
+
+use_cluster --client-certs --auth simple
+cluster add-user app "$PASSWORD" app/
+export LEASEFENCE_CACERT=$CLUSTER_DIR/ca.crt
+export LEASEFENCE_CERT=$CLUSTER_DIR/client.crt LEASEFENCE_KEY=$CLUSTER_DIR/client.key
+run_tests

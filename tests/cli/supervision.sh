@@ -1,0 +1,162 @@
+#!/usr/bin/env bash
+# No process of the command outlives the lock, whatever befalls the wrapper.
+# shellcheck disable=SC2016  # quoted scripts are for the commands to expand
+# shellcheck source=tests/cli/common.sh
+. "$TEST_SOURCE_DIR/tests/cli/common.sh"
+
+# Starts a tree that is hard to stop, and a successor that fails if any of it is still alive. Sets
+# wrapper, supervisor and successor.
+start_stubborn_and_successor() {
+    start leasefence run "$@" "$NAME" -- stubborn pids 2>message
+    wrapper=$!
+    wait_until has_lines pids 4
+    supervisor=$(grep -ls "^PPid:.$wrapper$" /proc/[0-9]*/status | cut -d/ -f3 || true)
+    start leasefence run "$NAME" -- none-alive pids
+    successor=$!
+    wait_until has_keys "$NAME/" 2
+}
+
+test_what_the_command_leaves_is_stopped_before_the_release() {
+    start leasefence run --grace 300ms "$NAME" -- sh -c '
+        stubborn pids &
+        until [ -e go ]; do sleep 0.05; done; exit 7'
+    local wrapper=$!
+    wait_until has_lines pids 4
+    start leasefence run "$NAME" -- none-alive pids
+    wait_until has_keys "$NAME/" 2
+    touch go
+    ends_with 7 $wrapper
+    ends_with 0 $!
+}
+
+test_leftovers_get_term_even_when_stopped() {
+    leasefence run --ttl 5m "$NAME" -- sh -c '
+        setsid sh -c "trap \"sleep 0.01 && touch tidied; exit\" TERM; kill -STOP \$\$" &
+        until grep -q "^State:.T" /proc/$!/status; do sleep 0.01; done'
+    [[ -e tidied ]]
+}
+
+# The TTL is far above the test's patience, so only a revoke lets the successor in.
+test_a_killed_wrapper_hands_over_at_once() {
+    start_stubborn_and_successor --ttl 5m
+    kill -KILL "$wrapper"
+    ends_with 0 "$successor"
+    wait_until gone "$supervisor"
+}
+
+test_killing_the_wrappers_whole_group_hands_over_at_once() {
+    start setsid leasefence run --ttl 5m "$NAME" -- stubborn pids
+    wait_until has_lines pids 4
+    kill -KILL -- "-$!"
+    leasefence run -w 30s "$NAME" -- none-alive pids
+}
+
+test_a_killed_supervisor_leaves_nothing() {
+    start_stubborn_and_successor --ttl 5m
+    kill -KILL "$supervisor"
+    ends_with 71 "$wrapper"
+    ends_with 0 "$successor"
+    has message supervisor
+}
+
+test_a_killed_supervisor_spares_the_wrappers_other_children() {
+    start bash -c 'linger other & exec leasefence run "$NAME" -- linger pids' 2>message
+    wait_until test -s pids -a -s other
+    read -r command _ <pids
+    read -r bystander _ <other
+    kill -KILL "$(field "$command" PPid)"
+    ends_with 71 $!
+    none-alive pids
+    not gone "$bystander"
+    kill "$bystander"
+}
+
+test_the_command_dies_with_wrapper_and_supervisor() {
+    start leasefence run "$NAME" -- linger pids
+    wait_until test -s pids
+    read -r command _ <pids
+    kill -STOP $!
+    kill -KILL "$(field "$command" PPid)" $!
+    wait_until gone "$command"
+}
+
+test_signals_to_the_wrapper_leave_no_process() {
+    ulimit -c 0
+    for signal in HUP INT QUIT TERM; do
+        start leasefence run --grace 50ms "$NAME" -- sh -c 'stubborn "$0" & exec linger "$0"' "$signal"
+        wait_until has_lines "$signal" 5
+        kill "-$signal" $!
+        leasefence run "$NAME" -- none-alive "$signal"
+        ends_with $((128 + $(kill -l "$signal"))) $!
+    done
+}
+
+test_a_stopped_wrapper_leaves_no_process() {
+    start_stubborn_and_successor --ttl 3s
+    kill -STOP "$wrapper"
+    ends_with 0 "$successor"
+    kill -CONT "$wrapper"
+    ends_with 79 "$wrapper"
+}
+
+test_stopping_the_wrappers_whole_group_leaves_no_process() {
+    start setsid leasefence run --ttl 3s "$NAME" -- stubborn pids 2>message
+    wait_until has_lines pids 4
+    kill -STOP -- "-$!"
+    leasefence run "$NAME" -- none-alive pids
+    is_stopped $!
+    kill -CONT $!
+    ends_with 79 $!
+}
+
+# As under cron or systemd, where the kernel hangs up on a group that is orphaned while one of its
+# processes is stopped.
+test_a_script_without_a_terminal_is_not_hung_up_on() {
+    exits 0 setsid --wait bash -c '
+        sleep 300 &
+        trap "kill -KILL $!" EXIT
+        kill -STOP $!
+        until grep -q "^State:.T" /proc/$!/status; do sleep 0.01; done
+        leasefence run "$NAME" -- true && leasefence elect "$NAME" -- true'
+}
+
+test_a_stopped_supervisor_is_woken_by_the_wrappers_death() {
+    start_stubborn_and_successor --ttl 5m
+    kill -STOP "$wrapper" "$supervisor"
+    kill -KILL "$wrapper"
+    ends_with 0 "$successor"
+}
+
+test_elect_leaves_nothing_whichever_process_is_killed() {
+    local command victim
+    for generations in 1 2 3; do
+        start leasefence elect --ttl 5m "$NAME" -- sh -c 'stubborn "$0" & exec linger "$0.top"' \
+            "pids$generations" 2>message
+        wait_until has_lines "pids$generations" 4
+        wait_until test -s "pids$generations.top"
+        read -r command _ <"pids$generations.top"
+        victim=$command
+        for _ in $(seq $generations); do
+            victim=$(field "$victim" PPid)
+        done
+        kill -KILL "$victim"
+        timeout 30 leasefence elect "$NAME" -- none-alive "pids$generations"
+        gone "$command"
+        ends_with $((victim == $! ? 137 : 71)) $!
+    done
+}
+
+test_a_tree_that_keeps_forking_is_caught() {
+    # Each generation moves to a new session and leaves at once. All of them share descriptor 7.
+    export HOP='[ -e "$0" ] && { setsid sh -c "$HOP" "$0" & echo >>hops; }'
+    touch alive
+    start leasefence run --ttl 5m "$NAME" -- sh -c 'exec 7>>tree; flock 7; trap "" TERM
+        for _ in 1 2 3; do sh -c "$HOP" "$PWD/alive"; done; exec linger pids'
+    wait_until has_lines hops 50
+    not flock -n tree true
+    kill -KILL $!
+    leasefence run -w 30s "$NAME" -- flock -n tree true
+}
+
+use_cluster
+run_tests

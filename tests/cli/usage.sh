@@ -1,0 +1,160 @@
+#!/usr/bin/env bash
+# Help, bad input, and the subcommands that need no etcd.
+# shellcheck disable=SC2016  # quoted scripts are for the commands to expand
+# shellcheck source=tests/cli/common.sh
+. "$TEST_SOURCE_DIR/tests/cli/common.sh"
+
+SUBCOMMANDS=(run elect leader status break file put schema doctor)
+LEASEFENCE_ENDPOINTS=127.0.0.1:$(free_port)
+export LEASEFENCE_ENDPOINTS
+
+test_every_subcommand_has_help() {
+    leasefence --help >overview
+    for subcommand in "${SUBCOMMANDS[@]}"; do
+        has overview "  $subcommand "
+        exits 0 leasefence "$subcommand" --help
+        has out "Usage: leasefence $subcommand"
+    done
+    equal "$(leasefence help run)" "$(leasefence run -h)"
+    has overview LEASEFENCE_CONNECT_TIMEOUT
+    [[ $(leasefence --version) == "leasefence "[0-9]*.*.* ]]
+}
+
+test_manual_and_completion_know_every_option() {
+    # shellcheck source=tools/leasefence.bash
+    . "$TEST_SOURCE_DIR/tools/leasefence.bash"
+    sed 's/\\-/-/g' "$TEST_SOURCE_DIR/tools/leasefence.1" >manual
+    offers() {
+        COMP_WORDS=(leasefence "$@") COMP_CWORD=$#
+        _leasefence
+        printf '%s\n' "${COMPREPLY[@]}"
+    }
+    for subcommand in "${SUBCOMMANDS[@]}"; do
+        offers "$subcommand" -- >offered
+        for option in $(leasefence "$subcommand" --help | grep -oP '^  (-.,|   ) \K--[a-z-]+'); do
+            has manual "$option" || die "the manual lacks $option"
+            grep -qx -- "$option" offered || die "completion lacks $subcommand $option"
+        done
+    done
+    equal "$(offers --ttl 5s sta)" status
+    equal "$(offers --ttl = 5s schema s)" sqlite
+    equal "$(offers file --token 5 cl)" claim
+    equal "$(offers run --transport ga)" gateway
+    equal "$(offers run job -- none-al)" none-alive
+}
+
+test_mistakes_on_the_command_line_are_named() {
+    refuses 64 "subcommand is missing"
+    refuses 64 '"lock"' lock job
+    refuses 64 --colour run --colour job -- true
+    refuses 64 --endpoint run --endpoint 127.0.0.1:1 job -- true
+    refuses 64 "option -x" run -nx job -- true
+    refuses 64 "--ttl needs a value" status --ttl
+    refuses 64 "--json takes no value" status --json=yes
+    refuses 64 'after "--"' run job true
+    refuses 64 'after "--"' run job --
+    refuses 64 "missing" run -- true
+    refuses 64 "too many" elect a b -- true
+    refuses 64 "--token is missing" break job
+    refuses 64 "exclude each other" run --shared --permits 2 job -- true
+    refuses 64 mysql schema mysql
+    refuses 64 append file append path
+}
+
+test_malformed_values_are_named() {
+    refuses 64 soon run -w soon job -- true
+    refuses 64 "too long" run -w 1000h job -- true
+    refuses 64 256 run -E 256 job -- true
+    refuses 64 --permits run --permits 1 job -- true
+    refuses 64 --max-hold run --max-hold 10ms job -- true
+    refuses 64 ttl --ttl=-1 status
+    refuses 64 endpoints status --endpoints 127.0.0.1:99999
+    refuses 64 pigeon --transport pigeon status
+    refuses 64 missing.pem run --cacert missing.pem job -- true
+    refuses 64 9223372036854775808 break --token 9223372036854775808 job
+    LEASEFENCE_TTL=often refuses 64 LEASEFENCE_TTL status
+}
+
+test_grace_may_be_a_third_of_the_ttl() {
+    refuses 64 third run --ttl 3s --grace 1001ms job -- true
+    refuses 64 third elect --grace 4s job -- true
+    exits 69 leasefence run --ttl 3s --grace 1s --connect-timeout 100ms job -- true
+}
+
+test_messages_leave_out_passwords_and_escapes() {
+    for mistake in --usr=bob:hunter2 --password=hunter2 "--user bob:hunter2" --user=:hunter2 \
+        --endpoints=http://bob:hunter2@127.0.0.1:1; do
+        exits 64 leasefence status "$mistake"
+        not has err hunter2
+    done
+    refuses 64 '\x1b[2J\xc2\x9b\xff' $'\e[2J\xc2\x9b\xff'
+}
+
+test_with_etcd_down_each_endpoint_is_named() {
+    local other
+    other=127.0.0.1:$(free_port)
+    export LEASEFENCE_CONNECT_TIMEOUT=500ms
+    refuses 69 "$other" --endpoints "$LEASEFENCE_ENDPOINTS , $other" run job -- touch ran
+    has err "$LEASEFENCE_ENDPOINTS"
+    [[ ! -e ran ]]
+    exits 69 leasefence run -n -E 0 job -- true
+    exits 69 leasefence elect job -- true
+    exits 69 leasefence leader job
+    exits 69 leasefence status
+    exits 69 leasefence put --lock job --token 5 key value
+}
+
+test_schema_prints_each_guard_exactly() {
+    leasefence schema postgres | cmp - "$TEST_SOURCE_DIR/lib/guard/postgres.sql"
+    leasefence schema sqlite | cmp - "$TEST_SOURCE_DIR/lib/guard/sqlite.sql"
+    LEASEFENCE_TTL=unused leasefence schema redis | cmp - "$TEST_SOURCE_DIR/lib/guard/redis.lua"
+    exits 74 sh -c 'leasefence schema postgres >/dev/full'
+}
+
+test_file_refuses_a_lower_token() {
+    export LEASEFENCE_LOCK=job LEASEFENCE_TOKEN=5
+    exits 1 leasefence file mark data
+    echo first | leasefence file write data
+    echo again | leasefence file write data
+    leasefence file claim --token 9007199254740993 data
+    refuses 79 9007199254740993 file write data <<<stale
+    refuses 79 9007199254740993 file --token 9007199254740992 claim data
+    equal "$(<data) $(leasefence file mark data)" "again 9007199254740993"
+    leasefence file reset data
+    leasefence file claim data
+    equal "$(leasefence file mark data)" 5
+}
+
+test_file_refuses_what_is_no_token_of_its_lock() {
+    refuses 64 "no token" file claim data
+    refuses 64 "no lock name" file claim --token 5 data
+    refuses 64 '"5x"' file claim --lock job --token 5x data
+    refuses 64 empty file claim --lock '' --token 5 data
+    refuses 79 shared file claim --lock job --token 0 data
+    leasefence file claim --lock job --token $' 5\r\n' data
+    refuses 79 other file claim --lock other --token 6 data
+    echo rubbish >.data.leasefence/v1/lock
+    refuses 74 reset file claim --lock job --token 6 data
+}
+
+test_file_write_keeps_any_bytes() {
+    export LEASEFENCE_LOCK=job LEASEFENCE_TOKEN=5
+    { printf '\xef\xbb\xbf\r\n\0'; head -c 300000 /dev/urandom; } >input
+    leasefence file write -- "-a name" <input
+    cmp input "./-a name"
+    leasefence file write -- "-a name" </dev/null
+    [[ -f "-a name" && ! -s "-a name" ]]
+}
+
+test_a_failed_file_write_keeps_the_old_content() {
+    export LEASEFENCE_LOCK=job LEASEFENCE_TOKEN=5
+    echo old | leasefence file write data
+    head -c 100000 /dev/zero >input
+    exits 74 leasefence file write data <&-
+    exits 74 bash -c 'ulimit -f 8; exec leasefence file write data <input'
+    has err "too large"
+    refuses 74 nowhere file write nowhere/data </dev/null
+    equal "$(<data)" old
+}
+
+run_tests
