@@ -103,6 +103,10 @@ void lfi_core_watch_reply(struct core *core, void *tag, const struct etcd_watch_
         watch->live = true;
         watch->from = reply->header.revision;
         watch->reached = watch->from;
+        /* The member may only be lagging. A renewal tells that from a restore. */
+        if (watch->from < core->revision) {
+            lfi_lease_renew_now(core);
+        }
     }
     if (watch->live && reply->event_count > 0) {
         watch->failures = 0;
