@@ -245,12 +245,14 @@ static void draw_steady_faults(void)
     network.drop_percent = draw_rate(35, 15);
     network.delay_percent = draw_rate(60, 40);
     network.reset_percent = draw_rate(35, 15);
+    network.repeat_percent = draw_rate(25, 40);
     network.lose_percent = draw_rate(15, 30);
     network.silence_percent = draw_rate(15, 30);
     network.break_percent = draw_rate(30, 30);
     model.stale_read_percent = draw_rate(8, 10);
     model.revoke_race = chance_percent(30) ? 4 * network.latency : 0;
     heap.fail_percent = draw_rate(10, 8);
+    network.starve_percent = heap.fail_percent;
 }
 
 void nemesis_start(struct client *const *clients, size_t client_count, int64_t until)

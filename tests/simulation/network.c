@@ -105,8 +105,12 @@ static void time_out(void *subject)
 
 static void reset(void *subject)
 {
-    hand_over(subject, &(struct etcd_reply){.outcome = ETCD_UNKNOWN, .error = "connection reset"},
-              reset);
+    static const struct etcd_reply failures[] = {
+        {.outcome = ETCD_UNKNOWN, .error = "connection reset"},
+        {.outcome = ETCD_HUNG_UP, .error = "hung up"},
+        {.outcome = ETCD_BAD_REPLY, .error = "malformed reply"},
+    };
+    hand_over(subject, &failures[chance_below(sizeof failures / sizeof *failures)], reset);
 }
 
 static void answer(void *subject)
@@ -114,6 +118,18 @@ static void answer(void *subject)
     struct sent_call *call = subject;
     if (!call->exchange.ended && !exchange_cut(&call->exchange, answer, call)) {
         hand_over(call, &call->reply, answer);
+    }
+}
+
+static void repeat(void *subject)
+{
+    const struct sent_call *call = subject;
+    const struct route *route = &call->exchange.route;
+    if (!model_busy_until(route->member, ETCD_TXN)) {
+        tally(TALLY_REQUEST_REPEATED);
+        TELL("etcd", "gets #%" PRIu64 " of %s again", call->exchange.number,
+             call->exchange.host->name);
+        model_serve(route->member, route->token, &call->request);
     }
 }
 
@@ -138,6 +154,9 @@ static void serve(void *subject)
         tally(TALLY_LATE_WRITE);
         TELL("etcd", "that was #%" PRIu64 " of %s, landing late", exchange->number,
              exchange->host->name);
+    }
+    if (call->fate.repeat_delay && call->reply.succeeded) {
+        agenda_in(call->fate.repeat_delay, repeat, call);
     }
     if (call->fate.reply_delay != NEVER) {
         agenda_in(call->fate.reply_delay, answer, call);
@@ -188,6 +207,9 @@ static struct fate draw_fate(void)
     struct fate fate;
     fate.request_delay = delay_or_drop(TALLY_REQUEST_DROPPED);
     fate.reply_delay = delay_or_drop(TALLY_REPLY_DROPPED);
+    fate.repeat_delay = chance_percent(network.repeat_percent)
+                            ? chance_spread(network.latency, network.delay_max)
+                            : 0;
     fate.reset = chance_percent(network.reset_percent);
     if (fate.reset) {
         tally(TALLY_CONNECTION_RESET);
@@ -199,6 +221,9 @@ static struct fate draw_fate(void)
 static struct exchange *send_call(struct transport *transport, const struct route *route,
                                   const struct etcd_request *request)
 {
+    if (chance_percent(network.starve_percent)) {
+        return NULL;
+    }
     struct sent_call *call = pool_take(sizeof *call);
     exchange_begin(&call->exchange, transport, route);
     struct host *host = call->exchange.host;

@@ -11,6 +11,7 @@
 struct fate {
     int64_t request_delay; /* NEVER drops it */
     int64_t reply_delay;   /* likewise */
+    int64_t repeat_delay;  /* a txn that succeeded arrives again this much later; or 0 */
     bool reset;            /* the caller hears of a failure at once, and the request travels on */
 };
 
@@ -21,6 +22,8 @@ extern struct network {
     int drop_percent;    /* of requests, and of replies */
     int delay_percent;   /* likewise, and of watch replies */
     int reset_percent;   /* of calls */
+    int repeat_percent;  /* of calls, as by a proxy that retries */
+    int starve_percent;  /* of calls and watches: the transport has no memory */
     int lose_percent;    /* of revisions, for each watch */
     int silence_percent; /* of revisions: the watch says nothing from there on */
     int break_percent;   /* of revisions: the watch ends, or starts again with a gap */

@@ -12,6 +12,9 @@
 #define PROMPTLY (300 * MILLISECOND)
 #define PROMPT_ROUND_TRIPS 20
 
+/* So many changes are searched for an earlier use of a key, for the tally alone. */
+#define REUSE_HORIZON 4
+
 struct granted_token {
     struct granted_token *next;
     const char *name;
@@ -52,6 +55,22 @@ static bool attempt_has(const struct attempt *attempt, struct bytes key)
     return false;
 }
 
+/* Keys are used again, so the name alone does not tell. */
+static bool attempt_made(const struct attempt *attempt, const struct etcd_kv *kv)
+{
+    return attempt_has(attempt, kv->key) && attempt->created == kv->create_revision;
+}
+
+static bool was_used_before(struct bytes key)
+{
+    for (size_t i = referee.reviewed - 1, left = REUSE_HORIZON; i-- > 0 && left-- > 0;) {
+        if (bytes_equal(store.log[i]->event.kv.key, key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void review_put(const struct change *change)
 {
     const struct etcd_kv *kv = &change->event.kv;
@@ -59,9 +78,10 @@ static void review_put(const struct change *change)
     if (!wish || kv->create_revision != kv->mod_revision) {
         return;
     }
-    if (attempt_has(wish->attempt, kv->key)) {
+    if (attempt_has(wish->attempt, kv->key) && wish->attempt->created == 0) {
         wish->attempt->created = kv->create_revision;
-    } else {
+        tallies[TALLY_KEY_REUSED] += was_used_before(kv->key);
+    } else if (!attempt_made(wish->attempt, kv)) {
         tally(TALLY_OWNERLESS_KEY);
     }
 }
@@ -69,7 +89,7 @@ static void review_put(const struct change *change)
 static void review_deletion(const struct change *change)
 {
     const struct wish *wish = wish_of_value(change->previous->event.kv.value);
-    if (!wish || !attempt_has(wish->attempt, change->event.kv.key)) {
+    if (!wish || !attempt_made(wish->attempt, &change->previous->event.kv)) {
         return;
     }
     struct attempt *attempt = wish->attempt;
@@ -145,8 +165,7 @@ static const char *obstacle(const struct wish *wish, int64_t revision)
         size_t ahead = 0;
         for (size_t i = 0; i < queue.count; i++) {
             const struct etcd_kv *kv = &queue.puts[i]->event.kv;
-            if (kv->create_revision > wish->attempt->created ||
-                attempt_has(wish->attempt, kv->key)) {
+            if (kv->create_revision > wish->attempt->created || attempt_made(wish->attempt, kv)) {
                 continue;
             }
             const struct wish *other = wish_of_value(kv->value);
@@ -284,7 +303,7 @@ const char *referee_ownerless_key(void)
     for (size_t i = 0; i < store.keys.count; i++) {
         const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
         const struct wish *wish = wish_of_value(kv->value);
-        if (wish && !(wish->request && attempt_has(wish->attempt, kv->key))) {
+        if (wish && !(wish->request && attempt_made(wish->attempt, kv))) {
             return kv->key.data;
         }
     }

@@ -38,9 +38,17 @@ static void drop_audits(struct client *client, const struct etcd_request *reques
 
 static void land_late(struct client *client, const struct etcd_request *request, struct fate *fate)
 {
-    (void)client;
     (void)request;
     *fate = (struct fate){.request_delay = SECOND, .reset = true};
+    client->meddle = NULL;
+}
+
+static void repeat_late(struct client *client, const struct etcd_request *request,
+                        struct fate *fate)
+{
+    (void)request;
+    fate->repeat_delay = SECOND;
+    client->meddle = NULL;
 }
 
 /* The reply to a renewal's read is taken up, and then the thread stalls. */
@@ -214,8 +222,6 @@ START_TEST(a_put_that_lands_after_its_clean_up_is_swept)
     world_run_for(4 * A_MOMENT);
     client->meddle = land_late;
     struct wish *wish = wish_start(client, &(struct wish_spec){.names = {"a"}});
-    EXPECT_WITHIN(A_MOMENT, wish->attempt);
-    client->meddle = NULL;
     EXPECT_WITHIN(A_MOMENT, wish->hold);
     wish_release(wish);
     world_run_for(A_MOMENT);
@@ -223,6 +229,20 @@ START_TEST(a_put_that_lands_after_its_clean_up_is_swept)
     EXPECT_WITHIN(SECOND, referee_ownerless_key());
     const struct wish *rival = stage_lock(stage_client(), "a");
     EXPECT_WITHIN(STAGE_TTL / 2, rival->hold);
+}
+END_TEST
+
+/* Once as a second copy, once as a first that its sender has given up. */
+START_TEST(a_late_delete_spares_the_next_request)
+{
+    struct client *client = stage_client();
+    struct wish *first = stage_lock(client, "a");
+    client->meddle = _i == 0 ? repeat_late : land_late;
+    wish_release(first);
+    EXPECT_WITHIN(A_MOMENT, !first->request);
+    const struct wish *second = stage_lock(client, "a");
+    world_run_for(STAGE_TTL);
+    EXPECT(hold_valid(second->hold));
 }
 END_TEST
 
@@ -255,5 +275,6 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_waiter_whose_key_is_gone_is_not_granted);
     tcase_add_test(tests, requests_of_one_client_never_tie);
     tcase_add_test(tests, a_put_that_lands_after_its_clean_up_is_swept);
+    tcase_add_loop_test(tests, a_late_delete_spares_the_next_request, 0, 2);
     tcase_add_loop_test(tests, a_restore_ends_every_hold, 0, 2);
 }

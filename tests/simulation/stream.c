@@ -208,6 +208,9 @@ static void arrive(void *subject)
 struct exchange *stream_open(struct transport *transport, const struct route *route,
                              const struct etcd_watch_request *request)
 {
+    if (chance_percent(network.starve_percent)) {
+        return NULL;
+    }
     struct stream *stream = pool_take(sizeof *stream);
     stream->exchange.is_watch = true;
     exchange_begin(&stream->exchange, transport, route);

@@ -9,6 +9,7 @@
     X(REPLY_DROPPED, "replies dropped")                                                            \
     X(MESSAGE_DELAYED, "messages delayed")                                                         \
     X(REPLY_REORDERED, "replies that overtook another")                                            \
+    X(REQUEST_REPEATED, "requests delivered twice")                                                \
     X(CONNECTION_RESET, "connections reset")                                                       \
     X(LATE_WRITE, "writes that landed after their call had ended")                                 \
     X(LINK_CUT, "links cut")                                                                       \
@@ -50,6 +51,7 @@
     X(INCREMENTAL_READ, "reads of new keys only")                                                  \
     X(SLEEP, "watches on one key of a long queue")                                                 \
     X(REJOINED, "waiters that joined again")                                                       \
+    X(KEY_REUSED, "keys used again")                                                               \
     X(OWNERLESS_KEY, "keys that landed without an owner")                                          \
     X(BUSY, "tries that found the lock held")                                                      \
     X(TIMED_OUT, "waits timed out")                                                                \

@@ -403,6 +403,10 @@ void wishes_inspect(struct host *host, const struct etcd_request *request, struc
         if (op->kind == ETCD_OP_PUT && op->lease) {
             joins += note_put(wish_of_value(op->value), op);
         }
+        /* Nothing makes a caller's own write safe to repeat. */
+        if (op->kind == ETCD_OP_PUT && !op->lease) {
+            fate->repeat_delay = 0;
+        }
         client->window_work += op->revision != 0;
         tallies[TALLY_PAGE] += op->revision != 0;
         tallies[TALLY_INCREMENTAL_READ] += op->min_create_revision != 0;

@@ -87,7 +87,8 @@ static struct wish_spec draw_spec(const struct worker *worker)
 static bool keys_stand(const struct attempt *attempt)
 {
     for (size_t i = 0; i < attempt->key_count; i++) {
-        if (store_range(attempt->keys[i], (struct bytes){0}, NEVER).count == 0) {
+        const struct key_set found = store_range(attempt->keys[i], (struct bytes){0}, NEVER);
+        if (found.count == 0 || found.puts[0]->event.kv.create_revision != attempt->created) {
             return false;
         }
     }
