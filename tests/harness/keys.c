@@ -163,3 +163,8 @@ void cluster_compact(const struct cluster *cluster, int64_t revision)
     must(cluster, "/v3/kv/compaction",
          format_text("{\"revision\":\"%" PRId64 "\",\"physical\":true}", revision));
 }
+
+int64_t cluster_applied_index(const struct cluster *cluster)
+{
+    return number(must(cluster, "/v3/maintenance/status", "{}"), "raftAppliedIndex");
+}

@@ -51,6 +51,9 @@ int64_t cluster_lease_ttl(const struct cluster *cluster, int64_t lease);
 int64_t cluster_revision(const struct cluster *cluster);
 void cluster_compact(const struct cluster *cluster, int64_t revision);
 
+/* It rises with every write that etcd applies, also with one that changes nothing. */
+int64_t cluster_applied_index(const struct cluster *cluster);
+
 /* Any other request to the gateway. Gives the reply's body, which may be an error. */
 const char *cluster_post(const struct cluster *cluster, const char *path, const char *body);
 

@@ -5,12 +5,17 @@
 #define PREFACE_SIZE 24
 #define FRAME_PAYLOAD_MAX 16384
 #define STATIC_TABLE_SIZE 61
+#define DEFAULT_WINDOW 65535
+#define MESSAGE_PREFIX 5
+#define SETTING_SIZE 6
+#define SETTING_INITIAL_WINDOW 4
 
 enum frame_type {
     FRAME_DATA = 0,
     FRAME_HEADERS = 1,
     FRAME_SETTINGS = 4,
-    FRAME_PING = 6
+    FRAME_PING = 6,
+    FRAME_WINDOW_UPDATE = 8
 };
 
 enum frame_flag {
@@ -104,7 +109,8 @@ static void put_headers(FILE *out, size_t stream, int flags, const char *const *
     }
 }
 
-static void answer_http2(const struct wire_answer *answer, size_t stream, FILE *out)
+static void answer_http2(const struct wire_answer *answer, size_t stream, struct wire_body *body,
+                         FILE *out)
 {
     char code[16];
     snprintf(code, sizeof code, "%d", answer->grpc_code);
@@ -115,15 +121,37 @@ static void answer_http2(const struct wire_answer *answer, size_t stream, FILE *
         return;
     }
     put_headers(out, stream, 0, words, 4);
-    put_frame_header(out, 5, FRAME_DATA, 0, stream);
-    put_number(out, answer->size, 5);
-    for (size_t sent = 0; sent < answer->size; sent += FRAME_PAYLOAD_MAX) {
-        const size_t left = answer->size - sent;
-        const size_t size = left < FRAME_PAYLOAD_MAX ? left : FRAME_PAYLOAD_MAX;
-        put_frame_header(out, size, FRAME_DATA, 0, stream);
-        fwrite(answer->bytes + sent, 1, size, out);
+    put_frame_header(out, MESSAGE_PREFIX, FRAME_DATA, 0, stream);
+    put_number(out, answer->size, MESSAGE_PREFIX);
+    body->stream = stream;
+    body->sent = 0;
+    body->stream_window = body->initial_window - MESSAGE_PREFIX;
+    body->connection_window -= MESSAGE_PREFIX;
+}
+
+static int64_t least(int64_t one, int64_t other)
+{
+    return one < other ? one : other;
+}
+
+/* It leaves room in the connection's window for the prefix of the next body. */
+static void continue_body(const struct wire_answer *answer, struct wire_body *body, FILE *out)
+{
+    while (body->sent < answer->size) {
+        const int64_t size =
+            least(least((int64_t)(answer->size - body->sent), FRAME_PAYLOAD_MAX),
+                  least(body->stream_window, body->connection_window - MESSAGE_PREFIX));
+        if (size <= 0) {
+            return;
+        }
+        put_frame_header(out, (size_t)size, FRAME_DATA, 0, body->stream);
+        body->sent += fwrite(answer->bytes + body->sent, 1, (size_t)size, out);
+        body->stream_window -= size;
+        body->connection_window -= size;
     }
-    put_headers(out, stream, FLAG_END_STREAM, words + 4, 2);
+    const char *const success[] = {"grpc-status", "0"};
+    put_headers(out, body->stream, FLAG_END_STREAM, success, 2);
+    body->stream = 0;
 }
 
 /* ---- HTTP/2 requests ---- */
@@ -194,22 +222,45 @@ static size_t big_endian(const uint8_t *bytes, size_t size)
     return number;
 }
 
+static void follow_windows(struct wire_body *body, uint8_t type, size_t stream,
+                           struct cursor payload)
+{
+    if (type == FRAME_WINDOW_UPDATE && stream == 0) {
+        body->connection_window += (int64_t)big_endian(payload.at, 4);
+    } else if (type == FRAME_WINDOW_UPDATE && stream == body->stream) {
+        body->stream_window += (int64_t)big_endian(payload.at, 4);
+    }
+    for (; type == FRAME_SETTINGS && payload.end - payload.at >= SETTING_SIZE;
+         payload.at += SETTING_SIZE) {
+        if (big_endian(payload.at, 2) == SETTING_INITIAL_WINDOW) {
+            const int64_t window = (int64_t)big_endian(payload.at + 2, 4);
+            body->stream_window += window - body->initial_window;
+            body->initial_window = window;
+        }
+    }
+}
+
 static void take_frame(struct wire_reader *reader, int *requests, const struct wire_answer *answer,
                        FILE *out)
 {
     const struct cursor payload = {reader->frame + WIRE_FRAME_HEADER,
                                    reader->frame + reader->frame_size};
     const uint8_t type = reader->frame[3];
+    const size_t stream = big_endian(reader->frame + 5, 4);
+    follow_windows(&reader->body, type, stream, payload);
     if (type == FRAME_HEADERS) {
         count(requests, rpc_of_headers(reader, payload));
         if (out) {
-            answer_http2(answer, big_endian(reader->frame + 5, 4), out);
+            answer_http2(answer, stream, &reader->body, out);
         }
     } else if (out && (type == FRAME_SETTINGS || type == FRAME_PING) &&
                !(reader->frame[4] & FLAG_ACK)) {
         const size_t echoed = type == FRAME_PING ? 8 : 0;
         put_frame_header(out, echoed, type, FLAG_ACK, 0);
         fwrite(payload.at, 1, echoed, out);
+    }
+    if (out && reader->body.stream) {
+        continue_body(answer, &reader->body, out);
     }
 }
 
@@ -244,6 +295,7 @@ void wire_read(struct wire_reader *reader, const uint8_t *bytes, size_t size, in
     if (!reader->started && size >= 4 && memcmp(bytes, "PRI ", 4) == 0) {
         reader->http2 = true;
         reader->skip = PREFACE_SIZE;
+        reader->body.initial_window = reader->body.connection_window = DEFAULT_WINDOW;
         if (out) {
             put_frame_header(out, 0, FRAME_SETTINGS, 0, 0);
         }

@@ -24,6 +24,15 @@ struct wire_answer {
     size_t size;
 };
 
+/* The HTTP/2 body that a fake member is sending, as fast as the client's windows allow. */
+struct wire_body {
+    size_t stream; /* 0 if there is none */
+    size_t sent;
+    int64_t stream_window;
+    int64_t initial_window;
+    int64_t connection_window;
+};
+
 /* Reads what the client of one connection sends. Starts zeroed. */
 struct wire_reader {
     bool started;
@@ -33,6 +42,7 @@ struct wire_reader {
     size_t frame_size;
     uint8_t table[WIRE_TABLE_SIZE]; /* HPACK's dynamic table, as a ring: the RPC of each path */
     size_t table_size;
+    struct wire_body body;
 };
 
 /* Takes the next bytes, and counts each request that starts in them in `requests`, by kind. Unless
