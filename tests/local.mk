@@ -23,7 +23,7 @@ EXTRA_DIST += tests/run.sh scripts/build scripts/install-packages
 
 .PHONY: list-tests
 list-tests:
-	@printf '%s\n' $(TESTS:$(srcdir)/%=%)
+	@printf '%s\n' $(TESTS)
 
 include tests/harness/local.mk
 include tests/unit/local.mk
