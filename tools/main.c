@@ -26,10 +26,6 @@ static void reserve_standard_streams(void)
     }
 }
 
-/* Before the constructors of libraries, since libgrpc's opens a descriptor. */
-__attribute__((used, section(".preinit_array"))) static void (*const before_libraries)(void) =
-    reserve_standard_streams;
-
 static int perform(const struct invocation *call)
 {
     if (call->help) {
@@ -45,6 +41,7 @@ static int perform(const struct invocation *call)
 
 int main(int argc, char **argv)
 {
+    reserve_standard_streams();
     struct invocation call = {0};
     int status = arguments_parse(argc, argv, &call);
     if (status == 0) {
