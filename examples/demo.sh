@@ -93,7 +93,7 @@ fail() {
 wrapper=
 trap '[[ -z $wrapper ]] || kill -KILL "$wrapper"' EXIT
 
-cluster_start
+cluster_start --members 1
 export LEASEFENCE_ENDPOINTS=$ENDPOINTS
 echo "A throwaway etcd listens on $ENDPOINTS."
 echo "A and B each take the lock, read a guest list, add their name and write it back."

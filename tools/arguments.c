@@ -102,6 +102,17 @@ static int take_operand(struct invocation *call, struct syntax *syntax, char *wo
     return fail_usage(NULL, "unknown subcommand \"%s\"", word);
 }
 
+/* After an operand, an unknown option is often part of a command, or a negative number. */
+static const char *hint_for_unknown(const struct invocation *call)
+{
+    if (!call->command || call->operand_count == 0) {
+        return "";
+    }
+    return call->command->runs_program
+               ? "; the command to run goes after \"--\""
+               : "; an argument that starts with a hyphen goes after \"--\"";
+}
+
 /* `word` is the argument in which getopt_long found the option. Messages leave out its value,
  * which may be a password. */
 static int take_option(struct invocation *call, const struct syntax *syntax, int option,
@@ -110,12 +121,14 @@ static int take_option(struct invocation *call, const struct syntax *syntax, int
     const bool is_long = word[1] == '-';
     const int size = (int)strcspn(word, "=: ");
     if (is_long && !is_spelled_out(syntax, word)) {
-        return fail_usage(call->command, "unknown option %.*s", size, word);
+        return fail_usage(call->command, "unknown option %.*s%s", size, word,
+                          hint_for_unknown(call));
     }
     switch (option) {
     case '?':
         return is_long ? fail_usage(call->command, "%.*s takes no value", size, word)
-                       : fail_usage(call->command, "unknown option -%c", optopt);
+                       : fail_usage(call->command, "unknown option -%c%s", optopt,
+                                    hint_for_unknown(call));
     case ':':
         return fail_usage(call->command, "%s needs a value", word);
     case 'h':

@@ -53,6 +53,8 @@ test_mistakes_on_the_command_line_are_named() {
     refuses 64 "--json takes no value" status --json=yes
     refuses 64 'after "--"' run job true
     refuses 64 'after "--"' run job --
+    refuses 64 'after "--"' run job ls -l
+    refuses 64 'after "--"' put balance -5
     refuses 64 "missing" run -- true
     refuses 64 "too many" elect a b -- true
     refuses 64 "--token is missing" break job
