@@ -1,12 +1,21 @@
 /* One scenario for each rule that safety rests on. */
 #include "stage.h"
 
-static void delay_keepalive_replies(struct client *client, const struct etcd_request *request,
-                                    struct fate *fate)
+static void drop_keepalives(struct client *client, const struct etcd_request *request,
+                            struct fate *fate)
 {
     (void)client;
     if (request->method == ETCD_LEASE_KEEPALIVE) {
+        fate->request_delay = NEVER;
+    }
+}
+
+static void delay_last_keepalive(struct client *client, const struct etcd_request *request,
+                                 struct fate *fate)
+{
+    if (request->method == ETCD_LEASE_KEEPALIVE) {
         fate->reply_delay = STAGE_TTL / 5;
+        client->meddle = drop_keepalives;
     }
 }
 
@@ -51,6 +60,13 @@ static void repeat_late(struct client *client, const struct etcd_request *reques
     client->meddle = NULL;
 }
 
+static void reset_then_repeat_late(struct client *client, const struct etcd_request *request,
+                                   struct fate *fate)
+{
+    land_late(client, request, fate);
+    client->meddle = repeat_late;
+}
+
 /* The reply to a renewal's read is taken up, and then the thread stalls. */
 static void stall_in_renewal(struct client *client, const struct etcd_request *request,
                              struct fate *fate)
@@ -83,7 +99,7 @@ START_TEST(a_deadline_counts_from_the_sending_of_the_renewal)
 {
     struct wish *holder = stage_lock(stage_client(), "a");
     const int64_t deadline = holder->hold->deadline;
-    holder->client->meddle = delay_keepalive_replies;
+    holder->client->meddle = delay_last_keepalive;
     EXPECT_WITHIN(STAGE_TTL, holder->hold->deadline > deadline);
     expect_to_stop_in_time(holder);
 }
@@ -185,6 +201,37 @@ START_TEST(a_holder_hears_at_once_that_its_key_is_gone)
 }
 END_TEST
 
+/* The renewal reads only the client's oldest key, so this is left to the audit. */
+START_TEST(a_holder_with_a_silent_watch_hears_within_a_renewal_period)
+{
+    struct client *client = stage_client();
+    const struct wish *oldest = stage_lock(client, "b");
+    const struct wish *holder = stage_lock(client, "a");
+    world_run_for(4 * A_MOMENT);
+    network.silence_percent = 100;
+    stage_break(holder);
+    EXPECT_WITHIN(STAGE_TTL / 3, holder->loss == LF_LOSS_KEY_DELETED);
+    EXPECT(hold_valid(oldest->hold));
+}
+END_TEST
+
+START_TEST(events_after_a_gap_grant_nothing)
+{
+    struct wish *holder = stage_lock(stage_client(), "a");
+    const struct wish *waiter = stage_lock(stage_client(), "a");
+    const struct wish *next = stage_lock(stage_client(), "a");
+    waiter->client->meddle = drop_everything;
+    network.break_percent = 100;
+    stage_break(waiter);
+    world_run_for(4 * A_MOMENT);
+    network.break_percent = 0;
+    wish_release(holder);
+    EXPECT_WITHIN(A_MOMENT, next->hold);
+    world_run_for(A_MOMENT);
+    EXPECT(waiter->grants == 0);
+}
+END_TEST
+
 /* Its client sees its own release, so only a look at the waiter's key shows what happened. */
 START_TEST(a_waiter_whose_key_is_gone_is_not_granted)
 {
@@ -232,12 +279,12 @@ START_TEST(a_put_that_lands_after_its_clean_up_is_swept)
 }
 END_TEST
 
-/* Once as a second copy, once as a first that its sender has given up. */
+/* Once after a clean release, and once after a release that was in doubt. */
 START_TEST(a_late_delete_spares_the_next_request)
 {
     struct client *client = stage_client();
     struct wish *first = stage_lock(client, "a");
-    client->meddle = _i == 0 ? repeat_late : land_late;
+    client->meddle = _i == 0 ? repeat_late : reset_then_repeat_late;
     wish_release(first);
     EXPECT_WITHIN(A_MOMENT, !first->request);
     const struct wish *second = stage_lock(client, "a");
@@ -272,6 +319,8 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_pause_past_the_deadline_is_a_loss_reported_once);
     tcase_add_test(tests, a_late_renewal_revives_no_hold);
     tcase_add_test(tests, a_holder_hears_at_once_that_its_key_is_gone);
+    tcase_add_test(tests, a_holder_with_a_silent_watch_hears_within_a_renewal_period);
+    tcase_add_test(tests, events_after_a_gap_grant_nothing);
     tcase_add_test(tests, a_waiter_whose_key_is_gone_is_not_granted);
     tcase_add_test(tests, requests_of_one_client_never_tie);
     tcase_add_test(tests, a_put_that_lands_after_its_clean_up_is_swept);
