@@ -179,8 +179,11 @@ START_TEST(a_deposed_leader_learns_why_and_stands_again_at_the_back)
     const struct candidate second = stand_behind("two");
     ck_assert(_i ? cluster_revoke(etcd, lf_client_lease(client))
                  : cluster_delete(etcd, queue_of("boss").at[0].key));
+    WAIT_UNTIL(!lf_election_leads(first.election, token));
+    ck_assert_int_eq(lf_election_loss(first.election),
+                     _i ? LF_LOSS_LEASE_GONE : LF_LOSS_KEY_DELETED);
     const struct record *lost = expect(first.journal, LF_EVENT_LOST);
-    ck_assert_int_eq(lost->loss, _i ? LF_LOSS_LEASE_GONE : LF_LOSS_KEY_DELETED);
+    ck_assert_int_eq(lost->loss, lf_election_loss(first.election));
     ck_assert_int_eq(lost->token, token);
     const int64_t between = term_of(second, 1);
     expect(first.journal, LF_EVENT_WAITING);

@@ -264,6 +264,24 @@ START_TEST(a_cut_off_member_does_not_vouch_for_a_token)
 }
 END_TEST
 
+START_TEST(a_full_database_refuses_writes_and_still_serves_reads)
+{
+    const struct cluster *small =
+        cluster_start(&(struct cluster_options){.flags = ARGV("--quota-backend-bytes=500000")});
+    lf_client *client = open_client_at(small->endpoints, NULL);
+    lf_lock *lock = hold(client, "job");
+    const int64_t token = lf_lock_token(lock);
+    ck_assert_ok(put(client, "job", token, "ledger", "v"));
+    ck_assert_code(lf_kv_put(client, "job", token, "large", harness_alloc(600000), 600000),
+                   LF_ENOSPACE);
+    char *value = NULL;
+    ck_assert_ok(lf_kv_get(client, "job", token, "ledger", &value, NULL));
+    free(value);
+    ck_assert_ok(lf_kv_delete(client, "job", token, "ledger"));
+    ck_assert_ok(lf_lock_release(lock));
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = test_case_on_etcd("fenced");
@@ -278,5 +296,6 @@ int main(void)
     tcase_add_loop_test(tests, a_write_that_arrives_after_the_hold_is_refused, 0, 2);
     tcase_add_test(tests, a_write_that_cannot_reach_etcd_is_known_to_have_failed);
     tcase_add_test(tests, a_cut_off_member_does_not_vouch_for_a_token);
+    tcase_add_test(tests, a_full_database_refuses_writes_and_still_serves_reads);
     return test_run();
 }

@@ -195,6 +195,78 @@ START_TEST(an_observer_catches_up_past_a_compaction)
 }
 END_TEST
 
+START_TEST(an_observer_leaves_a_silent_member)
+{
+    const struct cluster *cluster = cluster_start(NULL);
+    struct proxy *links[] = {proxy_start(cluster->members[0].port),
+                             proxy_start(cluster->members[0].port)};
+    proxy_cut(links[1]);
+    const char *both = format_text("%s,%s", proxy_endpoint(links[0]), proxy_endpoint(links[1]));
+    struct journal *observer = observe(open_client_at(both, ARGV("ttl", "3s")), "boss");
+    ck_assert_int_eq(expect(observer, LF_EVENT_LEADER)->token, 0);
+    proxy_black_hole(links[0]);
+    proxy_heal(links[1]);
+    stand(open_client_at(cluster->endpoints, NULL), "boss", "one");
+    ck_assert_str_eq(expect(observer, LF_EVENT_LEADER)->value, "one");
+}
+END_TEST
+
+START_TEST(a_restore_ends_the_term_and_observers_follow_the_restored_cluster)
+{
+    struct cluster *cluster = cluster_start(NULL);
+    const char *snapshot = cluster_snapshot(cluster);
+    for (int i = 0; i < 20; i++) {
+        cluster_put(cluster, "unrelated", "v", 0);
+    }
+    const struct candidate leader = stand(open_client_at(cluster->endpoints, NULL), "boss", "one");
+    const int64_t old = expect(leader.journal, LF_EVENT_ELECTED)->token;
+    struct journal *observer = observe(open_client_at(cluster->endpoints, NULL), "boss");
+    WAIT_UNTIL(latest_leader(observer) == old);
+    cluster_restore(cluster, snapshot, false);
+    ck_assert_int_eq(expect(leader.journal, LF_EVENT_LOST)->token, old);
+    const int64_t new = expect(leader.journal, LF_EVENT_ELECTED)->token;
+    ck_assert_int_lt(new, old);
+    WAIT_UNTIL(latest_leader(observer) == new);
+}
+END_TEST
+
+struct proclaimer {
+    lf_election *election;
+    int64_t token;
+    int code;
+};
+
+static void *proclaim_late(void *argument)
+{
+    struct proclaimer *proclaimer = argument;
+    proclaimer->code = lf_election_proclaim(proclaimer->election, proclaimer->token, "belated", 7);
+    return NULL;
+}
+
+START_TEST(a_delayed_proclamation_does_not_revive_a_deposed_leader)
+{
+    const struct cluster *cluster = cluster_start(NULL);
+    struct proxy *link = proxy_start(cluster->members[0].port);
+    const struct candidate leader =
+        stand(open_client_at(proxy_endpoint(link), NULL), "boss", "one");
+    struct proclaimer proclaimer = {.election = leader.election,
+                                    .token = expect(leader.journal, LF_EVENT_ELECTED)->token};
+    proxy_set_trap(link, (struct proxy_trap){PROXY_HOLD_REQUEST, PROXY_RPC_TXN, "belated", 1});
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, proclaim_late, &proclaimer), 0);
+    WAIT_UNTIL(proxy_counts(link).trapped == 1);
+    ck_assert(cluster_delete(cluster, cluster_list(cluster, "boss/").at[0].key));
+    proxy_heal(link);
+    pthread_join(thread, NULL);
+    ck_assert_code(proclaimer.code, LF_ELOST);
+    expect(leader.journal, LF_EVENT_LOST);
+    expect(leader.journal, LF_EVENT_ELECTED);
+    const struct stored_keys keys = cluster_list(cluster, "boss/");
+    ck_assert_uint_eq(keys.count, 1);
+    ck_assert_str_eq(keys.at[0].value, "one");
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = test_case("succession");
@@ -204,5 +276,8 @@ int main(void)
     tcase_add_test(tests, terms_never_overlap_while_etcd_restarts_again_and_again);
     tcase_add_test(tests, an_observer_leaves_a_cut_off_member_and_never_goes_back_in_time);
     tcase_add_test(tests, an_observer_catches_up_past_a_compaction);
+    tcase_add_test(tests, an_observer_leaves_a_silent_member);
+    tcase_add_test(tests, a_restore_ends_the_term_and_observers_follow_the_restored_cluster);
+    tcase_add_test(tests, a_delayed_proclamation_does_not_revive_a_deposed_leader);
     return test_run();
 }
