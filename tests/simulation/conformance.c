@@ -9,15 +9,15 @@
     }
 #define PUT(name, ...)                                                                             \
     {                                                                                              \
-        ETCD_OP_PUT, B(name), .value = B("v-" name), __VA_ARGS__                                   \
+        .kind = ETCD_OP_PUT, .key = B(name), .value = B("v-" name), __VA_ARGS__                    \
     }
 #define DELETE(name)                                                                               \
     {                                                                                              \
-        ETCD_OP_DELETE, B(name), .limit = 0                                                        \
+        .kind = ETCD_OP_DELETE, .key = B(name)                                                     \
     }
 #define GET(name, ...)                                                                             \
     {                                                                                              \
-        ETCD_OP_RANGE, B(name), __VA_ARGS__                                                        \
+        .kind = ETCD_OP_RANGE, .key = B(name), __VA_ARGS__                                         \
     }
 #define QUEUE(...) GET("a/", .range_end = B("a0"), __VA_ARGS__)
 
