@@ -151,6 +151,24 @@ START_TEST(destroy_does_not_wait_for_a_silent_member)
 }
 END_TEST
 
+/* For less than libgrpc's handshake may take, and for more. */
+START_TEST(a_member_that_thaws_during_a_handshake_leaves_no_socket)
+{
+    const int sockets_before = count_sockets();
+    struct driver *driver = driver_open(cluster->endpoints);
+    cluster_freeze(cluster, 0);
+    driver->route.timeout_ms = SHORT_TIMEOUT_MS;
+    for (const int64_t thaw_ms = now_ms() + (_i ? 4000 : 500); now_ms() < thaw_ms;) {
+        ck_assert_contains(driver_run(driver, get_op("key")).error, "timed out");
+        driver->transport->wait(driver->transport, 50);
+    }
+    cluster_thaw(cluster, 0);
+    DRIVE_UNTIL(driver, driver_run(driver, get_op("key")).outcome == ETCD_OK);
+    driver_close(driver);
+    WAIT_UNTIL_WITHIN(10000, count_sockets() <= sockets_before);
+}
+END_TEST
+
 START_TEST(the_first_call_after_a_restart_succeeds)
 {
     struct cluster *own = cluster_start(NULL);
@@ -219,6 +237,7 @@ void add_fault_tests(void)
     tcase_add_test(tests, a_cut_ends_every_watch_once);
     tcase_add_loop_test(tests, a_reply_that_is_not_from_etcd_is_refused_in_printable_words, 0, 2);
     tcase_add_loop_test(tests, destroy_does_not_wait_for_a_silent_member, 0, 2);
+    tcase_add_loop_test(tests, a_member_that_thaws_during_a_handshake_leaves_no_socket, 0, 2);
     tcase_add_test(tests, the_first_call_after_a_restart_succeeds);
     tcase_add_test(tests, a_member_without_a_leader_refuses_calls_and_ends_watches);
     tcase_add_test(tests, a_full_database_says_so);

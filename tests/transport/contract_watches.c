@@ -1,8 +1,5 @@
 #include "driver.h"
 
-#include <dirent.h>
-#include <sys/stat.h>
-
 #define MANY_WATCHES 1000
 #define CONNECTIONS_MAX 64
 
@@ -22,19 +19,6 @@ static void open_driver(void)
 static void close_driver(void)
 {
     driver_close(driver);
-}
-
-static int count_sockets(void)
-{
-    int count = 0;
-    DIR *fds = opendir("/proc/self/fd");
-    ck_assert_ptr_nonnull(fds);
-    for (const struct dirent *entry; (entry = readdir(fds));) {
-        struct stat status;
-        count += fstatat(dirfd(fds), entry->d_name, &status, 0) == 0 && S_ISSOCK(status.st_mode);
-    }
-    closedir(fds);
-    return count;
 }
 
 START_TEST(a_watch_reports_what_follows_its_creation)

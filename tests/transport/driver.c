@@ -2,7 +2,9 @@
 
 #include "util/error.h"
 
+#include <dirent.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 static void *copy_of(const void *items, size_t count, size_t size)
 {
@@ -183,6 +185,19 @@ struct watcher *driver_watch(struct driver *driver, const char *key)
         driver_add_watch(driver, (struct etcd_watch_request){.key = bytes_of(key)});
     DRIVE_UNTIL(driver, watcher->times_created || watcher->error);
     return watcher;
+}
+
+int count_sockets(void)
+{
+    int count = 0;
+    DIR *fds = opendir("/proc/self/fd");
+    ck_assert_ptr_nonnull(fds);
+    for (const struct dirent *entry; (entry = readdir(fds));) {
+        struct stat status;
+        count += fstatat(dirfd(fds), entry->d_name, &status, 0) == 0 && S_ISSOCK(status.st_mode);
+    }
+    closedir(fds);
+    return count;
 }
 
 struct etcd_request lone_request(struct etcd_op op)

@@ -56,6 +56,9 @@ struct etcd_reply driver_call(struct driver *driver, struct etcd_request request
 struct etcd_reply driver_run(struct driver *driver, struct etcd_op op);
 struct watcher *driver_watch(struct driver *driver, const char *key);
 
+/* Those of the whole process, a proxy's included. */
+int count_sockets(void);
+
 struct etcd_request lone_request(struct etcd_op op);
 struct etcd_op get_op(const char *key);
 struct etcd_op put_op(const char *key, const char *value);

@@ -8,8 +8,7 @@
 #define PING_INTERVAL_MS 10000
 #define PING_TIMEOUT_MS 5000
 
-/* libgrpc finishes a handshake even for a channel that is gone. This bounds how long a silent
- * member can keep such connections open; no request waits that long for one. */
+/* After this, a handshake that is going nowhere gives way to a new one. */
 #define HANDSHAKE_TIMEOUT_MS 3000
 
 static const struct {
@@ -22,6 +21,7 @@ static const struct {
     {GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)TRANSPORT_REPLY_MAX},
     {GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, BACKOFF_MS},
+    {GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, HANDSHAKE_TIMEOUT_MS},
     {GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, HANDSHAKE_TIMEOUT_MS},
     {GRPC_ARG_KEEPALIVE_TIME_MS, PING_INTERVAL_MS},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_TIMEOUT_MS},
@@ -88,12 +88,20 @@ static grpc_connectivity_state observe(struct channel *channel)
     return state;
 }
 
+static bool outlasted_handshake(const struct channel *channel)
+{
+    return !channel->was_connected &&
+           lfi_grpc_now_ms() - channel->opened_ms > HANDSHAKE_TIMEOUT_MS * 9 / 10;
+}
+
 struct channel *lfi_channel_acquire(struct channels *channels, size_t member)
 {
     struct channel **current = &channels->current[member];
     if (*current) {
         const grpc_connectivity_state state = observe(*current);
-        if (state != GRPC_CHANNEL_READY && state != GRPC_CHANNEL_CONNECTING) {
+        /* Only the status of a request tells whether such a channel has stalled. */
+        if (state != GRPC_CHANNEL_READY && state != GRPC_CHANNEL_CONNECTING &&
+            !outlasted_handshake(*current)) {
             lfi_channel_retire(channels, *current);
         }
     }
@@ -160,7 +168,7 @@ static bool explain_no_connection(const struct channel *channel, struct bytes me
                                                             : CURE_PLAIN_PORT);
     }
     /* libgrpc words its own timeout like a hang-up. */
-    if (lfi_grpc_now_ms() - channel->opened_ms > HANDSHAKE_TIMEOUT_MS * 9 / 10) {
+    if (outlasted_handshake(channel) && !mentions(cause, "refused")) {
         return lfi_failure_timed_out(failure, false, HANDSHAKE_TIMEOUT_MS);
     }
     /* libgrpc does not pass on the TLS 1.3 alert that refuses a client, only the hang-up. */

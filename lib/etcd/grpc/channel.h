@@ -1,5 +1,6 @@
-/* One connection to one member. A channel that fails is replaced, never reconnected, so that no
- * back-off delays a restarted member and nothing dials a dead one in the background. */
+/* One connection to one member. A channel that fails is replaced, so that no back-off delays a
+ * restarted member. But one that is in a handshake stays: libgrpc 1.51 never closes a connection
+ * whose handshake succeeds after its channel has gone. */
 #ifndef LF_ETCD_GRPC_CHANNEL_H
 #define LF_ETCD_GRPC_CHANNEL_H
 
@@ -23,7 +24,7 @@ struct channels {
     struct channel *current[TRANSPORT_MEMBERS_MAX];
 };
 
-/* A reference to the member's channel, which is connected or connecting. NULL without memory. */
+/* A reference to the member's channel. NULL without memory. */
 struct channel *lfi_channel_acquire(struct channels *channels, size_t member);
 void lfi_channel_release(struct channel *channel);
 
@@ -33,6 +34,13 @@ void lfi_channels_close(struct channels *channels);
 
 /* Whether it is certain that no request has left on the channel. */
 bool lfi_channel_never_connected(struct channel *channel);
+
+/* Whether a status says that the member accepted a connection and then kept silent. By then libgrpc
+ * is in its next handshake. */
+static inline bool handshake_stalled(struct bytes message)
+{
+    return mentions(message, "before receiving SETTINGS");
+}
 
 /* Classes a status other than OK, whether etcd or libgrpc made it. Always false. */
 bool lfi_channel_explain(const struct channel *channel, int code, struct bytes message,

@@ -148,7 +148,9 @@ static void abandon_call(struct native *native, struct call *call)
     struct channel *channel = call->rpc.channel;
     if (lfi_grpc_now_ms() - channel->quiet_since_ms > call->timeout_ms / 2) {
         lfi_streams_break(&native->streams, channel);
-        lfi_channel_retire(&native->queue.channels, channel);
+        if (!lfi_channel_never_connected(channel)) {
+            lfi_channel_retire(&native->queue.channels, channel);
+        }
     }
 }
 

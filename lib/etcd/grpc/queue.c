@@ -116,7 +116,7 @@ bool lfi_rpc_call_explain(struct rpc_call *call, struct queue *queue)
                                   GRPC_SLICE_LENGTH(call->message)};
     if (bytes_start_with(message, bytes_of("etcdserver: "))) {
         lfi_rpc_call_heard(call);
-    } else if (call->code == GRPC_STATUS_UNAVAILABLE) {
+    } else if (call->code == GRPC_STATUS_UNAVAILABLE && !handshake_stalled(message)) {
         lfi_channel_retire(&queue->channels, call->channel);
     }
     return lfi_channel_explain(call->channel, (int)call->code, message, &queue->decoder.failure);
