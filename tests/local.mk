@@ -37,3 +37,4 @@ include tests/stores/local.mk
 include tests/bench/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk
+include tests/memory/local.mk

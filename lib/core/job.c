@@ -4,11 +4,6 @@
 
 #include <stdio.h>
 
-struct revocation {
-    struct job job;
-    struct etcd_request request;
-};
-
 void lfi_job_cancel(struct core *core, struct job *job)
 {
     if (call_busy(&job->call)) {
@@ -119,12 +114,15 @@ static void revoked(struct core *core, struct job *job, int code, const struct e
         lfi_log(core, LF_LOG_WARNING, NULL, 0, "the lease is left to expire: %s", error);
     }
     core->revocation_count--;
-    free(CONTAINER_OF(job, struct revocation, job));
+    if (job != &core->last_revocation.job) {
+        free(CONTAINER_OF(job, struct revocation, job));
+    }
 }
 
 void lfi_job_revoke(struct core *core, int64_t lease)
 {
-    struct revocation *revocation = malloc(sizeof *revocation);
+    struct revocation *revocation =
+        core->phase == CORE_CLOSING ? &core->last_revocation : malloc(sizeof *revocation);
     if (!revocation) {
         return; /* it expires by itself */
     }

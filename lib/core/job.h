@@ -4,6 +4,11 @@
 
 #include "core/core.h"
 
+struct revocation {
+    struct job job;
+    struct etcd_request request;
+};
+
 void lfi_jobs_pump(struct core *core);
 
 /* Drops it without calling `done`. */

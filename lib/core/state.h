@@ -5,6 +5,7 @@
 #include "core/audit.h"
 #include "core/batch.h"
 #include "core/core.h"
+#include "core/job.h"
 #include "core/lease.h"
 #include "core/login.h"
 #include "core/member.h"
@@ -60,6 +61,7 @@ struct core {
     struct list running_jobs;
     size_t running_job_count;
     size_t revocation_count;
+    struct revocation last_revocation; /* the close's, which must not fail for want of memory */
 };
 
 static inline void arm_at(struct core *core, struct timer *timer, int64_t due)

@@ -1,0 +1,102 @@
+#include "allocator.h"
+
+#include <cJSON.h>
+#include <curl/curl.h>
+#include <dirent.h>
+#include <errno.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+static atomic_bool is_armed;
+static _Thread_local bool is_spared;
+static atomic_int countdown; /* fails while this is below 0, and not below -planned */
+static atomic_int planned;
+static atomic_int failed;
+
+void allocator_plan(int successes, int failures)
+{
+    countdown = successes;
+    planned = failures;
+    failed = 0;
+}
+
+int allocator_failures(void)
+{
+    return failed;
+}
+
+void allocator_set_armed(bool armed)
+{
+    is_armed = armed;
+}
+
+void allocator_spare_this_thread(bool spared)
+{
+    is_spared = spared;
+}
+
+#include <fcntl.h>
+#include <unistd.h>
+extern char __executable_start;
+#define strikes() strikes_at(__builtin_return_address(0))
+static bool strikes_at(char *at)
+{
+    const int position = is_armed && !is_spared ? --countdown : 0;
+    if (position >= 0 || position < -planned) {
+        return false;
+    }
+    failed++;
+    { char t[32]; int fd = open("/tmp/guard-sites", O_WRONLY|O_APPEND|O_CREAT, 0644); if (write(fd, t, (size_t)snprintf(t, 32, "0x%lx\n", (unsigned long)(at - &__executable_start - 1))) < 0) {} close(fd); }
+    errno = ENOMEM;
+    return true;
+}
+
+#define WRAP(type, function, parameters, arguments, fails, failure)                                \
+    type __real_##function parameters;                                                             \
+    type __wrap_##function parameters;                                                             \
+    type __wrap_##function parameters                                                              \
+    {                                                                                              \
+        return (fails) ? (failure) : __real_##function arguments;                                  \
+    }
+
+/* clang-format off */
+WRAP(void *, malloc, (size_t size), (size), strikes(), NULL)
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), strikes(), NULL)
+WRAP(void *, realloc, (void *old, size_t size), (old, size), strikes(), NULL)
+WRAP(char *, strdup, (const char *text), (text), strikes(), NULL)
+WRAP(char *, strndup, (const char *text, size_t size), (text, size), strikes(), NULL)
+WRAP(FILE *, open_memstream, (char **text, size_t *size), (text, size), strikes(), NULL)
+WRAP(FILE *, fdopen, (int fd, const char *mode), (fd, mode), strikes(), NULL)
+WRAP(DIR *, fdopendir, (int fd), (fd), strikes(), NULL)
+WRAP(void *, tsearch, (const void *key, void **root, int (*compare)(const void *, const void *)),
+     (key, root, compare), !tfind(key, root, compare) && strikes(), NULL)
+WRAP(void *, mmap, (void *at, size_t size, int access, int flags, int fd, off_t offset),
+     (at, size, access, flags, fd, offset), strikes(), MAP_FAILED)
+WRAP(void *, mmap64, (void *at, size_t size, int access, int flags, int fd, off64_t offset),
+     (at, size, access, flags, fd, offset), strikes(), MAP_FAILED)
+WRAP(int, eventfd, (unsigned count, int flags), (count, flags), strikes(), -1)
+WRAP(int, pthread_create,
+     (pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument),
+     (thread, attributes, body, argument), strikes(), ENOMEM)
+WRAP(CURL *, curl_easy_init, (void), (), strikes(), NULL)
+WRAP(CURLM *, curl_multi_init, (void), (), strikes(), NULL)
+WRAP(CURLU *, curl_url, (void), (), strikes(), NULL)
+WRAP(struct curl_slist *, curl_slist_append, (struct curl_slist *list, const char *text),
+     (list, text), strikes(), NULL)
+WRAP(cJSON *, cJSON_CreateObject, (void), (), strikes(), NULL)
+/* clang-format on */
+
+int __wrap_asprintf(char **out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+int __wrap_asprintf(char **out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int size = strikes() ? -1 : vasprintf(out, format, arguments);
+    va_end(arguments);
+    return size;
+}

@@ -1,0 +1,145 @@
+/* Scenarios for settings, elections, fenced keys and the operator's calls. */
+#include "sweep.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void ignore_record(const lf_log_record *record, void *user)
+{
+    (void)record;
+    (void)user;
+}
+
+void play_open(struct stage *stage)
+{
+    const struct cluster *secure = stage->secure_cluster;
+    lf_config *config = NULL;
+    PERSIST(lf_config_new(&config));
+    PERSIST(lf_config_load_env(config));
+    PERSIST(lf_config_set(config, "endpoints", secure->endpoints));
+    PERSIST(lf_config_set(config, "transport", test_transport()));
+    PERSIST(lf_config_set(config, "cacert", secure->cacert));
+    PERSIST(lf_config_set(config, "user", "root:" CLUSTER_ROOT_PASSWORD));
+    PERSIST(lf_config_set(config, "label", "sweep"));
+    PERSIST(lf_config_set_log(config, LF_LOG_DEBUG, ignore_record, NULL));
+    lf_client *client = NULL;
+    PERSIST(lf_client_open(config, &client));
+    lf_config_free(config);
+    PERSIST_UNTIL(LF_ENOTFOUND, lf_leader_get(client, stage->name, NULL, NULL, NULL));
+    lf_client_close(client);
+}
+
+static lf_election *lead(lf_client *client, const char *name, const char *value, int64_t *token)
+{
+    lf_election *election = NULL;
+    PERSIST(lf_election_new(client, name, &election));
+    PERSIST(lf_election_campaign(election, value, strlen(value)));
+    for (int code; (code = lf_election_wait(election, PATIENCE_MS, token)) != 0;) {
+        sweep_excuse(__FILE__, __LINE__, "lf_election_wait", code, lf_last_error());
+        PERSIST(lf_election_campaign(election, value, strlen(value)));
+    }
+    return election;
+}
+
+void play_election(struct stage *stage)
+{
+    int64_t token = 0;
+    lf_election *election = lead(stage->client, stage->name, "old", &token);
+    PERSIST(lf_election_proclaim(election, token, "new", strlen("new")));
+    char *value = NULL;
+    int64_t seen = 0;
+    PERSIST(lf_leader_get(stage->client, stage->name, &value, NULL, &seen));
+    EXPECT(seen == token && strcmp(value, "new") == 0);
+    free(value);
+    EXPECT(lf_election_leads(election, token) && lf_election_resign(election) == 0);
+    lf_election_free(election);
+}
+
+/* An observer that has failed is replaced, as its user would. */
+static void await_leader(const struct stage *stage, lf_observer **observer, struct inbox *inbox,
+                         int64_t token)
+{
+    for (;;) {
+        if (!*observer) {
+            PERSIST(lf_observer_new(stage->client, stage->name, note_event, inbox, observer));
+        }
+        if (!await_event(stage->client, inbox, LF_EVENT_LEADER)) {
+            lf_observer_free(*observer);
+            *observer = NULL;
+        } else if (!inbox->seen[LF_EVENT_FAILED] && inbox->token == token) {
+            return;
+        }
+    }
+}
+
+void play_observer(struct stage *stage)
+{
+    struct inbox inbox = {0};
+    lf_observer *observer = NULL;
+    await_leader(stage, &observer, &inbox, 0);
+    int64_t token = 0;
+    lf_election *election = lead(stage->rival, stage->name, "rival", &token);
+    await_leader(stage, &observer, &inbox, token);
+    EXPECT(strcmp(inbox.value, "rival") == 0);
+    lf_election_free(election);
+    await_leader(stage, &observer, &inbox, 0);
+    lf_observer_free(observer);
+}
+
+void play_fenced_keys(struct stage *stage)
+{
+    lf_lock *lock = hold_lock(stage->client, stage->name);
+    const int64_t token = lf_lock_token(lock);
+    PERSIST(lf_kv_put(stage->client, stage->name, token, stage->key, "1", 1));
+
+    /* Another client has to look the token's key up. */
+    lf_txn *txn = NULL;
+    PERSIST(lf_txn_new(&txn));
+    PERSIST(lf_txn_put(txn, stage->key, "2", 1));
+    PERSIST(lf_txn_delete(txn, stage->second));
+    PERSIST(lf_txn_commit(txn, stage->rival, stage->name, token));
+    lf_txn_free(txn);
+
+    char *value = NULL;
+    PERSIST_UNTIL(LF_ESTALE, lf_kv_put(stage->client, stage->name, token - 1, stage->key, "3", 1));
+    PERSIST(lf_kv_get(stage->client, stage->name, token, stage->key, &value, NULL));
+    EXPECT(strcmp(value, "2") == 0);
+    free(value);
+    PERSIST(lf_kv_delete(stage->client, stage->name, token, stage->key));
+    lf_lock_free(lock);
+}
+
+static int note_holder(const lf_request *request, void *token)
+{
+    EXPECT(lf_request_holds(request) && lf_request_queue_length(request) == 1);
+    *(int64_t *)token = lf_request_revision(request);
+    return 0;
+}
+
+static int break_lock(lf_client *client, const char *name, int64_t token)
+{
+    /* A try that failed may have taken effect all the same. */
+    const int code = lf_break(client, name, token);
+    return code == LF_ENOTFOUND && allocator_failures() > 0 ? 0 : code;
+}
+
+void play_operator(struct stage *stage)
+{
+    lf_lock *lock = hold_lock(stage->rival, stage->name);
+    int64_t listed[2] = {0};
+    PERSIST(lf_list(stage->client, stage->name, note_holder, &listed[0]));
+    PERSIST(lf_list_lock(stage->client, stage->name, note_holder, &listed[1]));
+    EXPECT(listed[0] == lf_lock_token(lock) && listed[1] == listed[0]);
+    PERSIST(break_lock(stage->client, stage->name, listed[0]));
+    EXPECT(await_queue(stage, stage->client, &(struct inbox){0}, 0));
+    lf_lock_free(lock);
+
+    lf_server *server = NULL;
+    PERSIST(lf_server_inspect(stage->client, &server));
+    EXPECT(lf_server_cluster_id(server) != 0);
+    lf_server_free(server);
+    char *metrics = NULL;
+    PERSIST(lf_client_metrics(stage->client, &metrics));
+    EXPECT(strstr(metrics, "leasefence_"));
+    free(metrics);
+}
