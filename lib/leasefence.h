@@ -282,7 +282,7 @@ int lf_election_resign_async(lf_election *election);
 bool lf_election_leads(const lf_election *election, int64_t token);
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
 
-/* Why the latest term was lost, as lf_lock_loss. LF_LOSS_NONE once the next term has begun. */
+/* Why a term was last lost, as lf_lock_loss; the next term does not clear it. */
 lf_loss lf_election_loss(lf_election *election);
 
 /* As lf_lock_free: resigns without waiting for etcd. */

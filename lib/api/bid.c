@@ -27,7 +27,10 @@ static void detach(lf_lock *lock)
 static void begin_hold(lf_lock *lock, int64_t token, int64_t deadline)
 {
     lock->holds++;
-    lock->loss = LF_LOSS_NONE;
+    /* A candidate's next term can begin before its caller has asked why the last one ended. */
+    if (!lock->is_election) {
+        lock->loss = LF_LOSS_NONE;
+    }
     validity_begin(lock->validity, token, deadline);
 }
 
@@ -162,19 +165,24 @@ static bool move_deadline(struct owner *owner, int64_t deadline)
 
 bool lfi_bid_in_use(lf_lock *lock)
 {
-    return lock->bid && (lock->bid->state == BID_WAITING || lock->reentrant || lock->is_election ||
-                         validity_left(lock->validity) > 0);
+    const struct bid *bid = lock->bid;
+    return bid && (bid->state == BID_WAITING || !list_empty(&bid->reentries) || lock->is_election ||
+                   validity_left(lock->validity) > 0);
 }
 
 /* A hold that has ended needs no release before the next acquire. Its loss is still reported. */
 static void drop_ended_hold(lf_lock *lock)
 {
     struct bid *bid = lock->bid;
+    struct runtime *runtime = &lock->client->runtime;
     if (bid && bid->request) {
-        lfi_core_release(lock->client->runtime.core, bid->request);
+        /* The deadline may have passed since the core was told the time. */
+        lfi_runtime_tell_time(runtime);
+        lfi_core_release(runtime->core, bid->request);
+        lfi_runtime_nudge(runtime);
     }
     if (bid && bid->request) {
-        lfi_core_abandon(lock->client->runtime.core, bid->request);
+        lfi_core_abandon(runtime->core, bid->request);
     }
     if (bid) {
         detach(lock);

@@ -4,10 +4,8 @@
 #include "runtime/logger.h"
 #include "runtime/thread.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 const char *lf_version(void)
@@ -41,23 +39,6 @@ static void log_record(void *context, lf_log_level level, const char *name, int6
                        const char *message)
 {
     lfi_logger_post(((lf_client *)context)->logger, level, name, token, message);
-}
-
-/* Unlike a pid, the page costs no system call to check; unlike a fork handler, it is not global. */
-static int mark_parent(lf_client *client)
-{
-    void *page =
-        mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
-    client->is_parent = page;
-    *client->is_parent = true;
-    if (madvise(page, sizeof(bool), MADV_WIPEONFORK) != 0) {
-        return FAIL(LF_EINVAL, "leasefence needs Linux 4.14 or later: MADV_WIPEONFORK: %s",
-                    strerror(errno));
-    }
-    return 0;
 }
 
 static int introduce(lf_client *client)
@@ -123,9 +104,6 @@ void lfi_client_drop(lf_client *client)
     lfi_runtime_clear(&client->runtime);
     lfi_mailbox_clear(&client->mailbox);
     lfi_settings_clear(&client->settings);
-    if (client->is_parent) {
-        munmap(client->is_parent, sizeof(bool));
-    }
     free(client->requester);
     free(client);
 }
@@ -144,7 +122,7 @@ static int open_client(const lf_config *config, lf_client **out)
     atomic_init(&client->references, 1);
     lfi_runtime_init(&client->runtime);
     code = lfi_mailbox_init(&client->mailbox);
-    code = code != 0 ? code : mark_parent(client);
+    code = code != 0 ? code : lfi_runtime_mark_parent(&client->runtime);
     code = code != 0 ? code : introduce(client);
     code = code != 0 ? code : start(client);
     if (code != 0) {
@@ -190,13 +168,7 @@ void lf_client_close(lf_client *client)
 
 static int check_usable(const lf_client *client)
 {
-    if (!client) {
-        return FAIL(LF_EINVAL, "the handle is NULL");
-    }
-    if (client_forked(client)) {
-        return FAIL(LF_EFORKED, "the handle belongs to the parent process: open a new client");
-    }
-    return 0;
+    return client ? runtime_check_parent(&client->runtime) : FAIL(LF_EINVAL, "the handle is NULL");
 }
 
 int lfi_client_enter(lf_client *client)
@@ -221,16 +193,23 @@ int lf_client_fd(const lf_client *client)
     return code != 0 ? code : client->mailbox.fd;
 }
 
+static void end_dispatch(void *client)
+{
+    if (!client_forked(client)) {
+        lfi_client_drop(client);
+    }
+}
+
 int lf_client_dispatch(lf_client *client, int timeout_ms)
 {
-    int code = lfi_client_enter(client);
+    volatile int code = check_usable(client); /* the cleanup handler is built on setjmp */
     if (code != 0) {
         return code;
     }
     client_retain(client);
-    code =
-        client_leave(client, lfi_mailbox_dispatch(&client->mailbox, &client->runtime, timeout_ms));
-    lfi_client_drop(client);
+    pthread_cleanup_push(end_dispatch, client);
+    code = lfi_mailbox_dispatch(&client->mailbox, &client->runtime, timeout_ms);
+    pthread_cleanup_pop(1);
     return code;
 }
 

@@ -21,13 +21,12 @@ struct lf_client {
     struct logger *logger;
     char *requester;
     struct tree reentries;
-    bool *is_parent;          /* on a page that the kernel zeroes in a forked child */
     atomic_size_t references; /* the caller's until the close, and each handle's */
 };
 
 static inline bool client_forked(const lf_client *client)
 {
-    return !*client->is_parent;
+    return runtime_forked(&client->runtime);
 }
 
 /* Locks the client; or gives LF_EINVAL or LF_EFORKED, with the cause recorded. */

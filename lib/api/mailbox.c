@@ -133,8 +133,18 @@ static bool in_callback(const struct mailbox *mailbox)
     return mailbox->dispatching && pthread_equal(mailbox->dispatcher, pthread_self());
 }
 
-/* The callback gets a copy, as it may free the handle. */
-static void deliver(struct mailbox *mailbox, struct runtime *runtime, lf_event *posted)
+/* Locks again after the caller's code has run, unless that forked and this is the child. */
+static bool relock(struct runtime *runtime)
+{
+    if (runtime_forked(runtime)) {
+        return false;
+    }
+    lfi_runtime_lock(runtime);
+    return true;
+}
+
+/* The callback gets a copy, as it may free the handle. The result is that of relock. */
+static bool deliver(struct mailbox *mailbox, struct runtime *runtime, lf_event *posted)
 {
     const struct listener *listener = posted->listener;
     const lf_event_fn callback = listener->callback;
@@ -151,16 +161,22 @@ static void deliver(struct mailbox *mailbox, struct runtime *runtime, lf_event *
         lfi_error_set("%s", event.text ? event.text : lfi_error_summary(event.code));
     }
     if (callback) {
+        /* A callback that never returned would keep the handle's free waiting for ever. */
+        const int cancellation = defer_cancellation();
         callback(&event, user);
+        restore_cancellation(cancellation);
     }
     free(event.text);
-    lfi_runtime_lock(runtime);
+    if (!relock(runtime)) {
+        return false;
+    }
     mailbox->running = NULL;
     lfi_runtime_announce(runtime);
+    return true;
 }
 
 /* Events that come meanwhile wait for the next call, so the caller's loop gets its turn. */
-static void deliver_due(struct mailbox *mailbox, struct runtime *runtime)
+static bool deliver_due(struct mailbox *mailbox, struct runtime *runtime)
 {
     const uint64_t last = mailbox->posted;
     mailbox->dispatching = true;
@@ -168,17 +184,24 @@ static void deliver_due(struct mailbox *mailbox, struct runtime *runtime)
     while (!mailbox->closed && !list_empty(&mailbox->events)) {
         lf_event *event = CONTAINER_OF(mailbox->events.next, lf_event, link);
         if (event->serial > last) {
+            /* The descriptor has been readable all along: an edge-triggered loop needs an edge. */
+            set_readable(mailbox, true);
             break;
         }
-        deliver(mailbox, runtime, event);
+        if (!deliver(mailbox, runtime, event)) {
+            return false;
+        }
     }
     mailbox->dispatching = false;
     lfi_runtime_announce(runtime);
+    return true;
 }
 
 int lfi_mailbox_dispatch(struct mailbox *mailbox, struct runtime *runtime, int timeout_ms)
 {
+    lfi_runtime_lock(runtime);
     if (in_callback(mailbox)) {
+        lfi_runtime_unlock(runtime);
         return FAIL(LF_EINVAL, "a callback cannot call lf_client_dispatch");
     }
     const int64_t deadline = clock_after(clock_span(timeout_ms));
@@ -187,14 +210,18 @@ int lfi_mailbox_dispatch(struct mailbox *mailbox, struct runtime *runtime, int t
         struct pollfd due = {.fd = mailbox->fd, .events = POLLIN};
         lfi_runtime_unlock(runtime);
         poll(&due, 1, timeout_ms);
-        lfi_runtime_lock(runtime);
+        if (!relock(runtime)) {
+            return runtime_check_parent(runtime);
+        }
     }
     while (mailbox->dispatching && !mailbox->closed && lfi_runtime_await(runtime, deadline)) {
     }
-    if (!mailbox->dispatching) {
-        deliver_due(mailbox, runtime);
+    if (!mailbox->dispatching && !deliver_due(mailbox, runtime)) {
+        return runtime_check_parent(runtime);
     }
-    return mailbox->closed ? FAIL(LF_ECANCELED, "the client is closed") : 0;
+    const bool closed = mailbox->closed;
+    lfi_runtime_unlock(runtime);
+    return closed ? FAIL(LF_ECANCELED, "the client is closed") : 0;
 }
 
 void lfi_mailbox_close(struct mailbox *mailbox, struct runtime *runtime, int64_t deadline)

@@ -33,7 +33,7 @@ void lfi_mailbox_clear(struct mailbox *mailbox);
 /* No callback starts afterwards. It waits until the deadline for one that is running. */
 void lfi_mailbox_close(struct mailbox *mailbox, struct runtime *runtime, int64_t deadline);
 
-/* Unlocks while it waits, and around each callback. */
+/* While unlocked. Only its wait for the first event is a cancellation point. */
 int lfi_mailbox_dispatch(struct mailbox *mailbox, struct runtime *runtime, int timeout_ms);
 
 /* The notice's type becomes the event's. False if there was no memory for the event. */

@@ -1,5 +1,6 @@
 #include "runtime/logger.h"
 
+#include "runtime/clock.h"
 #include "runtime/thread.h"
 #include "util/bytes.h"
 #include "util/error.h"
@@ -8,6 +9,9 @@
 #include <stdio.h>
 
 #define BACKLOG_MAX 1024
+
+/* A slow hook must not stretch a close by its whole backlog. */
+#define STOP_PATIENCE SECOND
 
 struct lf_log_record {
     struct list link;
@@ -29,15 +33,23 @@ struct logger {
     size_t backlog;
     size_t dropped;
     bool stopping;
+    int64_t stop_by;
     bool stopped_by_hook; /* then the thread frees the logger */
     char holder[];
 };
 
-static void destroy(struct logger *logger)
+static void drop_backlog(struct logger *logger)
 {
     for (struct list *link; (link = list_pop(&logger->records));) {
         free(CONTAINER_OF(link, lf_log_record, link));
     }
+    logger->dropped += logger->backlog;
+    logger->backlog = 0;
+}
+
+static void destroy(struct logger *logger)
+{
+    drop_backlog(logger);
     pthread_cond_destroy(&logger->posted);
     pthread_mutex_destroy(&logger->mutex);
     free(logger);
@@ -58,6 +70,9 @@ static bool deliver_next(struct logger *logger)
     pthread_mutex_lock(&logger->mutex);
     while (list_empty(&logger->records) && logger->dropped == 0 && !logger->stopping) {
         pthread_cond_wait(&logger->posted, &logger->mutex);
+    }
+    if (logger->stopping && clock_now() >= logger->stop_by) {
+        drop_backlog(logger);
     }
     struct list *link = list_pop(&logger->records);
     const size_t dropped = link ? 0 : logger->dropped;
@@ -145,6 +160,7 @@ void lfi_logger_stop(struct logger *logger)
     }
     pthread_mutex_lock(&logger->mutex);
     logger->stopping = true;
+    logger->stop_by = clock_after(STOP_PATIENCE);
     pthread_cond_signal(&logger->posted);
     pthread_mutex_unlock(&logger->mutex);
     pthread_join(logger->thread, NULL);

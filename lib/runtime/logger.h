@@ -13,7 +13,8 @@ int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logg
 void lfi_logger_post(struct logger *logger, lf_log_level level, const char *name, int64_t token,
                      const char *message);
 
-/* Delivers what is waiting, unless the hook itself is the caller, and frees the logger. */
+/* Delivers what is waiting for up to a second, unless the hook itself is the caller, and frees the
+ * logger. */
 void lfi_logger_stop(struct logger *logger);
 
 #endif

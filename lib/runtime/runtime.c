@@ -3,7 +3,9 @@
 
 #include "runtime/thread.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 /* The condition's clock stops in a suspend, so a long wait looks at ours this often. */
 #define AWAIT_MAX SECOND
@@ -27,6 +29,26 @@ void lfi_runtime_clear(struct runtime *runtime)
     pthread_cond_destroy(&runtime->changed);
     pthread_mutex_destroy(&runtime->transport_mutex);
     pthread_mutex_destroy(&runtime->mutex);
+    if (runtime->is_parent) {
+        munmap(runtime->is_parent, sizeof(bool));
+    }
+}
+
+/* Unlike a pid, the page costs no system call to check; unlike a fork handler, it is not global. */
+int lfi_runtime_mark_parent(struct runtime *runtime)
+{
+    void *page =
+        mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    runtime->is_parent = page;
+    *runtime->is_parent = true;
+    if (madvise(page, sizeof(bool), MADV_WIPEONFORK) != 0) {
+        return FAIL(LF_EINVAL, "leasefence needs Linux 4.14 or later: MADV_WIPEONFORK: %s",
+                    strerror(errno));
+    }
+    return 0;
 }
 
 int lfi_runtime_open(struct runtime *runtime, const struct runtime_options *options)
@@ -56,7 +78,7 @@ void lfi_runtime_close(struct runtime *runtime)
     pthread_join(runtime->thread, NULL);
 }
 
-static void tell_time(struct runtime *runtime)
+void lfi_runtime_tell_time(struct runtime *runtime)
 {
     if (runtime->core) {
         lfi_core_set_time(runtime->core, clock_now());
@@ -66,7 +88,7 @@ static void tell_time(struct runtime *runtime)
 void lfi_runtime_lock(struct runtime *runtime)
 {
     pthread_mutex_lock(&runtime->mutex);
-    tell_time(runtime);
+    lfi_runtime_tell_time(runtime);
 }
 
 /* Wakes others only after the unlock, or they would run straight into the mutex. */
@@ -120,7 +142,7 @@ bool lfi_runtime_await(struct runtime *runtime, int64_t deadline)
     const int cancellation = defer_cancellation();
     pthread_cond_timedwait(&runtime->changed, &runtime->mutex, &until);
     restore_cancellation(cancellation);
-    tell_time(runtime);
+    lfi_runtime_tell_time(runtime);
     return true;
 }
 

@@ -34,6 +34,7 @@ struct runtime {
     const char *transport_name;
 
     /* Private. */
+    bool *is_parent; /* on a page that the kernel zeroes in a forked child */
     struct runtime_options options;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -49,6 +50,22 @@ struct runtime {
 void lfi_runtime_init(struct runtime *runtime);
 void lfi_runtime_clear(struct runtime *runtime);
 
+/* Ties the runtime to this process, before it is opened. A failure has its cause recorded. */
+int lfi_runtime_mark_parent(struct runtime *runtime);
+
+/* A forked child has no such thread, and may have inherited the mutex locked. */
+static inline bool runtime_forked(const struct runtime *runtime)
+{
+    return !*runtime->is_parent;
+}
+
+static inline int runtime_check_parent(const struct runtime *runtime)
+{
+    return runtime_forked(runtime)
+               ? FAIL(LF_EFORKED, "the handle belongs to the parent process: open a new client")
+               : 0;
+}
+
 /* Returns once a member has answered, or with the cause recorded and the thread gone. */
 int lfi_runtime_open(struct runtime *runtime, const struct runtime_options *options);
 
@@ -60,6 +77,8 @@ void lfi_runtime_lock(struct runtime *runtime);
 void lfi_runtime_unlock(struct runtime *runtime);
 
 /* ---- With the mutex held ---- */
+
+void lfi_runtime_tell_time(struct runtime *runtime);
 
 /* The core was changed, and must run. */
 void lfi_runtime_nudge(struct runtime *runtime);

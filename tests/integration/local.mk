@@ -58,3 +58,13 @@ check_PROGRAMS += tests/integration/batching
 tests_integration_batching_CFLAGS = $(HARNESS_CFLAGS)
 tests_integration_batching_LDADD = $(integration_libs)
 ETCD_TESTS += tests/integration/batching
+
+check_PROGRAMS += tests/integration/delivery
+tests_integration_delivery_CFLAGS = $(HARNESS_CFLAGS)
+tests_integration_delivery_LDADD = $(integration_libs)
+ETCD_TESTS += tests/integration/delivery
+
+check_PROGRAMS += tests/integration/aftermath
+tests_integration_aftermath_CFLAGS = $(HARNESS_CFLAGS)
+tests_integration_aftermath_LDADD = $(integration_libs)
+ETCD_TESTS += tests/integration/aftermath
