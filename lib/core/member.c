@@ -6,6 +6,10 @@
 #define PAUSE_MIN (20 * MILLISECOND)
 #define PAUSE_MAX (250 * MILLISECOND)
 
+/* A move opens every watch again, which members that fail in turn must not cause at each failure.
+ */
+#define WATCH_STAY_MIN (100 * MILLISECOND)
+
 static void end_pause(struct core *core, struct timer *timer)
 {
     /* The run that fires this goes on to send what has waited. */
@@ -13,9 +17,22 @@ static void end_pause(struct core *core, struct timer *timer)
     (void)timer;
 }
 
+static void move_watches(struct core *core, struct timer *timer)
+{
+    struct members *members = &core->members;
+    if (core->now < members->watches_stay_until) {
+        arm_at(core, timer, members->watches_stay_until);
+        return;
+    }
+    disarm(core, timer);
+    members->watches_stay_until = core->now + WATCH_STAY_MIN;
+    lfi_watches_reopen(core);
+}
+
 void lfi_members_init(struct core *core)
 {
     core->members.pause.fire = end_pause;
+    core->members.watch_move.fire = move_watches;
 }
 
 size_t lfi_member_after(const struct core *core, size_t member)
@@ -29,7 +46,7 @@ void lfi_member_choose(struct core *core, size_t member)
         return;
     }
     core->members.current = member;
-    lfi_watches_reopen(core);
+    move_watches(core, &core->members.watch_move);
     if (core->phase != CORE_OPENING) {
         core->stats[LF_STAT_MEMBER_CHANGES]++;
         lfi_log(core, LF_LOG_INFO, NULL, 0, "moving to %s",

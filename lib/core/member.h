@@ -18,6 +18,8 @@ struct members {
     size_t current;
     size_t failures; /* in a row, of any member */
     struct timer pause;
+    struct timer watch_move;
+    int64_t watches_stay_until;
 };
 
 void lfi_members_init(struct core *core);

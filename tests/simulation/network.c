@@ -67,6 +67,7 @@ void exchange_begin(struct exchange *exchange, struct transport *transport,
     exchange->route = *route;
     exchange->route.token = route->token ? pool_bytes(bytes_of(route->token)).data : NULL;
     exchange->number = ++host->sent;
+    host->watches_sent += exchange->is_watch;
     ++*(exchange->is_watch ? &host->open_watches : &host->open_calls);
     REQUIRE(host->open_calls <= TRANSPORT_CALLS_MAX, "%s has too many calls in flight", host->name);
 }

@@ -43,7 +43,8 @@ struct host {
 
     size_t open_calls;
     size_t open_watches;
-    uint64_t sent;             /* calls and watches */
+    uint64_t sent; /* calls and watches */
+    uint64_t watches_sent;
     uint64_t answered;         /* the number of the newest call that has its reply */
     uint64_t observer_watches; /* how often a watch for puts was created */
     bool misled;               /* such a watch has lost an event */

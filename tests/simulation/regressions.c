@@ -69,6 +69,28 @@ START_TEST(permits_do_not_conflict_with_a_key_that_is_gone)
 }
 END_TEST
 
+START_TEST(members_that_fail_in_turn_do_not_move_the_watches_each_time)
+{
+    struct client *client = stage_client();
+    static const char *const names[CROWD] = {"a", "b", "c", "d", "e"};
+    for (int i = 0; i < CROWD; i++) {
+        stage_lock(client, names[i]);
+    }
+    EXPECT_WITHIN(STAGE_TTL, client->host.open_watches == CROWD);
+    const uint64_t watches_before = client->host.watches_sent;
+
+    network.reset_percent = 40;
+    for (int i = 0; i < 60; i++) {
+        wish_start(client, &(struct wish_spec){.names = {names[i % CROWD]}});
+        world_run_for(MILLISECOND);
+    }
+    network.reset_percent = 0;
+    world_run_for(10 * A_MOMENT);
+    EXPECT(lfi_core_stat(client->core, LF_STAT_MEMBER_CHANGES) > 4);
+    EXPECT(client->host.watches_sent - watches_before == UINT64_C(2) * CROWD);
+}
+END_TEST
+
 void add_regression_scenarios(void)
 {
     TCase *tests = stage_case("regressions");
@@ -76,4 +98,5 @@ void add_regression_scenarios(void)
     tcase_add_test(tests, an_observer_recovers_though_events_keep_coming);
     tcase_add_test(tests, a_try_does_not_fail_on_a_key_that_is_gone);
     tcase_add_test(tests, permits_do_not_conflict_with_a_key_that_is_gone);
+    tcase_add_test(tests, members_that_fail_in_turn_do_not_move_the_watches_each_time);
 }
