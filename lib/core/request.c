@@ -33,7 +33,9 @@ static void destroy(struct core *core, struct request *request)
     for (size_t i = 0; i < request->queue_count; i++) {
         lfi_queue_put(core, request->queues[i]);
     }
-    core->key_count -= request->queue_count;
+    if (request->state != REQUEST_LEAVING) {
+        core->key_count -= request->queue_count;
+    }
     free(request->value);
     free(request);
 }
@@ -117,6 +119,7 @@ static void leave(struct core *core, struct request *request, lf_event_type outc
                   int64_t patience)
 {
     request->state = REQUEST_LEAVING;
+    core->key_count -= request->queue_count;
     request->outcome = outcome;
     list_remove(&request->state_link);
     if (request->ticket && request->ticket->state == TICKET_STANDING) {

@@ -44,7 +44,7 @@ struct core {
     struct list ending;
     size_t watched_count;
     struct timer watch_offer;
-    size_t key_count;
+    size_t key_count; /* of the requests that are not leaving */
     struct list tickets;
     struct list removals;
     uint64_t ticket_serial;

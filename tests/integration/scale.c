@@ -87,15 +87,21 @@ END_TEST
 
 START_TEST(a_request_past_the_limit_is_refused_without_asking_etcd)
 {
-    const struct remote remote = open_remote(ARGV("connect-timeout", "2s"));
+    const struct remote remote = open_remote(NULL);
+    lf_lock *held = new_lock(remote.client, "held");
+    ck_assert_ok(lf_lock_acquire(held, -1));
     proxy_cut(remote.link);
-    const struct locks locks = request_all(remote.client, LF_KEYS_MAX);
+    const struct locks locks = request_all(remote.client, LF_KEYS_MAX - 1);
     lf_lock *extra = new_lock(remote.client, "extra");
     ck_assert_code(lf_lock_acquire(extra, -1), LF_ELIMIT);
     ck_assert_contains(lf_last_error(), "20000");
+
+    /* What is given up makes room at once, though etcd has not heard of it. */
+    ck_assert_ok(lf_lock_release_async(held));
+    ck_assert_ok(lf_lock_acquire_async(extra));
     free_all(locks);
     proxy_heal(remote.link);
-    ck_assert_ok(lf_lock_acquire(extra, -1));
+    WAIT_UNTIL(lf_lock_held(extra));
 }
 END_TEST
 
