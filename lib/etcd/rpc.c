@@ -77,6 +77,18 @@ void *lfi_decoder_take(struct decoder *decoder, size_t count, size_t item_size)
     return room;
 }
 
+void lfi_decoder_set_lone_result(struct decoder *decoder, struct etcd_op_result value,
+                                 struct etcd_reply *reply)
+{
+    struct etcd_op_result *result = lfi_decoder_take(decoder, 1, sizeof *result);
+    if (result) {
+        *result = value;
+        reply->succeeded = true;
+        reply->results = result;
+        reply->result_count = 1;
+    }
+}
+
 bool lfi_check_result_count(struct failure *failure, const struct request_shape *shape,
                             bool succeeded, size_t count)
 {

@@ -59,6 +59,10 @@ void lfi_decoder_begin(struct decoder *decoder, const char *secret);
 /* Like lfi_arena_take, but records the failure. */
 void *lfi_decoder_take(struct decoder *decoder, size_t count, size_t item_size);
 
+/* Makes the reply to a lone operation look like that of a txn with one. */
+void lfi_decoder_set_lone_result(struct decoder *decoder, struct etcd_op_result value,
+                                 struct etcd_reply *reply);
+
 /* These give false, with the failure recorded, for what etcd would never send. */
 bool lfi_check_result_count(struct failure *failure, const struct request_shape *shape,
                             bool succeeded, size_t count);

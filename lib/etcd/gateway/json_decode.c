@@ -112,18 +112,6 @@ static struct etcd_op_result read_result(struct decoder *decoder, const cJSON *r
     return result;
 }
 
-static void read_lone_result(struct decoder *decoder, const struct request_shape *shape,
-                             const cJSON *message, struct etcd_reply *reply)
-{
-    struct etcd_op_result *result = lfi_decoder_take(decoder, 1, sizeof *result);
-    if (result) {
-        *result = read_result(decoder, message, (enum etcd_op_kind)shape->op_kinds[0]);
-        reply->succeeded = true;
-        reply->results = result;
-        reply->result_count = 1;
-    }
-}
-
 static void read_txn(struct decoder *decoder, const struct request_shape *shape,
                      const cJSON *message, struct etcd_reply *reply)
 {
@@ -174,7 +162,8 @@ static bool read_reply(struct decoder *decoder, const struct request_shape *shap
     case RPC_RANGE:
     case RPC_PUT:
     case RPC_DELETE:
-        read_lone_result(decoder, shape, message, reply);
+        lfi_decoder_set_lone_result(
+            decoder, read_result(decoder, message, (enum etcd_op_kind)shape->op_kinds[0]), reply);
         break;
     case RPC_TXN:
         read_txn(decoder, shape, message, reply);

@@ -81,18 +81,6 @@ static struct etcd_op_result read_range(struct decoder *decoder, const Lfi__Rang
     return (struct etcd_op_result){.kvs = kvs, .kv_count = range->n_kvs, .more = range->more};
 }
 
-static void set_lone_result(struct decoder *decoder, struct etcd_op_result value,
-                            struct etcd_reply *reply)
-{
-    struct etcd_op_result *result = lfi_decoder_take(decoder, 1, sizeof *result);
-    if (result) {
-        *result = value;
-        reply->succeeded = true;
-        reply->results = result;
-        reply->result_count = 1;
-    }
-}
-
 static void read_txn(struct decoder *decoder, const struct request_shape *shape,
                      const Lfi__TxnReply *txn, struct etcd_reply *reply)
 {
@@ -154,11 +142,12 @@ bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape 
     if (shape->rpc == RPC_RANGE) {
         const Lfi__RangeReply *range = message;
         header = range->header;
-        set_lone_result(decoder, read_range(decoder, range), reply);
+        lfi_decoder_set_lone_result(decoder, read_range(decoder, range), reply);
     } else if (shape->rpc == RPC_DELETE) {
         const Lfi__DeleteReply *erase = message;
         header = erase->header;
-        set_lone_result(decoder, (struct etcd_op_result){.deleted = erase->deleted}, reply);
+        lfi_decoder_set_lone_result(decoder, (struct etcd_op_result){.deleted = erase->deleted},
+                                    reply);
     } else if (shape->rpc == RPC_TXN) {
         const Lfi__TxnReply *txn = message;
         header = txn->header;
@@ -175,7 +164,7 @@ bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape 
         const Lfi__BareReply *bare = message;
         header = bare->header;
         if (shape->rpc == RPC_PUT) {
-            set_lone_result(decoder, (struct etcd_op_result){0}, reply);
+            lfi_decoder_set_lone_result(decoder, (struct etcd_op_result){0}, reply);
         }
     }
     reply->header = read_header(header);
