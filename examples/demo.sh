@@ -30,7 +30,8 @@ sign_in() {
     tell "$who" "reads [$guests]"
     if [[ $who == A ]]; then
         echo "$$ $PPID" >paused
-        kill -STOP $$
+        # All of A, as in a paused VM. Left running, its supervisor would kill it in time.
+        kill -STOP "$(sed -n 's/^PPid:.//p' /proc/$PPID/status)" $PPID $$
         tell A "wakes, and believes that it still holds the lock"
     fi
     guests=${guests:+$guests }$who
@@ -68,8 +69,6 @@ play() {
     local worker supervisor
     read -r worker supervisor <paused
     wait_until in_state "$worker" T
-    # All of A, as in a paused VM. Left running, its supervisor would kill it before the lease ends.
-    kill -STOP "$wrapper" "$supervisor"
     tell A "is frozen, and its $LEASEFENCE_TTL lease is no longer renewed"
     tell B "waits for the lock"
     leasefence run -w 30s guests -- bash -c 'sign_in B'

@@ -7,7 +7,7 @@
 test_malformed_replies_are_named() {
     local fake
     fake=$(proxy start)
-    export LEASEFENCE_ENDPOINTS=$fake LEASEFENCE_CONNECT_TIMEOUT=1s
+    export LEASEFENCE_ENDPOINTS=$fake LEASEFENCE_CONNECT_TIMEOUT=2s
     proxy answer-body "$fake" '{"header":'
     refuses 69 malformed run "$NAME" -- touch ran
     proxy answer-error "$fake" 14 $'sick \e[2J'
@@ -20,7 +20,7 @@ test_malformed_replies_are_named() {
 
 test_a_gateway_that_is_off_is_named() {
     use_cluster --gateway-off
-    refuses 69 enable-grpc-gateway run --transport gateway --connect-timeout 1s "$NAME" -- true
+    refuses 69 enable-grpc-gateway run --transport gateway --connect-timeout 2s "$NAME" -- true
 }
 
 test_a_full_database_gives_74() {

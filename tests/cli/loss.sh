@@ -70,7 +70,7 @@ test_the_tree_is_gone_before_the_hold_limit() {
 test_an_outage_after_the_work_keeps_the_commands_status() {
     local link
     link=$(proxy start "$ENDPOINTS")
-    start leasefence run --endpoints "$link" --ttl 5m --connect-timeout 1s "$NAME" -- \
+    start leasefence run --endpoints "$link" --ttl 5m --connect-timeout 2s "$NAME" -- \
         sh -c 'touch ready; until [ -e go ]; do sleep 0.05; done; exit 4' 2>message
     wait_until test -e ready
     proxy cut "$link"

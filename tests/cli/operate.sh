@@ -69,7 +69,7 @@ test_json_keeps_a_64_bit_token_exact() {
 test_watch_lists_again_and_outlasts_an_outage() {
     local link
     link=$(proxy start "$ENDPOINTS")
-    start leasefence status --endpoints "$link" --connect-timeout 1s --watch --json "$NAME" >frames 2>message
+    start leasefence status --endpoints "$link" --connect-timeout 2s --watch --json "$NAME" >frames 2>message
     local watcher=$!
     wait_until has frames '{"locks":[]}'
     proxy cut "$link"

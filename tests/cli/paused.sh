@@ -8,8 +8,12 @@ write_worker() {
     cat >worker <<'END'
 [ "$GUARD" = off ] || leasefence file claim set || exit
 items=$(cat set; echo "$1")
-echo $$ >"pid.$1"
-[ "$2" = prompt ] || kill -STOP $$
+if [ "$2" = pause ]; then
+    # In one step: a supervisor that outran the rest would rightly kill a holder that is late.
+    wrapper=$(sed -n 's/^PPid:.//p' /proc/$PPID/status)
+    echo $$ >"pid.$1"
+    kill -STOP "$wrapper" $PPID $$
+fi
 if [ "$GUARD" = off ]; then
     echo "$items" >set
 else
@@ -24,13 +28,11 @@ play() {
     write_worker
     touch set acknowledged
     for round in 1 2; do
-        start leasefence run --ttl 3s "$NAME" -- sh worker "slow$round" pause 2>>messages
-        local wrapper=$! worker supervisor
+        start leasefence run --ttl 3s "$NAME" -- sh worker "slow$round" pause
+        local wrapper=$! worker
         wait_until test -s "pid.slow$round"
         worker=$(<"pid.slow$round")
-        supervisor=$(field "$worker" PPid)
         wait_until is_stopped "$worker"
-        kill -STOP "$wrapper" "$supervisor"
         leasefence run "$NAME" -- sh worker "quick$round" prompt
         kill -CONT "$worker"
         wait_until gone "$worker"

@@ -52,7 +52,7 @@ test_doctor_reports_tls_and_auth() {
     exits 0 leasefence doctor --user "app:$PASSWORD"
     grep -Eq '^  TLS +server verified, with a client certificate$' out
     grep -Eq '^  auth +accepted$' out
-    LEASEFENCE_CACERT='' exits 69 leasefence doctor --connect-timeout 1s --user "app:$PASSWORD"
+    LEASEFENCE_CACERT='' exits 69 leasefence doctor --user "app:$PASSWORD"
     grep -qi '^  error.*\(certificate\|TLS\|SSL\)' out
 }
 

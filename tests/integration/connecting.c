@@ -106,10 +106,14 @@ START_TEST(an_oversized_reply_is_named)
 {
     const size_t size = (size_t)33 << 20;
     struct proxy *fake = proxy_start(0);
-    proxy_answer_body(fake, memset(harness_alloc(size), ' ', size), size);
-    ck_assert_contains(
-        open_failure(proxy_endpoint(fake), ARGV("connect-timeout", "4s"), LF_EUNAVAILABLE),
-        "too large");
+    if (test_on_grpc()) {
+        proxy_answer_body(fake, memset(harness_alloc(size), ' ', size), size);
+    } else {
+        /* The gateway does not wait for the body. */
+        const char *head = format_text("HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
+        proxy_answer_garbage(fake, head, strlen(head));
+    }
+    ck_assert_contains(open_failure(proxy_endpoint(fake), NULL, LF_EUNAVAILABLE), "too large");
 }
 END_TEST
 

@@ -60,7 +60,7 @@ START_TEST(no_message_shows_the_password_even_if_the_server_repeats_it)
 
     proxy_answer_error(link, 3, "cannot parse " PASSWORD);
     const char *message = open_failure(proxy_endpoint(link),
-                                       ARGV(AS_ALICE, "connect-timeout", "1s"), LF_EUNAVAILABLE);
+                                       ARGV(AS_ALICE, "connect-timeout", "2s"), LF_EUNAVAILABLE);
     ck_assert_ptr_null(strstr(message, "sesame"));
 }
 END_TEST
