@@ -12,6 +12,11 @@ TEST_EXTENSIONS = .run .sh
 TEST_DIRECTORIES = TEST_SOURCE_DIR='$(abs_top_srcdir)' TEST_BUILD_DIR='$(abs_top_builddir)'
 AM_TESTS_ENVIRONMENT = unset LEASEFENCE_TRANSPORT; export $(TEST_DIRECTORIES);
 
+# LeakSanitizer can misjudge the size of a loaded library's thread-local block, and then crashes.
+# A cancelled thread leaves its frames poisoned, which trips ASan unless they are off the real stack.
+ASAN_SETTINGS = intercept_tls_get_addr=0:detect_stack_use_after_return=1
+AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="$(ASAN_SETTINGS):$${ASAN_OPTIONS-}";
+
 $(ETCD_RUNS): Makefile
 	$(AM_V_at)$(MKDIR_P) $(@D)
 	$(AM_V_at)run=$@; run=$${run%.run}; test=$${run%.*}; \

@@ -1,8 +1,5 @@
 TRANSPORT_TEST_LIBS = $(HARNESS_LIBS) lib/libetcd.la lib/libutil.la
 
-# LeakSanitizer can misjudge the size of a loaded library's thread-local block, and then crashes.
-AM_TESTS_ENVIRONMENT += export ASAN_OPTIONS="intercept_tls_get_addr=0:$${ASAN_OPTIONS-}";
-
 check_PROGRAMS += tests/transport/contract
 ETCD_TESTS += tests/transport/contract
 tests_transport_contract_SOURCES = \
