@@ -100,12 +100,8 @@ bool lfi_mailbox_post(struct mailbox *mailbox, struct listener *listener,
         free(text);
         return false;
     }
-    if (backlogged) {
-        lf_event *outdated = CONTAINER_OF(listener->events.previous, lf_event, listener_link);
-        take_out(mailbox, outdated);
-        free(outdated->text);
-        recycle(outdated);
-    }
+    lf_event *outdated =
+        backlogged ? CONTAINER_OF(listener->events.previous, lf_event, listener_link) : NULL;
     *event = (lf_event){
         .listener = listener,
         .serial = ++mailbox->posted,
@@ -125,6 +121,11 @@ bool lfi_mailbox_post(struct mailbox *mailbox, struct listener *listener,
     list_append(&mailbox->events, &event->link);
     list_append(&listener->events, &event->listener_link);
     listener->event_count++;
+    if (outdated) {
+        take_out(mailbox, outdated);
+        free(outdated->text);
+        recycle(outdated);
+    }
     return true;
 }
 
@@ -182,13 +183,12 @@ static bool deliver_due(struct mailbox *mailbox, struct runtime *runtime)
     mailbox->dispatching = true;
     mailbox->dispatcher = pthread_self();
     while (!mailbox->closed && !list_empty(&mailbox->events)) {
-        lf_event *event = CONTAINER_OF(mailbox->events.next, lf_event, link);
-        if (event->serial > last) {
+        if (CONTAINER_OF(mailbox->events.next, lf_event, link)->serial > last) {
             /* The descriptor has been readable all along: an edge-triggered loop needs an edge. */
             set_readable(mailbox, true);
             break;
         }
-        if (!deliver(mailbox, runtime, event)) {
+        if (!deliver(mailbox, runtime, CONTAINER_OF(list_pop(&mailbox->events), lf_event, link))) {
             return false;
         }
     }

@@ -30,6 +30,7 @@ void lfi_view_end_read(struct view *view)
 
 struct entry *lfi_view_find(const struct view *view, struct bytes key)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that a removal updates the head */
     LIST_EACH (link, &view->entries) {
         struct entry *entry = CONTAINER_OF(link, struct entry, link);
         if (bytes_equal(entry->key, key)) {

@@ -246,7 +246,8 @@ static int64_t storm_end_ms;
 static void join_storm(const struct track *track)
 {
     pthread_barrier_wait(&barrier);
-    struct dice dice = dice_for(stage->seed, (uint64_t)(storm * COUNT(tracks) + (track - tracks)));
+    const int stream = storm * COUNT(tracks) + (int)(track - tracks);
+    struct dice dice = dice_for(stage->seed, (uint64_t)stream);
     for (;;) {
         const int64_t rest_ms = dice_between(&dice, 0, 2 * track->mean_rest_ms);
         if (now_ms() + rest_ms >= storm_end_ms) {

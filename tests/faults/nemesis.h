@@ -5,6 +5,6 @@
 
 /* Injects faults in storms, with a calm after each, for about that long. Call it once, on the main
  * thread. */
-void nemesis_run(struct stage *stage, int64_t duration_ms);
+void nemesis_run(struct stage *chosen, int64_t duration_ms);
 
 #endif

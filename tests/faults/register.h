@@ -15,7 +15,7 @@ enum outcome {
 
 /* The file and the snares are in the working directory. Any failure that is no outcome ends the
  * process. */
-void registers_open(const char *conninfo, enum variant variant);
+void registers_open(const char *conninfo, enum variant chosen);
 void registers_close(void);
 
 /* These use the guard as far as the variant does. */

@@ -51,8 +51,9 @@ void stage_start_worker(struct stage *stage, int worker)
         endpoints = format_text("%s%s%s", endpoints, i ? "," : "",
                                 proxy_endpoint(stage->links[worker][(worker + i) % MEMBERS]));
     }
+    const char *const program = TEST_BUILD_DIR "/tests/faults/worker";
     const char *const argv[ARGUMENTS + 1] = {
-        TEST_BUILD_DIR "/tests/faults/worker",
+        program,
         [ARGUMENT_ACTOR] = format_text("%d", worker),
         [ARGUMENT_SERIAL] = format_text("%d", ++stage->workers_started),
         [ARGUMENT_SEED] = format_text("%" PRIu64, stage->seed),

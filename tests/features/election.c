@@ -322,7 +322,7 @@ START_TEST(a_resignation_just_after_a_loss_still_ends_the_campaign)
     for (int round = 0; round < 20; round++) {
         const int64_t token = term_of(leader, 0);
         ck_assert_ok(lf_break(leader.journal->client, "boss", token));
-        sleep_ms(round * 4);
+        sleep_ms(round * INT64_C(4));
         const int code = lf_election_resign(leader.election);
         ck_assert_msg(code == 0 || code == LF_ELOST, "%s", lf_last_error());
         WAIT_UNTIL(queue_of("boss").count == 0);

@@ -17,7 +17,7 @@
 static size_t argv_length(const char *const *argv)
 {
     size_t length = 0;
-    while (argv && argv[length]) {
+    while (argv[length]) {
         length++;
     }
     return length;
@@ -25,11 +25,14 @@ static size_t argv_length(const char *const *argv)
 
 const char *const *argv_join(const char *const *first, const char *const *second)
 {
-    const size_t head = argv_length(first);
-    const size_t tail = argv_length(second);
+    const size_t head = first ? argv_length(first) : 0;
+    const size_t tail = second ? argv_length(second) : 0;
     const char **joined = harness_alloc((head + tail + 1) * sizeof *joined);
-    for (size_t i = 0; i < head + tail; i++) {
-        joined[i] = i < head ? first[i] : second[i - head];
+    for (size_t i = 0; i < head; i++) {
+        joined[i] = first[i];
+    }
+    for (size_t i = 0; i < tail; i++) {
+        joined[head + i] = second[i];
     }
     return joined;
 }
@@ -50,7 +53,7 @@ static const char *const *environment_with(const char *const *extra)
     for (char **entry = environ; *entry; entry++) {
         const size_t name_size = strcspn(*entry, "=") + 1;
         bool replaced = false;
-        for (size_t i = 0; i < argv_length(extra); i++) {
+        for (size_t i = 0; extra && extra[i]; i++) {
             replaced = replaced || strncmp(extra[i], *entry, name_size) == 0;
         }
         if (!replaced) {

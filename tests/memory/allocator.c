@@ -39,18 +39,13 @@ void allocator_spare_this_thread(bool spared)
     is_spared = spared;
 }
 
-#include <fcntl.h>
-#include <unistd.h>
-extern char __executable_start;
-#define strikes() strikes_at(__builtin_return_address(0))
-static bool strikes_at(char *at)
+static bool strikes(void)
 {
     const int position = is_armed && !is_spared ? --countdown : 0;
     if (position >= 0 || position < -planned) {
         return false;
     }
     failed++;
-    { char t[32]; int fd = open("/tmp/guard-sites", O_WRONLY|O_APPEND|O_CREAT, 0644); if (write(fd, t, (size_t)snprintf(t, 32, "0x%lx\n", (unsigned long)(at - &__executable_start - 1))) < 0) {} close(fd); }
     errno = ENOMEM;
     return true;
 }

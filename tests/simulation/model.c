@@ -236,18 +236,17 @@ static bool permitted(const struct etcd_request *request)
 bool model_accepts(size_t member, const char *token, const struct etcd_request *request,
                    struct etcd_reply *reply)
 {
+    const bool checks_login = model.wants_login && request->method != ETCD_AUTHENTICATE;
     if (model.members[member].health == HEALTH_KILLED) {
         *reply = refusal(ETCD_UNREACHED, "connection refused");
     } else if (model_leaderless(member)) {
         *reply = refusal(ETCD_UNREACHED, "no leader");
-    } else if (!model.wants_login || request->method == ETCD_AUTHENTICATE) {
-        return true;
-    } else if (!token) {
+    } else if (checks_login && !token) {
         *reply = refusal(ETCD_TOKEN_MISSING, "user name is empty");
-    } else if (strtoul(token, NULL, 10) != model.token_generation) {
+    } else if (checks_login && strtoul(token, NULL, 10) != model.token_generation) {
         tally(TALLY_TOKEN_STALE);
         *reply = refusal(ETCD_TOKEN_STALE, "invalid auth token");
-    } else if (!permitted(request)) {
+    } else if (checks_login && !permitted(request)) {
         tally(TALLY_DENIED);
         *reply = refusal(ETCD_DENIED, "permission denied");
     } else {

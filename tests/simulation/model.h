@@ -49,7 +49,7 @@ extern struct model {
 void model_reset(void);
 
 /* 0 if the member can answer now; else the time at which to ask again. */
-int64_t model_busy_until(size_t member, enum etcd_method method);
+int64_t model_busy_until(size_t index, enum etcd_method method);
 
 /* Whether a member that is not busy takes the request or watch. If not, the reply says why. */
 bool model_accepts(size_t member, const char *token, const struct etcd_request *request,
@@ -57,13 +57,13 @@ bool model_accepts(size_t member, const char *token, const struct etcd_request *
 
 /* The reply lives in the pool. */
 struct etcd_reply model_serve(size_t member, const char *token, const struct etcd_request *request);
-struct etcd_header model_header(size_t member);
+struct etcd_header model_header(size_t index);
 
 /* Whether it has noticed that it has no leader, which ends its watches. */
-bool model_leaderless(size_t member);
+bool model_leaderless(size_t index);
 
 /* Does nothing to a member that is not up. */
-void model_fail_member(size_t member, enum health health, int64_t duration);
+void model_fail_member(size_t index, enum health health, int64_t duration);
 void model_change_leader(void);
 
 /* Restarts every member from the store's snapshot. */

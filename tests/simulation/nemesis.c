@@ -262,7 +262,7 @@ void nemesis_start(struct client *const *clients, size_t client_count, int64_t u
         if (chance_percent(60)) {
             const int64_t sign = chance_percent(50) ? 1 : -1;
             clients[i]->drift_ppm =
-                sign * min64(chance_between(1, 2 * DRIFT_MAX_PPM), DRIFT_MAX_PPM);
+                sign * min64(chance_between(1, INT64_C(2) * DRIFT_MAX_PPM), DRIFT_MAX_PPM);
             tally(TALLY_CLOCK_DRIFTED);
         }
         agenda_in(0, keep_running, clients[i]);

@@ -5,14 +5,20 @@
 static char *story;
 static size_t story_size;
 
-void stage_expect(bool met, const char *condition, int line)
+void stage_check_rules(void)
 {
-    REQUIRE(met, "line %d expects %s", line, condition);
     if (timeline_violation()) {
         fflush(timeline);
         fputs(story, stderr);
         ck_abort_msg("%s", timeline_violation());
     }
+}
+
+void stage_fail(const char *condition, int line)
+{
+    REQUIRE(false, "line %d expects %s", line, condition);
+    stage_check_rules();
+    abort();
 }
 
 static void set_up(void)

@@ -23,8 +23,10 @@ struct wish *stage_lock(struct client *client, const char *name);
 
 void stage_break(const struct wish *wish); /* deletes its first key from outside */
 
-#define EXPECT(condition) stage_expect((condition), #condition, __LINE__)
-void stage_expect(bool met, const char *condition, int line);
+/* Also fails if the referee has seen a rule broken. */
+#define EXPECT(condition) ((condition) ? stage_check_rules() : stage_fail(#condition, __LINE__))
+void stage_check_rules(void);
+_Noreturn void stage_fail(const char *condition, int line);
 
 #define EXPECT_WITHIN(duration, condition)                                                         \
     do {                                                                                           \

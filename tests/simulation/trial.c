@@ -12,7 +12,7 @@
 #define TTL_MAX_S 6
 
 /* For the last pause to end, and for the leases of the dead to run out after an election. */
-#define RECOVERY (4 * TTL_MAX_S * SECOND)
+#define RECOVERY (4 * SECOND * TTL_MAX_S)
 
 static void draw_cluster(void)
 {

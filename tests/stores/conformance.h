@@ -42,6 +42,6 @@ struct store {
 };
 
 /* Adds a test case that runs the suite on that store. */
-void conformance_add(struct store store);
+void conformance_add(struct store added);
 
 #endif

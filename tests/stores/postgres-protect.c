@@ -160,8 +160,8 @@ END_TEST
 static const char *const generous_grants[] = {
     "SELECT 'none'",
     "GRANT pg_write_all_data TO writer",
-    "GRANT ALL ON ALL TABLES IN SCHEMA leasefence TO writer;"
-    "GRANT ALL ON ALL FUNCTIONS IN SCHEMA leasefence TO writer",
+    ("GRANT ALL ON ALL TABLES IN SCHEMA leasefence TO writer;"
+     "GRANT ALL ON ALL FUNCTIONS IN SCHEMA leasefence TO writer"),
 };
 
 START_TEST(a_writer_cannot_lower_a_mark)
