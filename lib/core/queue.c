@@ -144,6 +144,17 @@ struct survey {
     const struct entry *first_blocked;
 };
 
+static bool can_judge(const struct view *view, const struct entry *entry, bool admitted, bool fails)
+{
+    /* A watch may trail, so nothing fails on account of keys that no read has shown ahead of it. */
+    if (fails) {
+        return entry->created <= min64(view->known, view->whole);
+    }
+    /* The newest keys can show that it must wait, but not whether older permits agree with it. */
+    const bool just_waits = !admitted && entry->rule.mode != LF_MODE_COUNTED;
+    return entry->created <= view->known || (just_waits && entry->created <= view->glimpsed);
+}
+
 static void consider(struct core *core, struct queue *queue, struct survey *survey,
                      const struct entry *entry, bool admitted)
 {
@@ -151,9 +162,7 @@ static void consider(struct core *core, struct queue *queue, struct survey *surv
     struct request *request = entry_request(entry);
     const bool conflicts =
         entry->rule.mode == LF_MODE_COUNTED && entry->rule.permits != survey->permits;
-    /* A watch may trail, so nothing fails on account of keys that no read has shown ahead of it. */
-    const bool would_fail = !admitted && (conflicts || request->trying);
-    if (entry->created > queue->view.known || (would_fail && entry->created > queue->view.whole)) {
+    if (!can_judge(&queue->view, entry, admitted, !admitted && (conflicts || request->trying))) {
         place->clear = 0;
         survey->unread = true;
     } else if (admitted) {
@@ -245,13 +254,34 @@ static bool worth_reading_only_news(const struct queue *queue)
     return count >= INCREMENTAL_FROM;
 }
 
+/* Keeps the replies of a hand-over small, however long the queue is. */
+static void narrow_scan(struct queue *queue, bool joining)
+{
+    int64_t newest_own = 0;
+    bool shows_others = false;
+    LIST_EACH (link, &queue->view.entries) {
+        const struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        newest_own = entry->place ? entry->created : newest_own;
+        shows_others |= !entry->place;
+    }
+    if (!joining) {
+        queue->scan.until = queue->vigil == VIGIL_SLEEP ? newest_own : 0;
+    } else if (!queue->read_due && queue->crowded && !shows_others) {
+        /* The new key, and enough ahead of it to choose between following and sleeping. */
+        queue->scan.newest = 1 + FOLLOW_WITHIN + 1;
+    } else if (!queue->read_due && worth_reading_only_news(queue)) {
+        queue->scan.since = queue->view.known;
+    }
+}
+
 struct etcd_op lfi_queue_read(struct queue *queue, bool joining)
 {
     if (queue->scan.revision == 0) {
-        /* A filtered range makes etcd load every nested key, whatever the limit. */
-        if (joining && !queue->read_due && !queue->paged && worth_reading_only_news(queue)) {
-            queue->scan.since = queue->view.known;
+        /* A filtered or sorted range makes etcd load every nested key, whatever the limit. */
+        if (!queue->paged) {
+            narrow_scan(queue, joining);
         }
+        queue->crowded = queue->crowded && !joining;
         queue->read_due = false;
         lfi_view_begin_read(&queue->view);
     }
@@ -291,7 +321,7 @@ void lfi_queue_read_done(struct core *core, struct queue *queue, const struct et
         queue->in_flight = false;
         list_append(&core->readers, &queue->read_link);
     } else {
-        if (queue->scan.since == 0 && queue->users > 0) {
+        if (scan_from_oldest(&queue->scan) && queue->users > 0) {
             disarm(core, &queue->timer);
             queue->resting = false;
         }

@@ -31,6 +31,7 @@ struct queue {
     bool in_flight;
     bool read_due;
     bool paged;    /* it has needed more than one page */
+    bool crowded;  /* a waiter has had to sleep since the latest join */
     bool resting;  /* no read before the timer */
     bool alone;    /* a batch with its read was refused */
     uint64_t pass; /* the batch in which an older request is waiting for it */

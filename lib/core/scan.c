@@ -67,6 +67,8 @@ void lfi_scan_rewind(struct scan *scan)
     scan->resume = NULL;
     scan->revision = 0;
     scan->since = 0;
+    scan->until = 0;
+    scan->newest = 0;
 }
 
 void lfi_scan_clear(struct scan *scan)
@@ -81,9 +83,11 @@ struct etcd_op lfi_scan_next(const struct scan *scan)
         .kind = ETCD_OP_RANGE,
         .key = scan->resume ? (struct bytes){scan->resume, scan->resume_size} : scan->span.start,
         .range_end = scan->span.end,
-        .limit = PAGE_KEYS,
+        .limit = scan->newest ? scan->newest : PAGE_KEYS,
         .revision = scan->revision,
         .min_create_revision = scan->since ? scan->since + 1 : 0,
+        .max_create_revision = scan->until,
+        .newest_first = scan->newest != 0,
         .keys_only = true,
     };
 }
@@ -161,7 +165,9 @@ int lfi_scan_absorb(struct scan *scan, const struct etcd_op_result *page, int64_
     }
     free(scan->resume);
     scan->resume = NULL;
-    if (page->more && page->kv_count > 0) {
+    if (!page->more) {
+        scan->newest = 0;
+    } else if (!scan->newest && page->kv_count > 0) {
         return resume_after(scan, page->kvs[page->kv_count - 1].key);
     }
     return sort_oldest_first(&scan->entries);

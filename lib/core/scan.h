@@ -39,9 +39,13 @@ struct scan {
     struct span span;
     struct list entries; /* oldest first, once the scan is done */
     int64_t revision;    /* 0 before the first page */
-    int64_t since;       /* if set, only keys created after this revision */
     char *resume;        /* where the next page starts */
     size_t resume_size;
+
+    /* At most one of these narrows it, set before the first page. */
+    int64_t since;  /* only keys created after this revision */
+    int64_t until;  /* only keys created up to this revision */
+    int64_t newest; /* only this many of the newest keys; cleared if there are no more */
 };
 
 int lfi_scan_init(struct scan *scan, struct bytes name);
@@ -55,6 +59,11 @@ struct etcd_op lfi_scan_next(const struct scan *scan);
 
 /* Takes that page, from a reply with this revision. Gives 0 or LF_ENOMEM. */
 int lfi_scan_absorb(struct scan *scan, const struct etcd_op_result *page, int64_t revision);
+
+static inline bool scan_from_oldest(const struct scan *scan)
+{
+    return scan->since == 0 && scan->newest == 0;
+}
 
 static inline bool scan_done(const struct scan *scan)
 {

@@ -73,7 +73,8 @@ void lfi_view_delete(struct core *core, struct view *view, struct bytes key, int
     drop_key(core, view, key, revision);
 }
 
-/* Walks the view and the scan side by side; both are in queue order. */
+/* Walks the view and the scan side by side; both are in queue order. Keys behind the scan's `until`
+ * are dropped too: they are in nobody's way here, and `known` no longer covers them. */
 static void merge_entries(struct core *core, struct view *view, struct scan *scan)
 {
     LIST_EACH (link, &view->entries) {
@@ -90,7 +91,7 @@ static void merge_entries(struct core *core, struct view *view, struct scan *sca
         }
         if (order == 0) {
             entry->seen = max64(entry->seen, scan->revision);
-        } else if (entry->created > scan->since && entry->seen <= scan->revision) {
+        } else if (!scan->newest && entry->created > scan->since && entry->seen <= scan->revision) {
             drop(core, view, entry, scan->revision);
         }
     }
@@ -106,8 +107,13 @@ void lfi_view_merge(struct core *core, struct view *view, struct scan *scan)
         return;
     }
     merge_entries(core, view, scan);
-    view->known = scan->revision;
-    if (scan->since == 0) {
+    if (scan->newest) {
+        view->glimpsed = scan->revision;
+        view->known = 0;
+    } else {
+        view->known = scan->until ? scan->until : scan->revision;
+    }
+    if (scan_from_oldest(scan)) {
         view->whole = scan->revision;
         view->gone = max64(view->gone, scan->revision);
     }

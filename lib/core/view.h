@@ -12,7 +12,8 @@ struct core;
 struct view {
     struct list entries; /* oldest first */
     int64_t known;       /* 0: nothing is known */
-    int64_t whole;       /* the latest read of all keys: none that was gone by then is shown */
+    int64_t whole;       /* no key is shown that was gone by this revision */
+    int64_t glimpsed;    /* the latest read of only the newest keys */
     int64_t gone;        /* by this revision, every key that the view has dropped was gone */
 
     /* A read may be older than a deletion that overtakes it, so deletions are replayed over it. */

@@ -2,10 +2,6 @@
 
 #include "core/state.h"
 
-/* Up to this many keys of other clients ahead, a waiter follows the queue. Every follower costs
- * etcd an event for each hand-over, while a sleeper costs a watch and a read once. */
-#define FOLLOW_WITHIN 12
-
 void lfi_vigil_end(struct core *core, struct queue *queue)
 {
     lfi_watch_stop(core, &queue->watch);
@@ -94,6 +90,7 @@ void lfi_vigil_choose(struct core *core, struct queue *queue, const struct entry
         /* No one key has to go before a counted waiter's turn, so it cannot sleep on one. */
         follow(core, queue);
     } else {
+        queue->crowded = true;
         sleep_on(core, queue, nearest->key);
     }
 }

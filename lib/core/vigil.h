@@ -4,6 +4,10 @@
 
 #include "core/queue.h"
 
+/* Up to this many keys of other clients ahead, a waiter follows the queue. Every follower costs
+ * etcd an event for each hand-over, while a sleeper costs a watch and a read once. */
+#define FOLLOW_WITHIN 12
+
 /* `waiter` is this client's oldest entry that is not admitted, or NULL. */
 void lfi_vigil_choose(struct core *core, struct queue *queue, const struct entry *waiter,
                       bool guards_holder);

@@ -44,6 +44,7 @@ struct etcd_op {
     int64_t limit;
     int64_t revision;
     int64_t min_create_revision;
+    int64_t max_create_revision;
 
     /* Put. */
     struct bytes value;

@@ -157,8 +157,9 @@ START_TEST(a_thousand_cancels_leave_no_key)
 }
 END_TEST
 
-#define COUNTERS 8
-#define COUNTS_EACH 40
+/* Enough for those at the back to sleep, and to read only a part of the queue. */
+#define COUNTERS 20
+#define COUNTS_EACH 16
 
 static atomic_int inside;
 static atomic_int counted;

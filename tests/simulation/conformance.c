@@ -97,6 +97,7 @@ START_TEST(ranges_and_compaction)
         for (int64_t revision = 0; revision <= store.revision; revision++) {
             TXN(ETCD_OK, OPS(QUEUE(.limit = limit, .revision = revision),
                              QUEUE(.limit = limit, .min_create_revision = revision),
+                             QUEUE(.limit = limit, .max_create_revision = revision),
                              GET("a/3", .revision = revision, .keys_only = true)));
         }
         TXN(ETCD_OK, OPS(QUEUE(.limit = limit, .newest_first = true, .keys_only = true)));

@@ -1,5 +1,6 @@
 /* One scenario for each rule that safety rests on. */
 #include "stage.h"
+#include "tally.h"
 
 static void drop_keepalives(struct client *client, const struct etcd_request *request,
                             struct fate *fate)
@@ -307,6 +308,48 @@ START_TEST(a_restore_ends_every_hold)
 }
 END_TEST
 
+#define LONG_QUEUE 20
+
+static void line_up(struct client *client, struct wish **wishes)
+{
+    for (int i = 0; i < LONG_QUEUE; i++) {
+        wishes[i] = wish_start(client, &(struct wish_spec){.names = {"a"}});
+    }
+    world_run_for(3 * A_MOMENT);
+}
+
+static void let_go(struct wish *const *wishes, int from, int to)
+{
+    for (int i = from; i < to; i++) {
+        wish_abandon(wishes[i]);
+    }
+    world_run_for(A_MOMENT);
+}
+
+START_TEST(a_waiter_that_read_only_the_newest_keys_overtakes_no_older_one)
+{
+    struct client *crowd = stage_client();
+    struct client *client = stage_client();
+    struct wish *others[LONG_QUEUE];
+    line_up(crowd, others);
+    struct wish *first = stage_ask(client, (struct wish_spec){.names = {"a"}});
+    struct wish *behind[LONG_QUEUE];
+    line_up(crowd, behind);
+    const uint64_t reads_ahead = tallies[TALLY_READ_AHEAD];
+    let_go(others, 0, LONG_QUEUE);
+    EXPECT(first->hold && tallies[TALLY_READ_AHEAD] > reads_ahead);
+
+    const uint64_t glimpses = tallies[TALLY_GLIMPSE];
+    wish_release(first);
+    const struct wish *second = stage_ask(client, (struct wish_spec){.names = {"a"}});
+    EXPECT(tallies[TALLY_GLIMPSE] == glimpses + 1);
+    let_go(behind, 1, LONG_QUEUE);
+    EXPECT(behind[0]->hold && !second->hold);
+    let_go(behind, 0, 1);
+    EXPECT(second->hold);
+}
+END_TEST
+
 void add_safety_scenarios(void)
 {
     TCase *tests = stage_case("safety");
@@ -326,4 +369,5 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_put_that_lands_after_its_clean_up_is_swept);
     tcase_add_loop_test(tests, a_late_delete_spares_the_next_request, 0, 2);
     tcase_add_loop_test(tests, a_restore_ends_every_hold, 0, 2);
+    tcase_add_test(tests, a_waiter_that_read_only_the_newest_keys_overtakes_no_older_one);
 }

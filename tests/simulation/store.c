@@ -155,7 +155,9 @@ static struct etcd_op_result read_range(const struct etcd_op *op, int64_t revisi
     struct etcd_kv *kvs = pool_take(range.count * sizeof *kvs);
     int64_t count = 0;
     for (size_t i = 0; i < range.count; i++) {
-        if (range.puts[i]->event.kv.create_revision >= op->min_create_revision) {
+        const int64_t created = range.puts[i]->event.kv.create_revision;
+        if (created >= op->min_create_revision &&
+            (!op->max_create_revision || created <= op->max_create_revision)) {
             kvs[count] = range.puts[i]->event.kv;
             kvs[count++].value.size *= !op->keys_only;
         }

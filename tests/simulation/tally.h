@@ -49,6 +49,8 @@
     X(BATCH, "txns that carried several joins")                                                    \
     X(PAGE, "further pages read")                                                                  \
     X(INCREMENTAL_READ, "reads of new keys only")                                                  \
+    X(READ_AHEAD, "reads of the keys ahead only")                                                  \
+    X(GLIMPSE, "reads of the newest keys only")                                                    \
     X(SLEEP, "watches on one key of a long queue")                                                 \
     X(REJOINED, "waiters that joined again")                                                       \
     X(KEY_REUSED, "keys used again")                                                               \

@@ -70,6 +70,12 @@ static void say_op(const struct etcd_op *op)
     if (op->min_create_revision) {
         say(" from %" PRId64, op->min_create_revision);
     }
+    if (op->max_create_revision) {
+        say(" up to %" PRId64, op->max_create_revision);
+    }
+    if (op->newest_first) {
+        say(" newest %" PRId64, op->limit);
+    }
     say("]");
 }
 

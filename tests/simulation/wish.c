@@ -410,6 +410,8 @@ void wishes_inspect(struct host *host, const struct etcd_request *request, struc
         client->window_work += op->revision != 0;
         tallies[TALLY_PAGE] += op->revision != 0;
         tallies[TALLY_INCREMENTAL_READ] += op->min_create_revision != 0;
+        tallies[TALLY_READ_AHEAD] += op->max_create_revision != 0;
+        tallies[TALLY_GLIMPSE] += op->newest_first;
     }
     tallies[TALLY_BATCH] += joins > 1;
     if (client->meddle) {

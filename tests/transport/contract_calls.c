@@ -95,6 +95,12 @@ START_TEST(a_range_obeys_each_option)
     found = result_of(op);
     ck_assert_uint_eq(found.kv_count, 1);
     ck_assert_str_eq(found.kvs[0].key.data, "range/a");
+
+    op = all;
+    op.max_create_revision = first;
+    found = result_of(op);
+    ck_assert_uint_eq(found.kv_count, 1);
+    ck_assert_int_eq(found.kvs[0].create_revision, first);
 }
 END_TEST
 

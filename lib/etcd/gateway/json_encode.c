@@ -73,6 +73,7 @@ static void put_op(struct buffer *out, const struct etcd_op *op)
         put_number_if_any(out, ",\"limit\":", op->limit);
         put_number_if_any(out, ",\"revision\":", op->revision);
         put_number_if_any(out, ",\"min_create_revision\":", op->min_create_revision);
+        put_number_if_any(out, ",\"max_create_revision\":", op->max_create_revision);
         put_text(out, op->keys_only ? ",\"keys_only\":true" : "");
         put_text(out,
                  op->newest_first ? ",\"sort_order\":\"DESCEND\",\"sort_target\":\"CREATE\"" : "");

@@ -65,6 +65,7 @@ static const ProtobufCMessage *fill_op(struct op_message *out, const struct etcd
         out->range.limit = op->limit;
         out->range.revision = op->revision;
         out->range.min_create_revision = op->min_create_revision;
+        out->range.max_create_revision = op->max_create_revision;
         out->range.keys_only = op->keys_only;
         out->range.sort_order = op->newest_first ? SORT_DESCEND : 0;
         out->range.sort_target = op->newest_first ? SORT_BY_CREATE : 0;
