@@ -310,10 +310,12 @@ END_TEST
 
 #define LONG_QUEUE 20
 
-static void line_up(struct client *client, struct wish **wishes)
+/* The oldest is exclusive, and the others have that rule. */
+static void line_up(struct client *client, struct rule rule, struct wish **wishes)
 {
-    for (int i = 0; i < LONG_QUEUE; i++) {
-        wishes[i] = wish_start(client, &(struct wish_spec){.names = {"a"}});
+    wishes[0] = wish_start(client, &(struct wish_spec){.names = {"a"}});
+    for (int i = 1; i < LONG_QUEUE; i++) {
+        wishes[i] = wish_start(client, &(struct wish_spec){.names = {"a"}, rule});
     }
     world_run_for(3 * A_MOMENT);
 }
@@ -326,22 +328,24 @@ static void let_go(struct wish *const *wishes, int from, int to)
     world_run_for(A_MOMENT);
 }
 
+/* The newest keys block an exclusive waiter, and would all admit a shared one. */
 START_TEST(a_waiter_that_read_only_the_newest_keys_overtakes_no_older_one)
 {
+    const struct rule rule = {_i ? LF_MODE_SHARED : LF_MODE_EXCLUSIVE, 0};
     struct client *crowd = stage_client();
     struct client *client = stage_client();
     struct wish *others[LONG_QUEUE];
-    line_up(crowd, others);
+    line_up(crowd, rule, others);
     struct wish *first = stage_ask(client, (struct wish_spec){.names = {"a"}});
     struct wish *behind[LONG_QUEUE];
-    line_up(crowd, behind);
+    line_up(crowd, rule, behind);
     const uint64_t reads_ahead = tallies[TALLY_READ_AHEAD];
     let_go(others, 0, LONG_QUEUE);
     EXPECT(first->hold && tallies[TALLY_READ_AHEAD] > reads_ahead);
 
     const uint64_t glimpses = tallies[TALLY_GLIMPSE];
     wish_release(first);
-    const struct wish *second = stage_ask(client, (struct wish_spec){.names = {"a"}});
+    const struct wish *second = stage_ask(client, (struct wish_spec){.names = {"a"}, rule});
     EXPECT(tallies[TALLY_GLIMPSE] == glimpses + 1);
     let_go(behind, 1, LONG_QUEUE);
     EXPECT(behind[0]->hold && !second->hold);
@@ -369,5 +373,6 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_put_that_lands_after_its_clean_up_is_swept);
     tcase_add_loop_test(tests, a_late_delete_spares_the_next_request, 0, 2);
     tcase_add_loop_test(tests, a_restore_ends_every_hold, 0, 2);
-    tcase_add_test(tests, a_waiter_that_read_only_the_newest_keys_overtakes_no_older_one);
+    tcase_add_loop_test(tests, a_waiter_that_read_only_the_newest_keys_overtakes_no_older_one, 0,
+                        2);
 }
