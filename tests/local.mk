@@ -31,6 +31,8 @@ list-tests:
 	@printf '%s\n' $(TESTS)
 
 include tests/harness/local.mk
+# The longest test comes first, so that it does not end alone.
+include tests/memory/local.mk
 include tests/unit/local.mk
 include tests/simulation/local.mk
 include tests/transport/local.mk
@@ -42,4 +44,3 @@ include tests/stores/local.mk
 include tests/bench/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk
-include tests/memory/local.mk
