@@ -314,6 +314,7 @@ void lfi_queue_read_done(struct core *core, struct queue *queue, const struct et
                          int64_t revision)
 {
     queue->alone = false;
+    queue->read_at = core->now;
     if (lfi_scan_absorb(&queue->scan, page, revision) != 0) {
         rest(core, queue);
     } else if (!scan_done(&queue->scan)) {

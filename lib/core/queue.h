@@ -30,11 +30,12 @@ struct queue {
     struct list read_link; /* in the core's readers, or in a batch */
     bool in_flight;
     bool read_due;
-    bool paged;    /* it has needed more than one page */
-    bool crowded;  /* a waiter has had to sleep since the latest join */
-    bool resting;  /* no read before the timer */
-    bool alone;    /* a batch with its read was refused */
-    uint64_t pass; /* the batch in which an older request is waiting for it */
+    bool paged;      /* it has needed more than one page */
+    bool crowded;    /* a waiter has had to sleep since the latest join */
+    bool resting;    /* no read before the timer */
+    bool alone;      /* a batch with its read was refused */
+    int64_t read_at; /* when the latest page arrived */
+    uint64_t pass;   /* the batch in which an older request is waiting for it */
 
     struct timer timer; /* the next periodic read, or the end of an unused queue */
 };

@@ -61,8 +61,9 @@ static void conclude(struct core *core, struct request *request, lf_loss loss)
     if (request->code != 0) {
         snprintf(summary, sizeof summary, "lock \"%s\": %s", lfi_request_name_of(request),
                  request->cause);
-        const bool unreachable = request->code == LF_EUNAVAILABLE ||
-                                 (request->code == LF_ETIMEDOUT && !request->announced);
+        const bool unreachable =
+            !request->backlogged && (request->code == LF_EUNAVAILABLE ||
+                                     (request->code == LF_ETIMEDOUT && !request->announced));
         notice.error =
             unreachable ? lfi_members_report(core, summary, error, sizeof error) : summary;
     }
@@ -147,10 +148,26 @@ void lfi_request_fail(struct core *core, struct request *request, int code, cons
     leave(core, request, LF_EVENT_FAILED, patience);
 }
 
+/* A queue takes one join and one page at a time, so a request can run out of time on a good link.
+ */
+static bool is_backlogged(const struct core *core, const struct request *request)
+{
+    const int64_t lately = max64(request->since, core->now - core->request_timeout);
+    bool backlogged = false;
+    for (size_t i = 0; i < request->queue_count; i++) {
+        backlogged |= request->queues[i]->read_at > lately;
+    }
+    return backlogged && !request->announced && lfi_lease_healthy(core);
+}
+
 static void time_out(struct core *core, struct timer *timer)
 {
     struct request *request = CONTAINER_OF(timer, struct request, timer);
-    if (request->trying) {
+    request->backlogged = is_backlogged(core, request);
+    if (request->backlogged) {
+        lfi_request_fail(core, request, request->trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT,
+                         "etcd answers, but time ran out behind earlier requests for this lock");
+    } else if (request->trying) {
         lfi_request_fail(core, request, LF_EUNAVAILABLE, "cannot reach etcd");
     } else {
         lfi_request_fail(core, request, LF_ETIMEDOUT, "timed out waiting for %s",

@@ -30,9 +30,10 @@ struct request {
     size_t value_size;
     bool trying;
     bool persistent;
-    bool announced; /* the owner knows that it waits */
-    bool alone;     /* a batch with its join was refused */
-    bool watched;   /* has one of the watches set aside for holders */
+    bool backlogged; /* it timed out, and not for want of etcd */
+    bool announced;  /* the owner knows that it waits */
+    bool alone;      /* a batch with its join was refused */
+    bool watched;    /* has one of the watches set aside for holders */
     struct ticket *ticket;
 
     int64_t token;

@@ -1,4 +1,5 @@
 /* Scenarios distilled from random runs that once failed. */
+#include "referee.h"
 #include "spectator.h"
 #include "stage.h"
 
@@ -91,6 +92,24 @@ START_TEST(members_that_fail_in_turn_do_not_move_the_watches_each_time)
 }
 END_TEST
 
+/* The referee refuses "cannot reach etcd" in a world without faults. */
+START_TEST(a_try_behind_a_backlog_does_not_blame_the_link)
+{
+    struct client *client = stage_client();
+    referee.faultless = true;
+    store.page_max = 1;
+    network.latency = 20 * MILLISECOND;
+    for (int i = 0; i < 40; i++) {
+        wish_start(client, &(struct wish_spec){.names = {"a"}});
+    }
+    const struct wish *last =
+        wish_start(client, &(struct wish_spec){.names = {"a"}, .trying = true});
+    world_run_for(client->connect_timeout - A_MOMENT);
+    EXPECT(last->request);
+    EXPECT_WITHIN(SECOND, !last->request);
+}
+END_TEST
+
 void add_regression_scenarios(void)
 {
     TCase *tests = stage_case("regressions");
@@ -99,4 +118,5 @@ void add_regression_scenarios(void)
     tcase_add_test(tests, a_try_does_not_fail_on_a_key_that_is_gone);
     tcase_add_test(tests, permits_do_not_conflict_with_a_key_that_is_gone);
     tcase_add_test(tests, members_that_fail_in_turn_do_not_move_the_watches_each_time);
+    tcase_add_test(tests, a_try_behind_a_backlog_does_not_blame_the_link);
 }

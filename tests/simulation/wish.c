@@ -141,9 +141,9 @@ static void lost(struct wish *wish, const struct notice *notice)
     list_append(&wish->client->wishes, &wish->link);
 }
 
-static bool is_true_failure(const struct wish *wish, int code)
+static bool is_true_failure(const struct wish *wish, const struct notice *notice)
 {
-    switch (code) {
+    switch (notice->code) {
     case LF_EBUSY:
         tally(TALLY_BUSY);
         return wish->spec.trying && referee_was_blocked(wish);
@@ -157,7 +157,10 @@ static bool is_true_failure(const struct wish *wish, int code)
         tally(TALLY_CONFLICT);
         return wish->spec.rule.mode == LF_MODE_COUNTED && referee_was_blocked(wish);
     case LF_EUNAVAILABLE:
-        return wish->spec.trying && !referee.faultless;
+        return wish->spec.trying &&
+               (!referee.faultless ||
+                (strstr(notice->error, "behind earlier requests") &&
+                 wish->client->now >= wish->asked_at + wish->client->connect_timeout));
     case LF_EAUTH:
         return model.wants_login;
     case LF_ENOSPACE:
@@ -173,7 +176,7 @@ static void failed(const struct wish *wish, const struct notice *notice)
     if (wish->client->closed_at && notice->code == LF_ECANCELED) {
         return;
     }
-    REQUIRE(!wish->hold && is_true_failure(wish, notice->code), "%s fails for a false reason: %s",
+    REQUIRE(!wish->hold && is_true_failure(wish, notice), "%s fails for a false reason: %s",
             wish->label, notice->error);
     REQUIRE(running_time(wish) <= wish->due_by, "%s outlasts its timeout", wish->label);
 }
