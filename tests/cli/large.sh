@@ -23,7 +23,8 @@ fill() {
 # peak_kb PREFIX: the peak memory of a watch, once its first listing is complete.
 peak_kb() {
     local listing=listing.${1#*/}
-    ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0 \
+    # AddressSanitizer would keep freed blocks and old stack frames, which count as our memory.
+    ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0:detect_stack_use_after_return=0 \
         start leasefence status --watch --json --connect-timeout 1m "$1" >"$listing"
     # Twice the usual patience: etcd walks the rest of its index for each page.
     wait_until has_lines "$listing" 1 || wait_until has_lines "$listing" 1
