@@ -87,9 +87,7 @@ pid_t launch_start(const struct launch *launch, int64_t token)
         const bool alone = read(gate[0], &(char){0}, 1) == 0;
         _exit(alone ? become_command(launch, token, parent) : STATUS_SYSTEM);
     }
-    if (pid > 0) {
-        setsid();
-    }
+    setsid();
     close(gate[0]);
     close(gate[1]);
     return pid;

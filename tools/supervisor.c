@@ -135,7 +135,7 @@ static void refuse_start(const struct post *post, const struct shift *shift)
     shift->outcome->wait_status = W_EXITCODE(STATUS_SYSTEM, 0);
 }
 
-/* False if the wrapper has died. */
+/* Returns once the tree is gone. False if the wrapper has died. */
 static bool run_shift(const struct post *post, struct shift *shift)
 {
     if (supervisor_clock_ms() >= term_time_ms(post, shift)) {
@@ -149,6 +149,7 @@ static bool run_shift(const struct post *post, struct shift *shift)
     }
     for (int64_t next_ms = step(post, shift); next_ms != 0; next_ms = step(post, shift)) {
         if (!await(post, shift, next_ms)) {
+            tree_kill();
             return false;
         }
     }
@@ -156,7 +157,10 @@ static bool run_shift(const struct post *post, struct shift *shift)
 }
 
 /* A process cannot return to the session that it leaves for a shift, so a deputy takes each of
- * several. False if the wrapper or the deputy has died. */
+ * several. False if the wrapper has died, or the deputy could not begin.
+ *
+ * This process stays in the session, so it must never inherit the tree (launch.h says why). If the
+ * deputy is killed, it ends too, and the wrapper inherits the tree and kills it. */
 static bool delegate_shift(const struct post *post, struct shift *shift)
 {
     const pid_t self = getpid();
@@ -172,6 +176,9 @@ static bool delegate_shift(const struct post *post, struct shift *shift)
     int status = -1;
     while (waitpid(deputy, &status, WUNTRACED) == deputy && WIFSTOPPED(status)) {
         kill(deputy, SIGCONT);
+    }
+    if (!WIFEXITED(status)) {
+        _exit(STATUS_SYSTEM);
     }
     return status == 0;
 }
@@ -198,7 +205,7 @@ static int supervise(struct post *post, const lf_config *config)
     sigaddset(&child_signal, SIGCHLD);
     post->children = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
     post->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
-    if (post->children < 0 || post->timer < 0 || !tree_adopt()) {
+    if (post->children < 0 || post->timer < 0 || (!post->repeats && !tree_adopt())) {
         return fail(STATUS_SYSTEM, "cannot set up the supervisor: %s", strerror(errno));
     }
     /* Another name, so that killing every "leasefence" leaves this process to tidy up. */
@@ -216,7 +223,6 @@ static int supervise(struct post *post, const lf_config *config)
             send(post->channel, "", 1, MSG_NOSIGNAL);
         }
     }
-    tree_kill();
     const int64_t lease = atomic_load(&post->board->lease);
     if (lease != 0) {
         revoke_lease(config, lease);

@@ -109,15 +109,36 @@ test_stopping_the_wrappers_whole_group_leaves_no_process() {
     ends_with 79 $!
 }
 
-# As under cron or systemd, where the kernel hangs up on a group that is orphaned while one of its
-# processes is stopped.
-test_a_script_without_a_terminal_is_not_hung_up_on() {
-    exits 0 setsid --wait bash -c '
+# Runs the script as cron or systemd would, beside a stopped process. The kernel hangs up on such a
+# group when a member ends whose parent is in the same session but in another group.
+is_not_hung_up_on() {
+    exits 0 setsid --wait bash -ec '
         sleep 300 &
-        trap "kill -KILL $!" EXIT
-        kill -STOP $!
-        until grep -q "^State:.T" /proc/$!/status; do sleep 0.01; done
-        leasefence run "$NAME" -- true && leasefence elect "$NAME" -- true'
+        bystander=$!
+        trap "kill -KILL $bystander" EXIT
+        kill -STOP $bystander
+        wait_until is_stopped $bystander
+        '"$1"'
+        is_stopped $bystander' "${@:2}"
+}
+export -f wait_until field gone is_stopped
+
+test_a_script_without_a_terminal_is_not_hung_up_on() {
+    is_not_hung_up_on 'leasefence run "$NAME" -- true; leasefence elect "$NAME" -- true'
+}
+
+test_a_script_is_not_hung_up_on_whichever_process_is_killed() {
+    for round in run.1 run.2 elect.1 elect.2 elect.3; do
+        is_not_hung_up_on '
+            leasefence "${0%.*}" "$NAME" -- linger "$0" &
+            wait_until test -s "$0"
+            read -r victim _ <"$0"
+            for _ in $(seq "${0#*.}"); do
+                victim=$(field "$victim" PPid)
+            done
+            kill -KILL "$victim"
+            leasefence run "$NAME" -- none-alive "$0"' "$round"
+    done
 }
 
 test_a_stopped_supervisor_is_woken_by_the_wrappers_death() {
