@@ -16,6 +16,15 @@ start_stubborn_and_successor() {
     wait_until has_keys "$NAME/" 2
 }
 
+# ancestor PID GENERATIONS
+ancestor() {
+    local pid=$1
+    for _ in $(seq "$2"); do
+        pid=$(field "$pid" PPid)
+    done
+    echo "$pid"
+}
+
 test_what_the_command_leaves_is_stopped_before_the_release() {
     start leasefence run --grace 300ms "$NAME" -- sh -c '
         stubborn pids &
@@ -121,7 +130,7 @@ is_not_hung_up_on() {
         '"$1"'
         is_stopped $bystander' "${@:2}"
 }
-export -f wait_until field gone is_stopped
+export -f ancestor field is_stopped wait_until
 
 test_a_script_without_a_terminal_is_not_hung_up_on() {
     is_not_hung_up_on 'leasefence run "$NAME" -- true; leasefence elect "$NAME" -- true'
@@ -132,11 +141,8 @@ test_a_script_is_not_hung_up_on_whichever_process_is_killed() {
         is_not_hung_up_on '
             leasefence "${0%.*}" "$NAME" -- linger "$0" &
             wait_until test -s "$0"
-            read -r victim _ <"$0"
-            for _ in $(seq "${0#*.}"); do
-                victim=$(field "$victim" PPid)
-            done
-            kill -KILL "$victim"
+            read -r command _ <"$0"
+            kill -KILL "$(ancestor "$command" "${0#*.}")"
             leasefence run "$NAME" -- none-alive "$0"' "$round"
     done
 }
@@ -156,10 +162,7 @@ test_elect_leaves_nothing_whichever_process_is_killed() {
         wait_until has_lines "pids$generations" 4
         wait_until test -s "pids$generations.top"
         read -r command _ <"pids$generations.top"
-        victim=$command
-        for _ in $(seq $generations); do
-            victim=$(field "$victim" PPid)
-        done
+        victim=$(ancestor "$command" $generations)
         kill -KILL "$victim"
         timeout 30 leasefence elect "$NAME" -- none-alive "pids$generations"
         gone "$command"
