@@ -67,7 +67,7 @@ START_TEST(a_failed_handshake_prints_nothing)
     const int saved = dup(STDERR_FILENO);
     ck_assert_int_ge(dup2(open(path, O_WRONLY | O_CREAT, 0600), STDERR_FILENO), 0);
     struct driver *driver = driver_open(secure->endpoints);
-    ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_TLS_FAILED);
+    ck_assert_outcome(driver_run_past_handshake(driver, get_op("key")), ETCD_TLS_FAILED);
     driver_close(driver);
     dup2(saved, STDERR_FILENO);
     ck_assert_str_eq(file_text(path), "");

@@ -27,16 +27,16 @@ static struct etcd_reply log_in(struct driver *driver, const char *password)
 }
 
 /* Closes the driver. */
-static struct etcd_reply first_reply(struct driver *driver)
+static struct etcd_reply verdict(struct driver *driver)
 {
-    const struct etcd_reply reply = driver_run(driver, put_op("ann/key", ""));
+    const struct etcd_reply reply = driver_run_past_handshake(driver, put_op("ann/key", ""));
     driver_close(driver);
     return reply;
 }
 
 static const char *tls_error(const char *url, const char *cacert, struct certificate client)
 {
-    const struct etcd_reply reply = first_reply(driver_open_tls(url, cacert, client));
+    const struct etcd_reply reply = verdict(driver_open_tls(url, cacert, client));
     return ck_assert_outcome(reply, ETCD_TLS_FAILED).error;
 }
 
@@ -85,7 +85,7 @@ END_TEST
 
 START_TEST(a_common_name_logs_in_over_grpc_alone)
 {
-    const struct etcd_reply reply = first_reply(
+    const struct etcd_reply reply = verdict(
         driver_open_tls(secure->endpoints, secure->cacert, cluster_certificate(secure, "ann")));
     ck_assert_outcome(reply, test_on_grpc() ? ETCD_OK : ETCD_NO_GATEWAY);
 }
@@ -104,7 +104,7 @@ END_TEST
 START_TEST(a_missing_client_certificate_is_named)
 {
     const struct etcd_reply reply =
-        first_reply(driver_open_tls(secure->endpoints, secure->cacert, (struct certificate){0}));
+        verdict(driver_open_tls(secure->endpoints, secure->cacert, (struct certificate){0}));
     ck_assert_contains(reply.error, "set cert and key");
 }
 END_TEST
@@ -130,9 +130,22 @@ END_TEST
 START_TEST(the_wrong_scheme_is_named)
 {
     const char *as_plain = format_text("http://127.0.0.1:%d", secure->members[0].port);
-    ck_assert_contains(first_reply(driver_open(as_plain)).error, "with https://");
+    ck_assert_contains(verdict(driver_open(as_plain)).error, "with https://");
     const char *as_tls = format_text("https://127.0.0.1:%d", plain->members[0].port);
-    ck_assert_contains(first_reply(driver_open(as_tls)).error, "with http://");
+    ck_assert_contains(verdict(driver_open(as_tls)).error, "with http://");
+}
+END_TEST
+
+START_TEST(a_slow_first_handshake_does_not_hide_the_mistake)
+{
+    struct proxy *link = proxy_start(plain->members[0].port);
+    struct driver *driver = driver_open(format_text("https://127.0.0.1:%d", proxy_port(link)));
+    proxy_hold(link, PROXY_BOTH);
+    driver->route.timeout_ms = SHORT_TIMEOUT_MS;
+    ck_assert_contains(driver_run(driver, put_op("ann/key", "")).error, "timed out");
+    proxy_heal(link);
+    driver->route.timeout_ms = PATIENCE_MS / 2;
+    ck_assert_contains(verdict(driver).error, "with http://");
 }
 END_TEST
 
@@ -148,4 +161,5 @@ void add_security_tests(void)
     tcase_add_test(tests, a_missing_client_certificate_is_named);
     tcase_add_test(tests, unusable_pem_files_are_named);
     tcase_add_test(tests, the_wrong_scheme_is_named);
+    tcase_add_test(tests, a_slow_first_handshake_does_not_hide_the_mistake);
 }
