@@ -102,21 +102,6 @@ START_TEST(a_malformed_reply_is_named)
 }
 END_TEST
 
-START_TEST(an_oversized_reply_is_named)
-{
-    const size_t size = (size_t)33 << 20;
-    struct proxy *fake = proxy_start(0);
-    if (test_on_grpc()) {
-        proxy_answer_body(fake, memset(harness_alloc(size), ' ', size), size);
-    } else {
-        /* The gateway does not wait for the body. */
-        const char *head = format_text("HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
-        proxy_answer_garbage(fake, head, strlen(head));
-    }
-    ck_assert_contains(open_failure(proxy_endpoint(fake), NULL, LF_EUNAVAILABLE), "too large");
-}
-END_TEST
-
 START_TEST(auto_stays_on_a_gateway_that_works)
 {
     lf_client *client = open_client_at(etcd->endpoints, ARGV("transport", "auto"));
@@ -232,7 +217,6 @@ int main(void)
     tcase_add_test(endpoints, a_redirect_is_not_followed);
     tcase_add_loop_test(endpoints, a_malformed_reply_is_named, 0,
                         sizeof malformed_replies / sizeof *malformed_replies);
-    tcase_add_test(endpoints, an_oversized_reply_is_named);
     tcase_add_test(endpoints, auto_stays_on_a_gateway_that_works);
     tcase_add_test(endpoints, a_gateway_that_is_off_is_named_and_auto_turns_to_grpc);
 

@@ -221,6 +221,7 @@ START_TEST(a_large_reply_arrives_and_an_oversized_one_is_refused)
         reads[i] = get_op("large");
     }
     struct etcd_request request = {ETCD_TXN, .ops = reads, .op_count = 33};
+    driver->route.timeout_ms = PATIENCE_MS;
     ck_assert_contains(ck_assert_outcome(driver_call(driver, request), ETCD_BAD_REPLY).error,
                        "32 MiB");
     request.op_count = 6;

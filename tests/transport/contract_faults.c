@@ -132,6 +132,25 @@ START_TEST(a_reply_that_is_not_from_etcd_is_refused_in_printable_words)
 }
 END_TEST
 
+START_TEST(an_oversized_reply_is_named)
+{
+    const size_t size = (size_t)33 << 20;
+    struct proxy *fake = proxy_start(0);
+    if (test_on_grpc()) {
+        proxy_answer_body(fake, memset(harness_alloc(size), ' ', size), size);
+    } else {
+        /* The gateway does not wait for the body. */
+        const char *head = format_text("HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
+        proxy_answer_garbage(fake, head, strlen(head));
+    }
+    struct driver *driver = driver_open(proxy_endpoint(fake));
+    driver->route.timeout_ms = PATIENCE_MS;
+    const struct etcd_reply reply = driver_run(driver, get_op("key"));
+    ck_assert_contains(ck_assert_outcome(reply, ETCD_BAD_REPLY).error, "too large");
+    driver_close(driver);
+}
+END_TEST
+
 START_TEST(destroy_does_not_wait_for_a_silent_member)
 {
     struct proxy *proxy = proxy_start(cluster->members[0].port);
@@ -236,6 +255,7 @@ void add_fault_tests(void)
     tcase_add_test(tests, a_timeout_in_the_handshake_is_unreached);
     tcase_add_test(tests, a_cut_ends_every_watch_once);
     tcase_add_loop_test(tests, a_reply_that_is_not_from_etcd_is_refused_in_printable_words, 0, 2);
+    tcase_add_test(tests, an_oversized_reply_is_named);
     tcase_add_loop_test(tests, destroy_does_not_wait_for_a_silent_member, 0, 2);
     tcase_add_loop_test(tests, a_member_that_thaws_during_a_handshake_leaves_no_socket, 0, 2);
     tcase_add_test(tests, the_first_call_after_a_restart_succeeds);
