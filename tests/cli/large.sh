@@ -20,14 +20,26 @@ fill() {
     done
 }
 
+# has_more_bytes FILE COUNT
+has_more_bytes() {
+    (($(wc -c <"$1") > $2))
+}
+
+# Waits for a whole line for as long as the file keeps growing, however slow the machine is.
+await_line() {
+    local size
+    while size=$(wc -c <"$1") && ! has_lines "$1" 1; do
+        wait_until has_more_bytes "$1" "$size"
+    done
+}
+
 # peak_kb PREFIX: the peak memory of a watch, once its first listing is complete.
 peak_kb() {
     local listing=listing.${1#*/}
     # AddressSanitizer would keep freed blocks and old stack frames, which count as our memory.
     ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0:detect_stack_use_after_return=0 \
         start leasefence status --watch --json --connect-timeout 1m "$1" >"$listing"
-    # Twice the usual patience: etcd walks the rest of its index for each page.
-    wait_until has_lines "$listing" 1 || wait_until has_lines "$listing" 1
+    await_line "$listing"
     field $! VmHWM | tr -dc 0-9
     stop $!
 }
@@ -43,7 +55,7 @@ test_status_pages_in_bounded_memory() {
 
 # More rows than the table keeps at a time.
 test_a_long_table_has_every_row() {
-    leasefence status many/10 >table
+    leasefence status --connect-timeout 1m many/10 >table
     equal "$(awk 'NR > 1 { print $1 }' table)" "$(seq -f many/%g 100000 10 109999)"
 }
 

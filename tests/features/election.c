@@ -393,11 +393,7 @@ START_TEST(large_values_below_the_name_do_not_blind_an_observer)
     lf_client *client = open_client();
     const struct candidate leader = stand(client, "boss", "one");
     const int64_t token = term_of(leader, 0);
-    const char *value = harness_alloc(1000000);
-    for (int i = 0; i < 36; i++) {
-        ck_assert_ok(
-            lf_kv_put(client, "boss", token, format_text("boss/data/%d", i), value, 1000000));
-    }
+    put_large_values(client, "boss", token, "boss/data/");
     assert_leader(client, "one", token);
     struct journal *observer = observe(open_client(), "boss");
     assert_observed(observer, "one", token);

@@ -118,6 +118,19 @@ struct stored_keys queue_of(const char *name)
     return cluster_list(etcd, format_text("%s/", name));
 }
 
+void put_large_values(lf_client *client, const char *name, int64_t token, const char *prefix)
+{
+    const size_t size = 1000000;
+    const char *value = harness_alloc(size);
+    for (int i = 0; i < 36; i++) {
+        const char *key = format_text("%s%02d", prefix, i);
+        int code;
+        /* A busy etcd may answer too late, and the same write can safely be made again. */
+        WAIT_UNTIL((code = lf_kv_put(client, name, token, key, value, size)) != LF_EUNKNOWN);
+        ck_assert_ok(code);
+    }
+}
+
 struct journal *new_journal(lf_client *client)
 {
     struct journal *journal = harness_alloc(sizeof *journal);

@@ -31,6 +31,9 @@ void close_all(void);
 /* The keys under "<name>/", oldest first. */
 struct stored_keys queue_of(const char *name);
 
+/* Writes more than one reply can carry, to keys that are the prefix and two digits. */
+void put_large_values(lf_client *client, const char *name, int64_t token, const char *prefix);
+
 /* ---- Events ---- */
 
 #define JOURNAL_MAX 512

@@ -158,11 +158,7 @@ START_TEST(large_ordinary_values_stay_in_etcd)
 {
     lf_client *client = open_client();
     const int64_t token = lf_lock_token(hold(client, "loader"));
-    const char *value = harness_alloc(1000000);
-    for (int i = 0; i < 36; i++) {
-        ck_assert_ok(lf_kv_put(client, "loader", token, format_text("blobs/7f3a9c0b123456%02d", i),
-                               value, 1000000));
-    }
+    put_large_values(client, "loader", token, "blobs/7f3a9c0b123456");
     ck_assert_str_eq(list(client, ""), "loader 0/1*");
     ck_assert_str_eq(list_lock(client, "blobs"), "");
 }

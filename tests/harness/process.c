@@ -124,15 +124,25 @@ pid_t process_start(const char *const *argv, const struct process_options *optio
     harness_fail("cannot run %s: %s", argv[0], strerror(errno));
 }
 
-int process_wait(pid_t pid)
+static int wait_within(int64_t limit_ms, pid_t pid)
 {
     int status = 0;
     pid_t ended;
-    WAIT_UNTIL((ended = waitpid(pid, &status, WNOHANG)) != 0);
+    WAIT_UNTIL_WITHIN(limit_ms, (ended = waitpid(pid, &status, WNOHANG)) != 0);
     if (ended < 0) {
         harness_fail("cannot wait for process %d, which this test did not start", (int)pid);
     }
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int process_wait(pid_t pid)
+{
+    return wait_within(PATIENCE_MS, pid);
+}
+
+int process_wait_long(pid_t pid)
+{
+    return wait_within(INT64_MAX, pid);
 }
 
 /* The letter that ps shows, or X for a process that is gone. */

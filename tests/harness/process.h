@@ -29,6 +29,9 @@ pid_t process_fork(void);
 /* Waits for the end, and gives the status as a shell does: the exit code, or 128 + the signal. */
 int process_wait(pid_t pid);
 
+/* The same for a long job. Only the test's own timeout limits it. */
+int process_wait_long(pid_t pid);
+
 /* Whether a process, child or not, exists and is no zombie. */
 bool process_alive(pid_t pid);
 

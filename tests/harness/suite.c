@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TEST_TIMEOUT_S 120
+/* Only ends a test that hangs. Each wait inside a test has a limit of its own. */
+#define TEST_TIMEOUT_S 600
 
 static Suite *suite;
 

@@ -12,7 +12,7 @@
 
 #include <check.h>
 
-/* A new case whose tests may take two minutes each. CK_RUN_CASE=name runs just that case. */
+/* A new case whose tests may take ten minutes each. CK_RUN_CASE=name runs just that case. */
 TCase *test_case(const char *name);
 
 /* Runs every case, and gives main's result. A run without tests fails. */

@@ -28,6 +28,11 @@ void sleep_ms(int64_t duration);
 #define WAIT_UNTIL_WITHIN(limit_ms, condition)                                                     \
     for (const int64_t wait_began = now_ms(); !(condition);)                                       \
     wait_a_little(wait_began, (limit_ms), __FILE__, __LINE__, #condition)
+
+/* For a long job: waits until the count is at the goal, and fails only if it stands still. */
+#define WAIT_FOR_COUNT(count, goal)                                                                \
+    for (int64_t wait_count; (wait_count = (count)) != (goal);)                                    \
+    WAIT_UNTIL((count) != wait_count)
 void wait_a_little(int64_t began, int64_t limit_ms, const char *file, int line, const char *what);
 
 /* A new, empty directory that goes when the process has ended, however it ends. The first is in

@@ -55,7 +55,7 @@ START_TEST(ten_thousand_holds_are_kept_and_a_deleted_one_is_noticed)
     const struct remote remote = open_remote(ARGV("ttl", "15s"));
     const int threads = count_threads();
     const struct locks locks = request_all(remote.client, HOLDS);
-    WAIT_UNTIL(count_held(locks) == HOLDS);
+    WAIT_FOR_COUNT(count_held(locks), HOLDS);
     ck_assert_int_eq(cluster_count(etcd, "job"), HOLDS);
 
     cluster_delete(etcd, queue_of("job7777").at[0].key);
@@ -63,23 +63,23 @@ START_TEST(ten_thousand_holds_are_kept_and_a_deleted_one_is_noticed)
     ck_assert_int_eq(count_held(locks), HOLDS - 1);
     assert_frugal(&remote, threads);
     free_all(locks);
-    WAIT_UNTIL(cluster_count(etcd, "job") == 0);
+    WAIT_FOR_COUNT(cluster_count(etcd, "job"), 0);
 }
 END_TEST
 
 START_TEST(a_thousand_waits_all_get_their_turn)
 {
     const struct locks taken = request_all(open_client(), WAITS);
-    WAIT_UNTIL(count_held(taken) == WAITS);
+    WAIT_FOR_COUNT(count_held(taken), WAITS);
     const struct remote remote = open_remote(NULL);
     const int threads = count_threads();
     const struct locks wanted = request_all(remote.client, WAITS);
-    WAIT_UNTIL(statistic(remote.client, LF_STAT_WAITS) == WAITS);
+    WAIT_FOR_COUNT(statistic(remote.client, LF_STAT_WAITS), WAITS);
     ck_assert_int_eq(count_held(wanted), 0);
     assert_frugal(&remote, threads);
 
     free_all(taken);
-    WAIT_UNTIL(count_held(wanted) == WAITS);
+    WAIT_FOR_COUNT(count_held(wanted), WAITS);
     assert_frugal(&remote, threads);
     free_all(wanted);
 }

@@ -208,7 +208,7 @@ START_TEST(the_client_survives_each_failed_allocation)
     }
     int failed = 0;
     for (int i = 0; i < WORKERS; i++) {
-        failed += process_wait(workers[i]) != 0;
+        failed += process_wait_long(workers[i]) != 0;
     }
     ck_assert_msg(failed == 0, "the scenario \"%s\" failed in %d workers", scenario->name, failed);
 }

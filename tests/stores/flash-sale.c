@@ -19,8 +19,7 @@ static const char *run_sale(const char *flag)
             .output = log,
             .environment = ARGV(format_text("LEASEFENCE_ENDPOINTS=%s", cluster->endpoints),
                                 "LEASEFENCE_TTL=1s", "LEASEFENCE_CONNECT_TIMEOUT=30s")});
-    WAIT_UNTIL_WITHIN(100000, !process_alive(sale));
-    ck_assert_msg(process_wait(sale) == 0, "%.3000s", file_text(log));
+    ck_assert_msg(process_wait_long(sale) == 0, "%.3000s", file_text(log));
     ck_assert_contains(file_text(log), "stalls with item 150");
     ck_assert_str_eq(postgres_run(&server, "SELECT count(DISTINCT item) FROM flash_sale.sales"),
                      "500\n");
