@@ -142,6 +142,7 @@ struct job {
     struct list link;
     struct call call;
     struct timer expiry;
+    size_t slow_attempts;
 };
 
 /* It ends within connect_timeout. */

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#define DOUBLINGS_MAX 3
+
 void lfi_job_cancel(struct core *core, struct job *job)
 {
     if (call_busy(&job->call)) {
@@ -47,6 +49,18 @@ static void expire(struct core *core, struct timer *timer)
             lfi_members_report(core, "cannot reach etcd", error, sizeof error), "no answer");
 }
 
+/* Giving up on a write costs the caller its certainty, so it gets longer. Any other request gets
+ * longer once every member has been too slow for it: its reply may be large, or the link slow. */
+static int64_t attempt_timeout(const struct core *core, const struct job *job)
+{
+    if (job->once) {
+        return 2 * core->request_timeout;
+    }
+    const int64_t rounds = (int64_t)(job->slow_attempts / core->options.endpoint_count);
+    const int64_t doubled = core->request_timeout << min64(rounds, DOUBLINGS_MAX);
+    return max64(core->request_timeout, min64(doubled, core->options.connect_timeout / 2));
+}
+
 static void answered(struct core *core, struct call *call, enum verdict verdict,
                      const struct etcd_reply *reply)
 {
@@ -59,6 +73,7 @@ static void answered(struct core *core, struct call *call, enum verdict verdict,
     } else if (verdict == VERDICT_IN_DOUBT && job->once) {
         finish_in_doubt(core, job, reply->error);
     } else {
+        job->slow_attempts += core->now - call->sent_at > core->request_timeout / 2;
         list_append(&core->waiting_jobs, &job->link);
     }
 }
@@ -69,15 +84,15 @@ void lfi_jobs_pump(struct core *core)
         struct job *job = CONTAINER_OF(core->waiting_jobs.next, struct job, link);
         list_append(&core->running_jobs, &job->link);
         core->running_job_count++;
-        /* Giving up on a write costs the caller its certainty, so it gets longer. */
         lfi_call_send_to(core, &job->call, job->request, core->members.current,
-                         core->request_timeout * (job->once ? 2 : 1), answered);
+                         attempt_timeout(core, job), answered);
     }
 }
 
 void lfi_core_submit(struct core *core, struct job *job)
 {
     job->call = (struct call){0};
+    job->slow_attempts = 0;
     job->expiry = (struct timer){.fire = expire};
     list_init(&job->link);
     list_append(&core->waiting_jobs, &job->link);

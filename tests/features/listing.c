@@ -164,6 +164,18 @@ START_TEST(large_ordinary_values_stay_in_etcd)
 }
 END_TEST
 
+/* With this TTL, the first attempt gets half a second. */
+START_TEST(a_slow_reply_arrives_within_the_connect_timeout)
+{
+    plant("job", 0x11, "");
+    struct proxy *link = proxy_start(etcd->members[0].port);
+    lf_client *client = open_client_at(proxy_endpoint(link), ARGV("ttl", "2s"));
+    proxy_delay(link, PROXY_REPLIES, 600);
+    ck_assert_str_eq(list(client, ""), "job 0/1*");
+    proxy_heal(link);
+}
+END_TEST
+
 struct census {
     int requests;
     int holders;
@@ -275,6 +287,7 @@ int main(void)
     tcase_add_test(tests, nested_locks_amid_a_queue_do_not_split_it);
     tcase_add_test(tests, a_compaction_does_not_end_a_listing);
     tcase_add_test(tests, large_ordinary_values_stay_in_etcd);
+    tcase_add_test(tests, a_slow_reply_arrives_within_the_connect_timeout);
     tcase_add_test(tests, a_hundred_thousand_keys_take_little_memory);
     return test_run();
 }
