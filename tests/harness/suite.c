@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Only ends a test that hangs. Each wait inside a test has a limit of its own. */
+/* Long enough for a busy machine, so that it ends only a test that hangs. */
 #define TEST_TIMEOUT_S 600
 
 static Suite *suite;
