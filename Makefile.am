@@ -21,6 +21,7 @@ include lib/local.mk
 include tools/local.mk
 include examples/local.mk
 include tests/local.mk
+include bench/local.mk
 include docs/local.mk
 
 aclocaldir = $(datadir)/aclocal

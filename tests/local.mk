@@ -36,11 +36,9 @@ include tests/memory/local.mk
 include tests/unit/local.mk
 include tests/simulation/local.mk
 include tests/transport/local.mk
-include tests/integration/local.mk
-include tests/features/local.mk
+include tests/client/local.mk
 include tests/cli/local.mk
 include tests/guard/local.mk
 include tests/stores/local.mk
-include tests/bench/local.mk
 include tests/faults/local.mk
 include tests/fuzz/local.mk

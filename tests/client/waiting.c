@@ -1,5 +1,5 @@
 /* The exclusive lock on a healthy etcd: tries, waits, cancels, order and names. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <inttypes.h>
 #include <sched.h>

@@ -1,5 +1,5 @@
 /* Requests and replies that are lost, late or refused on the way to one healthy member. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <time.h>
 

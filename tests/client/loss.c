@@ -1,5 +1,5 @@
 /* The deadline, and each way to lose a hold. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -22,7 +22,7 @@ static bool cycles_locks(const struct plan *plan)
 static void prepare(const struct plan *plan)
 {
     const char *const *argv =
-        argv_join(ARGV(TEST_SOURCE_DIR "/tests/bench/prepare.sh"), ARGV(TEST_BUILD_DIR, "etcd"));
+        argv_join(ARGV(TEST_SOURCE_DIR "/bench/prepare.sh"), ARGV(TEST_BUILD_DIR, "etcd"));
     for (int peer = TRANSPORTS; peer < CONTENDERS; peer++) {
         if (plan->contenders[peer] && cycles_locks(plan)) {
             argv = argv_join(argv, ARGV(contenders[peer].key));

@@ -1,5 +1,5 @@
 /* Users, passwords, and auth tokens that go stale. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Revisions that go back, a cluster that is replaced, and numbers that a double cannot hold. */
+#include "fixture.h"
 #include "leasefence-guard.h"
-#include "scene.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Three members, of which some freeze, die, restart or are cut off. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -47,7 +47,7 @@ struct holding holding_start(const char *build, const struct cluster *etcd,
                              const char *outcome)
 {
     struct holding holding = {
-        .child = child_start(ARGV(format_text("%s/tests/bench/holder", build), etcd->endpoints,
+        .child = child_start(ARGV(format_text("%s/bench/holder", build), etcd->endpoints,
                                   contenders[transport].key, name, format_text("%d", count)))};
     const char *ttl = child_expect(holding.child, "open");
     holding.ttl_ms = (double)take_number(&ttl);

@@ -1,5 +1,5 @@
 /* A handle that goes on after a loss, without a release. */
-#include "features/fixture.h"
+#include "fixture.h"
 
 #define ROUNDS 100
 

@@ -1,5 +1,5 @@
 /* Close, free and fork, also while other threads wait or run callbacks; and manners in a host. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -5,7 +5,7 @@
 #include "harness/cluster.h"
 #include "plan.h"
 
-#define BENCH_DIR TEST_BUILD_DIR "/tests/bench"
+#define BENCH_DIR TEST_BUILD_DIR "/bench"
 
 void measure_cycles(const struct plan *plan, const struct cluster *etcd);
 void measure_scale(const struct plan *plan, const struct cluster *etcd);

@@ -1,5 +1,5 @@
 /* One client with thousands of locks needs few connections and no further threads. */
-#include "scene.h"
+#include "fixture.h"
 
 #define HOLDS 10000
 #define WAITS 1000

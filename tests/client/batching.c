@@ -1,5 +1,5 @@
 /* Requests that are ready together share a txn, but not each other's fate. */
-#include "scene.h"
+#include "fixture.h"
 
 #define GROUP 40
 

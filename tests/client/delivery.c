@@ -1,5 +1,5 @@
 /* What the caller's loop, callbacks and log hook may do without harming the delivery of events. */
-#include "features/fixture.h"
+#include "fixture.h"
 
 #include <fcntl.h>
 #include <string.h>

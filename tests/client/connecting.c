@@ -1,5 +1,5 @@
 /* Opening a client: endpoints, TLS, the choice of transport, and servers that are not etcd. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <stdlib.h>
 #include <string.h>

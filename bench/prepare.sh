@@ -3,10 +3,10 @@
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-install_packages=$here/../../scripts/install-packages
+install_packages=$here/../scripts/install-packages
 cd "$1"
 shift
-built=$PWD/tests/bench/built
+built=$PWD/bench/built
 mkdir -p "$built"
 unset MAKEFLAGS
 
@@ -28,7 +28,7 @@ build_redis_worker() {
     if ! grep -q '^HIREDIS_LIBS = -' Makefile; then
         ./config.status --recheck
     fi
-    make -s tests/bench/worker-redis
+    make -s bench/worker-redis
 }
 
 # From a copy of the sources, as configure refuses a second build of a tree that is built in place.
@@ -39,7 +39,7 @@ build_without_grpc() {
     if [[ ! -e $built/without-grpc/Makefile ]]; then
         (cd "$built/without-grpc" && ./configure --quiet --without-grpc --disable-static)
     fi
-    make -s -C "$built/without-grpc" -j"$(nproc)" tools/leasefence tests/bench/holder
+    make -s -C "$built/without-grpc" -j"$(nproc)" tools/leasefence bench/holder
 }
 
 for part; do

@@ -1,5 +1,5 @@
 /* The async calls, the pollable descriptor, and what a callback may do. */
-#include "scene.h"
+#include "fixture.h"
 
 #include <poll.h>
 

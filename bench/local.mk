@@ -1,0 +1,49 @@
+# `make bench BENCH_FLAGS=--help` lists the options. `make check` builds these programs and runs none.
+bench_binaries = bench/bench bench/holder bench/worker-leasefence
+check_PROGRAMS += $(bench_binaries)
+
+bench_bench_SOURCES = \
+	bench/bench.c bench/bench.h \
+	bench/checks.c \
+	bench/child.c bench/child.h \
+	bench/common.h \
+	bench/cycles-report.c \
+	bench/cycles.c bench/cycles.h \
+	bench/entrant.c bench/entrant.h \
+	bench/footprint.c \
+	bench/history.c bench/history.h \
+	bench/holding.c bench/holding.h \
+	bench/plan.c bench/plan.h \
+	bench/report.c bench/report.h \
+	bench/scale.c \
+	bench/series.c bench/series.h
+bench_bench_CFLAGS = $(HARNESS_CFLAGS)
+bench_bench_LDADD = tests/harness/libharness.la -lm
+
+# With -no-install these are programs, and not libtool's scripts.
+bench_holder_SOURCES = bench/holder.c bench/library.h
+bench_holder_LDADD = lib/libleasefence.la
+bench_holder_LDFLAGS = -no-install
+
+bench_worker_leasefence_SOURCES = \
+	bench/worker-leasefence.c bench/worker.c bench/worker.h
+bench_worker_leasefence_LDADD = lib/libleasefence.la
+bench_worker_leasefence_LDFLAGS = -no-install
+
+if HAVE_HIREDIS
+check_PROGRAMS += bench/worker-redis
+bench_worker_redis_SOURCES = bench/worker-redis.c bench/worker.c
+bench_worker_redis_CFLAGS = $(AM_CFLAGS) $(HIREDIS_CFLAGS)
+bench_worker_redis_LDADD = $(HIREDIS_LIBS)
+endif
+
+EXTRA_DIST += bench/Worker.java bench/prepare.sh bench/worker.go
+
+.PHONY: bench clean-bench
+bench: all
+	@$(MAKE) $(AM_MAKEFLAGS) $(bench_binaries)
+	@bench/bench $(BENCH_FLAGS)
+
+clean-local: clean-bench
+clean-bench:
+	rm -rf bench/built
