@@ -37,13 +37,6 @@ static lf_client *open_logging(lf_log_level level, lf_log_fn hook, const char *t
     return open_config(config);
 }
 
-static int64_t statistic(lf_client *client, lf_stat stat)
-{
-    int64_t value = -1;
-    ck_assert_ok(lf_client_stat(client, stat, &value));
-    return value;
-}
-
 START_TEST(records_carry_lock_token_and_holder_at_the_chosen_level)
 {
     lf_client *client = open_logging(_i ? LF_LOG_INFO : LF_LOG_WARNING, write_log, "60s");
