@@ -89,6 +89,8 @@ enum verdict lfi_judge(struct core *core, enum etcd_outcome outcome, const char 
     case ETCD_UNREACHED:
     case ETCD_TLS_FAILED:
     case ETCD_NO_GATEWAY:
+    case ETCD_NO_GRPC:
+    case ETCD_NO_RESOURCES:
         lfi_member_failed(core, member, outcome, error);
         return VERDICT_NOT_APPLIED;
     case ETCD_UNKNOWN:

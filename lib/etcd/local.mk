@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += lib/libetcd.la
 lib_libetcd_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS)
-lib_libetcd_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS)
+lib_libetcd_la_LIBADD = lib/libjson.la $(CURL_LIBS) $(CJSON_LIBS)
 lib_libetcd_la_SOURCES = \
 	lib/etcd/arena.c \
 	lib/etcd/arena.h \

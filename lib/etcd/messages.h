@@ -75,6 +75,11 @@ enum etcd_outcome {
     ETCD_UNREACHED,  /* no connection, no leader, too many requests, a learner */
     ETCD_TLS_FAILED, /* a certificate was refused, by either side */
     ETCD_NO_GATEWAY, /* it answers, but only gRPC would do: gateway off, or login by CN */
+    ETCD_NO_GRPC,    /* it answers, but HTTP/2 does not get through: only the gateway would do */
+
+    /* This process lacks descriptors, threads or memory, and the member is not at fault. Nothing
+     * was applied: a write that may have left ends with ETCD_UNKNOWN instead. */
+    ETCD_NO_RESOURCES,
 
     /* The member is at fault, and a write may have been applied, or may be yet. */
     ETCD_UNKNOWN,   /* a timeout, a reset, a server error */

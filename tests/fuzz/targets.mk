@@ -15,10 +15,10 @@ REPLIES := fuzz/replies.o etcd/arena.o etcd/failure.o etcd/rpc.o
 
 bin/file-mark bin/gate-marks: $(GUARD)
 bin/gateway-reply: $(REPLIES) etcd/gateway/base64.o etcd/gateway/json_decode.o \
-	etcd/gateway/json_fields.o
+	etcd/gateway/json_fields.o util/json.o
 bin/grpc-reply: $(REPLIES) etcd/grpc/etcd.pb-c.o etcd/grpc/proto_decode.o
 bin/grpc-reply: LIBS += $(shell pkg-config --libs libprotobuf-c)
-bin/lock-value: api/requester.o
+bin/lock-value: api/requester.o util/json.o
 bin/queue-key: core/key.o
 bin/settings: api/config.o api/duration.o api/endpoints.o api/resolve.o api/setting.o
 bin/stream-framing: etcd/gateway/buffer.o etcd/gateway/framing.o

@@ -65,7 +65,7 @@ static bool class_plain_text(struct failure *failure, long http_status, struct b
 
 bool lfi_json_decode_refusal(struct decoder *decoder, long http_status, struct bytes body)
 {
-    cJSON *root = lfi_json_parse(decoder, body);
+    cJSON *root = lfi_json_root(decoder, body);
     const bool recognised = root && read_error(decoder, root);
     cJSON_Delete(root);
     return !recognised && class_plain_text(&decoder->failure, http_status, body);
@@ -198,7 +198,7 @@ bool lfi_json_decode_reply(struct decoder *decoder, const struct request_shape *
         const char *newline = memchr(body.data, '\n', body.size);
         body.size = newline ? (size_t)(newline - body.data) : body.size;
     }
-    cJSON *root = lfi_json_parse(decoder, body);
+    cJSON *root = lfi_json_root(decoder, body);
     const bool decoded =
         root && !read_error(decoder, root) && read_reply(decoder, shape, root, reply);
     cJSON_Delete(root);
@@ -240,7 +240,7 @@ static bool read_watch_message(struct decoder *decoder, const cJSON *root,
 bool lfi_json_decode_watch(struct decoder *decoder, struct bytes text,
                            struct watch_message *message)
 {
-    cJSON *root = lfi_json_parse(decoder, text);
+    cJSON *root = lfi_json_root(decoder, text);
     const bool decoded =
         root && !read_error(decoder, root) && read_watch_message(decoder, root, message);
     cJSON_Delete(root);

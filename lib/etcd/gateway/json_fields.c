@@ -2,8 +2,9 @@
 
 #include "etcd/gateway/base64.h"
 #include "etcd/transport.h"
+#include "util/json.h"
 
-#include <pthread.h>
+#include <errno.h>
 #include <stdio.h>
 
 /* cJSON recurses once a level and allocates once a value. etcd's deepest reply has 6 levels. */
@@ -40,43 +41,7 @@ static bool check_structure(struct failure *failure, struct bytes text)
                            "the reply is too large: the limit is %zu JSON values", VALUES_MAX);
 }
 
-static bool only_space(const char *from, const char *end)
-{
-    while (from < end && strchr(" \t\r\n", *from)) {
-        from++;
-    }
-    return from == end;
-}
-
-/* Each parse writes cJSON's process-wide error record, so the clients of a process take turns. */
-static pthread_mutex_t parser_mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock_parser(void)
-{
-    pthread_mutex_lock(&parser_mutex);
-}
-
-static void unlock_parser(void)
-{
-    pthread_mutex_unlock(&parser_mutex);
-}
-
-static void keep_forks_out_of_parser(void)
-{
-    pthread_atfork(lock_parser, unlock_parser, unlock_parser);
-}
-
-static cJSON *parse_in_turn(struct bytes text, const char **end)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, keep_forks_out_of_parser);
-    lock_parser();
-    cJSON *root = cJSON_ParseWithLengthOpts(text.data, text.size, end, false);
-    unlock_parser();
-    return root;
-}
-
-cJSON *lfi_json_parse(struct decoder *decoder, struct bytes text)
+cJSON *lfi_json_root(struct decoder *decoder, struct bytes text)
 {
     if (text.size == 0) {
         lfi_failure_malformed(&decoder->failure, "it is empty");
@@ -89,9 +54,12 @@ cJSON *lfi_json_parse(struct decoder *decoder, struct bytes text)
     if (!check_structure(&decoder->failure, text)) {
         return NULL;
     }
-    const char *end = NULL;
-    cJSON *root = parse_in_turn(text, &end);
-    if (!cJSON_IsObject(root) || !only_space(end, text.data + text.size)) {
+    cJSON *root = lfi_json_parse(text);
+    if (!root && errno == ENOMEM) {
+        lfi_failure_no_memory(&decoder->failure);
+        return NULL;
+    }
+    if (!cJSON_IsObject(root)) {
         cJSON_Delete(root);
         lfi_failure_malformed(&decoder->failure, "not one whole JSON object");
         return NULL;

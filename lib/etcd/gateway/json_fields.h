@@ -9,7 +9,7 @@
 #include <cJSON.h>
 
 /* One object and nothing else, for the caller to delete; or NULL, with the failure recorded. */
-cJSON *lfi_json_parse(struct decoder *decoder, struct bytes text);
+cJSON *lfi_json_root(struct decoder *decoder, struct bytes text);
 
 const cJSON *lfi_json_object(struct decoder *decoder, const cJSON *parent, const char *name);
 bool lfi_json_bool(struct decoder *decoder, const cJSON *parent, const char *name);
