@@ -1,5 +1,5 @@
 #include "escape.h"
-#include "faults.h"
+#include "etcd-bugs.h"
 #include "report.h"
 #include "settings.h"
 
@@ -92,7 +92,7 @@ static void check_endpoint(lf_config *config, const char *endpoint, struct findi
         printf("  round trip  %.1f ms\n", (double)lf_server_round_trip_us(server) / 1000);
         printf("  cluster     %" PRIx64 "\n", lf_server_cluster_id(server));
         print_line("version", version ? version : "unknown: etcd does not tell this user");
-        findings->warnings += version ? faults_print(version) : 0;
+        findings->warnings += version ? etcd_bugs_print(version) : 0;
         note_server(findings, endpoint, server);
     }
     lf_server_free(server);

@@ -1,6 +1,6 @@
 #include "arguments.h"
-#include "job.h"
 #include "report.h"
+#include "wrapper.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -13,62 +13,63 @@ enum {
     FLAG_GRACE
 };
 
-static int campaign(const struct job *job)
+static int campaign(const struct wrapper *wrapper)
 {
     struct utsname system;
     uname(&system);
     char identity[sizeof system.nodename + 16];
     snprintf(identity, sizeof identity, "%s:%d", system.nodename, getpid());
-    const char *value = job->call->flags[FLAG_VALUE] ? job->call->flags[FLAG_VALUE] : identity;
-    return checked(lf_election_campaign(job->election, value, strlen(value)));
+    const char *value =
+        wrapper->call->flags[FLAG_VALUE] ? wrapper->call->flags[FLAG_VALUE] : identity;
+    return checked(lf_election_campaign(wrapper->election, value, strlen(value)));
 }
 
 /* After a loss the library stands again by itself. But the command is stopped ahead of the
  * deadline, and the term may yet survive; a fresh start must have a fresh token. */
-static int stand_again(const struct job *job)
+static int stand_again(const struct wrapper *wrapper)
 {
-    if (job_remaining_ms(job) == 0) {
+    if (wrapper_remaining_ms(wrapper) == 0) {
         return 0;
     }
-    lf_election_resign_async(job->election);
-    return campaign(job);
+    lf_election_resign_async(wrapper->election);
+    return campaign(wrapper);
 }
 
-static int serve(struct job *job)
+static int serve(struct wrapper *wrapper)
 {
-    struct outcome outcome = {0};
-    int status = campaign(job);
+    struct command_outcome outcome = {0};
+    int status = campaign(wrapper);
     while (status == 0) {
-        status = job_await_hold(job);
+        status = wrapper_await_hold(wrapper);
         if (status == 0) {
-            status = job_run(job, &outcome);
+            status = wrapper_run(wrapper, &outcome);
         }
         if (status != 0) {
             break;
         }
-        if (!outcome.stopped && job_remaining_ms(job) > 0) {
-            return job_command_status(&outcome);
+        if (!outcome.stopped && wrapper_remaining_ms(wrapper) > 0) {
+            return wrapper_command_status(&outcome);
         }
-        job_say_loss(job, &outcome);
-        status = outcome.stopped && !job->asked_to_stop ? stand_again(job) : STATUS_LOST;
+        wrapper_say_loss(wrapper, &outcome);
+        status = outcome.stopped && !wrapper->asked_to_stop ? stand_again(wrapper) : STATUS_LOST;
     }
     return status;
 }
 
 static int run(const struct invocation *call)
 {
-    struct job job = {.call = call, .grace_ms = GRACE_DEFAULT, .repeats = true};
-    int status = flag_duration(call, FLAG_GRACE, INT_MAX, &job.grace_ms);
+    struct wrapper wrapper = {.call = call, .grace_ms = GRACE_DEFAULT, .repeats = true};
+    int status = flag_duration(call, FLAG_GRACE, INT_MAX, &wrapper.grace_ms);
     if (status == 0) {
-        status = job_open(&job);
+        status = wrapper_open(&wrapper);
     }
     if (status == 0) {
-        status = checked(lf_election_new(job.client, call->operands[0], &job.election));
+        status = checked(lf_election_new(wrapper.client, call->operands[0], &wrapper.election));
     }
     if (status == 0) {
-        status = checked(lf_election_set_callback(job.election, job_on_event, &job));
+        status = checked(lf_election_set_callback(wrapper.election, wrapper_on_event, &wrapper));
     }
-    return job_close(&job, status != 0 ? status : serve(&job));
+    return wrapper_close(&wrapper, status != 0 ? status : serve(&wrapper));
 }
 
 const struct command command_elect = {

@@ -1,6 +1,6 @@
 #include "arguments.h"
-#include "job.h"
 #include "report.h"
+#include "wrapper.h"
 
 #include <limits.h>
 
@@ -17,101 +17,102 @@ enum {
     FLAG_PERMITS
 };
 
-struct options {
+struct run_options {
     int64_t timeout_ms;
     int64_t conflict_status;
     int64_t permits;
     bool shared;
 };
 
-static int read_options(const struct invocation *call, struct options *options, struct job *job)
+static int read_options(const struct invocation *call, struct run_options *options,
+                        struct wrapper *wrapper)
 {
-    *options = (struct options){.timeout_ms = -1,
-                                .conflict_status = STATUS_NOT_ACQUIRED,
-                                .shared = call->flags[FLAG_SHARED] != NULL};
+    *options = (struct run_options){.timeout_ms = -1,
+                                    .conflict_status = STATUS_NOT_ACQUIRED,
+                                    .shared = call->flags[FLAG_SHARED] != NULL};
     if (flag_duration(call, FLAG_WAIT, INT_MAX, &options->timeout_ms) ||
         flag_number(call, FLAG_CONFLICT_STATUS, 0, UCHAR_MAX, &options->conflict_status) ||
         flag_number(call, FLAG_PERMITS, 2, LF_PERMITS_MAX, &options->permits) ||
-        flag_duration(call, FLAG_GRACE, INT_MAX, &job->grace_ms) ||
-        flag_duration(call, FLAG_MAX_HOLD, MAX_HOLD_MAX_MS, &job->max_hold_ms)) {
+        flag_duration(call, FLAG_GRACE, INT_MAX, &wrapper->grace_ms) ||
+        flag_duration(call, FLAG_MAX_HOLD, MAX_HOLD_MAX_MS, &wrapper->max_hold_ms)) {
         return STATUS_USAGE;
     }
     if (options->shared && options->permits) {
         return fail_usage(call->command, "--shared and --permits exclude each other");
     }
-    if (job->max_hold_ms > 0 && job->max_hold_ms < MAX_HOLD_MIN_MS) {
+    if (wrapper->max_hold_ms > 0 && wrapper->max_hold_ms < MAX_HOLD_MIN_MS) {
         return fail(STATUS_USAGE, "--max-hold must be at least %dms, to leave time for stopping",
                     MAX_HOLD_MIN_MS);
     }
     if (call->flags[FLAG_NONBLOCK]) {
         options->timeout_ms = 0;
     }
-    job->quiet_refusal = options->conflict_status == 0;
+    wrapper->quiet_refusal = options->conflict_status == 0;
     return 0;
 }
 
-static int request_lock(struct job *job, const struct options *options)
+static int request_lock(struct wrapper *wrapper, const struct run_options *options)
 {
-    const struct invocation *call = job->call;
-    int code = lf_lock_new(job->client, call->operands[0], &job->lock);
+    const struct invocation *call = wrapper->call;
+    int code = lf_lock_new(wrapper->client, call->operands[0], &wrapper->lock);
     for (size_t i = 1; i < call->operand_count && code == 0; i++) {
-        code = lf_lock_add_name(job->lock, call->operands[i]);
+        code = lf_lock_add_name(wrapper->lock, call->operands[i]);
     }
     if (code == 0 && options->shared) {
-        code = lf_lock_set_shared(job->lock, true);
+        code = lf_lock_set_shared(wrapper->lock, true);
     }
     if (code == 0 && options->permits) {
-        code = lf_lock_set_permits(job->lock, (int)options->permits);
+        code = lf_lock_set_permits(wrapper->lock, (int)options->permits);
     }
     if (code == 0) {
-        code = lf_lock_set_max_hold(job->lock, job->max_hold_ms);
+        code = lf_lock_set_max_hold(wrapper->lock, wrapper->max_hold_ms);
     }
     if (code == 0) {
-        code = lf_lock_set_callback(job->lock, job_on_event, job);
+        code = lf_lock_set_callback(wrapper->lock, wrapper_on_event, wrapper);
     }
-    return checked(code != 0 ? code
-                             : lf_lock_acquire_async_timed(job->lock, (int)options->timeout_ms));
+    return checked(
+        code != 0 ? code : lf_lock_acquire_async_timed(wrapper->lock, (int)options->timeout_ms));
 }
 
-static int run_and_release(struct job *job)
+static int run_and_release(struct wrapper *wrapper)
 {
-    struct outcome outcome;
-    const int status = job_run(job, &outcome);
+    struct command_outcome outcome;
+    const int status = wrapper_run(wrapper, &outcome);
     if (status != 0) {
         return status;
     }
     /* Revoking the lease would release too, but only this tells of a break in the last moment. */
-    const int code = outcome.stopped ? LF_ELOST : lf_lock_release(job->lock);
+    const int code = outcome.stopped ? LF_ELOST : lf_lock_release(wrapper->lock);
     if (code == LF_ELOST) {
-        job_say_loss(job, &outcome);
+        wrapper_say_loss(wrapper, &outcome);
         return STATUS_LOST;
     }
     if (code != 0) {
         say("the lock may stay taken until its lease expires: %s", lf_last_error());
     }
-    return job_command_status(&outcome);
+    return wrapper_command_status(&outcome);
 }
 
 static int run(const struct invocation *call)
 {
-    struct job job = {.call = call, .grace_ms = GRACE_DEFAULT};
-    struct options options;
-    int status = read_options(call, &options, &job);
+    struct wrapper wrapper = {.call = call, .grace_ms = GRACE_DEFAULT};
+    struct run_options options;
+    int status = read_options(call, &options, &wrapper);
     if (status == 0) {
-        status = job_open(&job);
+        status = wrapper_open(&wrapper);
     }
     if (status == 0) {
-        status = request_lock(&job, &options);
+        status = request_lock(&wrapper, &options);
     }
     if (status == 0) {
-        status = job_await_hold(&job);
+        status = wrapper_await_hold(&wrapper);
     }
     if (status == 0) {
-        status = run_and_release(&job);
+        status = run_and_release(&wrapper);
     } else if (status == STATUS_NOT_ACQUIRED) {
         status = (int)options.conflict_status;
     }
-    return job_close(&job, status);
+    return wrapper_close(&wrapper, status);
 }
 
 const struct command command_run = {

@@ -1,8 +1,8 @@
+#include "columns.h"
 #include "escape.h"
 #include "queue.h"
 #include "report.h"
 #include "settings.h"
-#include "table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ enum {
 };
 
 struct table_listing {
-    struct table table;
+    struct columns table;
     size_t rows_left;
 };
 
@@ -77,7 +77,7 @@ static int add_row(const lf_request *request, void *user)
         snprintf(lease, sizeof lease, "%" PRId64 "s", lf_request_lease_remaining_s(request));
     }
     queue_describe_requester(request, requester);
-    const char *const cells[TABLE_COLUMNS] = {
+    const char *const cells[COLUMN_COUNT] = {
         lf_request_name(request),
         holds ? "holds" : "waits",
         lf_request_mode(request) == LF_MODE_COUNTED ? mode : mode_name(request),
@@ -86,18 +86,18 @@ static int add_row(const lf_request *request, void *user)
         format_since(request, since) ? since : "-",
         requester,
     };
-    return table_add(&listing->table, cells) && !ferror(listing->table.out) ? 0 : CANNOT_WRITE;
+    return columns_add(&listing->table, cells) && !ferror(listing->table.out) ? 0 : CANNOT_WRITE;
 }
 
 static int list_table(lf_client *client, const char *prefix, FILE *out, size_t rows)
 {
-    static const char *const headings[TABLE_COLUMNS] = {"LOCK",  "STATE", "MODE", "TOKEN",
-                                                        "LEASE", "SINCE", "WHO"};
+    static const char *const headings[COLUMN_COUNT] = {"LOCK",  "STATE", "MODE", "TOKEN",
+                                                       "LEASE", "SINCE", "WHO"};
     struct table_listing listing = {.table.out = out, .rows_left = rows};
-    const int code = table_add(&listing.table, headings)
+    const int code = columns_add(&listing.table, headings)
                          ? lf_list(client, prefix, add_row, &listing)
                          : CANNOT_WRITE;
-    table_flush(&listing.table);
+    columns_flush(&listing.table);
     if (code == SCREEN_FULL) {
         fputs("... and more: give a longer prefix\n", out);
         return 0;

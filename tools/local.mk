@@ -10,20 +10,20 @@ tools_leasefence_SOURCES = \
 	tools/cmd-run.c \
 	tools/cmd-schema.c \
 	tools/cmd-status.c \
+	tools/columns.c tools/columns.h \
 	tools/command.h \
+	tools/descendants.c tools/descendants.h \
 	tools/escape.c tools/escape.h \
-	tools/faults.c tools/faults.h \
+	tools/etcd-bugs.c tools/etcd-bugs.h \
 	tools/fence.c tools/fence.h \
 	tools/help.c tools/help.h \
-	tools/job.c tools/job.h \
 	tools/launch.c tools/launch.h \
 	tools/main.c \
 	tools/queue.c tools/queue.h \
 	tools/report.c tools/report.h \
 	tools/settings.c tools/settings.h \
 	tools/supervisor.c tools/supervisor.h \
-	tools/table.c tools/table.h \
-	tools/tree.c tools/tree.h
+	tools/wrapper.c tools/wrapper.h
 tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la
 
 # `leasefence schema` carries the guards' sources as lists of bytes.

@@ -7,7 +7,7 @@
 
 #define VALUE_SHOWN_MAX 80
 
-struct view {
+struct queue_summary {
     int64_t own_lease;
     size_t ahead;
     bool must_wait;
@@ -34,14 +34,14 @@ void queue_describe_requester(const lf_request *request, char out[REQUESTER_TEXT
 
 static int look_at(const lf_request *request, void *user)
 {
-    struct view *view = user;
-    if (lf_request_lease(request) == view->own_lease) {
-        view->ahead = lf_request_position(request);
-        view->must_wait = !lf_request_holds(request);
+    struct queue_summary *summary = user;
+    if (lf_request_lease(request) == summary->own_lease) {
+        summary->ahead = lf_request_position(request);
+        summary->must_wait = !lf_request_holds(request);
         return 1;
     }
     if (lf_request_position(request) == 0) {
-        queue_describe_requester(request, view->holder);
+        queue_describe_requester(request, summary->holder);
     }
     return 0;
 }
@@ -49,13 +49,14 @@ static int look_at(const lf_request *request, void *user)
 void queue_say_ahead(lf_client *client, char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct view view = {.own_lease = lf_client_lease(client)};
-        if (lf_list_lock(client, names[i], look_at, &view) < 0) {
+        struct queue_summary summary = {.own_lease = lf_client_lease(client)};
+        if (lf_list_lock(client, names[i], look_at, &summary) < 0) {
             say("waiting for \"%s\"", names[i]);
             return;
         }
-        if (view.must_wait) {
-            say("waiting for \"%s\", held by %s (%zu ahead)", names[i], view.holder, view.ahead);
+        if (summary.must_wait) {
+            say("waiting for \"%s\", held by %s (%zu ahead)", names[i], summary.holder,
+                summary.ahead);
         }
     }
 }

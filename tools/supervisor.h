@@ -16,54 +16,54 @@
 #include <leasefence.h>
 #include <stdatomic.h>
 
-enum order_kind {
-    ORDER_START,
-    ORDER_SIGNAL,
-    ORDER_LOOK /* the deadline has moved closer */
+enum supervisor_message_kind {
+    MESSAGE_START,
+    MESSAGE_SIGNAL,
+    MESSAGE_DEADLINE /* the deadline has moved closer */
 };
 
-struct order {
-    enum order_kind kind;
+struct supervisor_message {
+    enum supervisor_message_kind kind;
     int signal;
     pid_t sender;
     int sent_to_group; /* by the terminal, so the command has it too unless it left the group */
     int64_t token;
     int64_t grace_ms;
-    int64_t allowance_ms;
+    int64_t kill_margin_ms;
 };
 
-/* The answer to ORDER_START, once the whole tree is gone. */
-struct outcome {
+/* The answer to MESSAGE_START, once the whole tree is gone. */
+struct command_outcome {
     int wait_status; /* the command's, unless it was stopped */
     int stopped;     /* the deadline came, or a loss, before it ended by itself */
 };
 
 /* Memory that the processes share, so that none waits for another. */
-struct board {
-    _Atomic int64_t deadline_ms; /* the wrapper's, by supervisor_clock_ms; 0 after a loss */
-    _Atomic int64_t lease;       /* the wrapper's */
-    struct outcome outcome;      /* the supervisor's, complete once the channel says so */
+struct supervisor_memory {
+    _Atomic int64_t deadline_ms;    /* the wrapper's, by supervisor_clock_ms; 0 after a loss */
+    _Atomic int64_t lease;          /* the wrapper's */
+    struct command_outcome outcome; /* the supervisor's, complete once the channel says so */
 };
 
 /* The wrapper's handle. */
 struct supervisor {
     pid_t pid;
     int channel; /* readable when an outcome is due, or the supervisor has died */
-    struct board *board;
+    struct supervisor_memory *shared;
 };
 
 int64_t supervisor_clock_ms(void);
 
-/* Forks, so call it before any thread starts. Unless `repeats` is set, it takes one ORDER_START
+/* Forks, so call it before any thread starts. Unless `repeats` is set, it takes one MESSAGE_START
  * only. False, with errno, on failure. */
 bool supervisor_start(const struct launch *launch, const lf_config *config, bool repeats,
                       struct supervisor *out);
 
 /* Never blocks. It also resumes a supervisor that someone has stopped. */
-void supervisor_send(const struct supervisor *supervisor, struct order order);
+void supervisor_send(const struct supervisor *supervisor, struct supervisor_message message);
 
 /* False if the supervisor has died; the tree is gone then too. */
-bool supervisor_receive(struct supervisor *supervisor, struct outcome *out);
+bool supervisor_receive(struct supervisor *supervisor, struct command_outcome *out);
 
 /* Only while no command runs. */
 void supervisor_dismiss(struct supervisor *supervisor);

@@ -16,8 +16,8 @@ TESTS += $(cli_tests)
 EXTRA_DIST += $(cli_etcd_tests) $(cli_tests) tests/cli/common.sh \
 	tests/cli/commands/linger tests/cli/commands/none-alive tests/cli/commands/stubborn
 
-check_PROGRAMS += tests/cli/faults
-tests_cli_faults_SOURCES = tests/cli/faults.c tools/faults.c
-tests_cli_faults_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)
-tests_cli_faults_LDADD = $(HARNESS_LIBS)
-TESTS += tests/cli/faults
+check_PROGRAMS += tests/cli/etcd-bugs
+tests_cli_etcd_bugs_SOURCES = tests/cli/etcd-bugs.c tools/etcd-bugs.c
+tests_cli_etcd_bugs_CFLAGS = $(HARNESS_CFLAGS) -I$(top_srcdir)
+tests_cli_etcd_bugs_LDADD = $(HARNESS_LIBS)
+TESTS += tests/cli/etcd-bugs

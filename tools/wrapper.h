@@ -1,7 +1,7 @@
 /* The wrapper's side of `run` and `elect`: it owns the client, waits for a hold, and keeps the
  * supervisor informed. Calls give 0, or report and give the exit status. */
-#ifndef LF_TOOLS_JOB_H
-#define LF_TOOLS_JOB_H
+#ifndef LF_TOOLS_WRAPPER_H
+#define LF_TOOLS_WRAPPER_H
 
 #include "command.h"
 #include "supervisor.h"
@@ -12,15 +12,15 @@
         "grace", 0, "DURATION", "from TERM to KILL; a tenth of the TTL by default"                 \
     }
 
-struct job {
-    /* The subcommand sets these before job_open. */
+struct wrapper {
+    /* The subcommand sets these before wrapper_open. */
     const struct invocation *call;
     int64_t grace_ms;
     int64_t max_hold_ms; /* 0 for no limit */
     bool quiet_refusal;  /* "not acquired" needs no message */
     bool repeats;        /* the command may run more than once */
 
-    /* It sets one of these afterwards, with job_on_event as the callback. */
+    /* It sets one of these afterwards, with wrapper_on_event as the callback. */
     lf_lock *lock;
     lf_election *election;
 
@@ -41,28 +41,28 @@ struct job {
     bool keyboard_interrupt;
 };
 
-/* Starts the supervisor and opens the client. Close the job whatever the result. */
-int job_open(struct job *job);
+/* Starts the supervisor and opens the client. Close the wrapper whatever the result. */
+int wrapper_open(struct wrapper *wrapper);
 
-void job_on_event(const lf_event *event, void *user);
+void wrapper_on_event(const lf_event *event, void *user);
 
 /* Waits for a hold that has time enough left to start the command, or has been lost already. */
-int job_await_hold(struct job *job);
+int wrapper_await_hold(struct wrapper *wrapper);
 
 /* Runs the command under that hold, until its whole tree is gone. */
-int job_run(struct job *job, struct outcome *out);
+int wrapper_run(struct wrapper *wrapper, struct command_outcome *out);
 
 /* To the end of that hold; 0 once it is lost. */
-int64_t job_remaining_ms(const struct job *job);
+int64_t wrapper_remaining_ms(const struct wrapper *wrapper);
 
 /* The exit status for a command that ended by itself. */
-int job_command_status(const struct outcome *outcome);
+int wrapper_command_status(const struct command_outcome *outcome);
 
 /* Says why the hold ended, or was about to, and what became of the command. */
-void job_say_loss(struct job *job, const struct outcome *outcome);
+void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *outcome);
 
 /* Gives up everything, and returns `status`. If that stands for a Ctrl-C, it ends this process by
  * SIGINT instead: only then does a shell abandon its script or loop. */
-int job_close(struct job *job, int status);
+int wrapper_close(struct wrapper *wrapper, int status);
 
 #endif

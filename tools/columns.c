@@ -1,4 +1,4 @@
-#include "table.h"
+#include "columns.h"
 
 #include "escape.h"
 
@@ -8,14 +8,14 @@
 /* A longer cell pushes its own row out of line, not every row. */
 #define COLUMN_WIDTH_MAX 48
 
-bool table_add(struct table *table, const char *const cells[TABLE_COLUMNS])
+bool columns_add(struct columns *table, const char *const cells[COLUMN_COUNT])
 {
-    if (table->rows == TABLE_BATCH) {
-        table_flush(table);
+    if (table->rows == ROWS_PER_BATCH) {
+        columns_flush(table);
     }
     char **row = table->cells[table->rows++];
     bool complete = true;
-    for (size_t column = 0; column < TABLE_COLUMNS; column++) {
+    for (size_t column = 0; column < COLUMN_COUNT; column++) {
         row[column] = escape_for_terminal(cells[column], strlen(cells[column]));
         complete = complete && row[column];
         const size_t width = row[column] ? display_width(row[column]) : 0;
@@ -26,9 +26,9 @@ bool table_add(struct table *table, const char *const cells[TABLE_COLUMNS])
     return complete;
 }
 
-static void print_cell(const struct table *table, size_t column, const char *text)
+static void print_cell(const struct columns *table, size_t column, const char *text)
 {
-    if (column == TABLE_COLUMNS - 1) {
+    if (column == COLUMN_COUNT - 1) {
         fprintf(table->out, "%s\n", text);
         return;
     }
@@ -37,10 +37,10 @@ static void print_cell(const struct table *table, size_t column, const char *tex
     fprintf(table->out, "%s%*s", text, (int)padding + 2, "");
 }
 
-void table_flush(struct table *table)
+void columns_flush(struct columns *table)
 {
     for (size_t row = 0; row < table->rows; row++) {
-        for (size_t column = 0; column < TABLE_COLUMNS; column++) {
+        for (size_t column = 0; column < COLUMN_COUNT; column++) {
             char *text = table->cells[row][column];
             print_cell(table, column, text ? text : "");
             free(text);

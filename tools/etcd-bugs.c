@@ -1,4 +1,4 @@
-#include "faults.h"
+#include "etcd-bugs.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -7,11 +7,11 @@
 
 static const char *const series[SERIES_COUNT] = {"3.4.", "3.5.", "3.6."};
 
-/* From etcd's changelogs: the first release of each series without the fault. */
+/* From etcd's changelogs: the first release of each series without the bug. */
 static const struct {
     const char *fixed_in[SERIES_COUNT];
     const char *effect;
-} faults[] = {
+} bugs[] = {
     {{"3.4.31", "3.5.13", "3.6.0"},
      "a leader with a stalled disk can revoke healthy leases and confirm dead ones"},
     {{"3.4.38", "3.5.23", "3.6.5"}, "a lease renewal that races a revoke can report success"},
@@ -23,7 +23,7 @@ static const struct {
     {{"3.4.38", "3.5.22", "3.6.2"}, "a watch on a future revision can get older events"},
 };
 
-size_t faults_print(const char *version)
+size_t etcd_bugs_print(const char *version)
 {
     if (strverscmp(version, "3.4.0") < 0) {
         puts("  warning     leasefence needs etcd 3.4 or later");
@@ -34,10 +34,9 @@ size_t faults_print(const char *version)
         if (strncmp(version, series[line], strlen(series[line])) != 0) {
             continue;
         }
-        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-            if (strverscmp(version, faults[i].fixed_in[line]) < 0) {
-                printf("  warning     %s (fixed in %s)\n", faults[i].effect,
-                       faults[i].fixed_in[line]);
+        for (size_t i = 0; i < sizeof bugs / sizeof *bugs; i++) {
+            if (strverscmp(version, bugs[i].fixed_in[line]) < 0) {
+                printf("  warning     %s (fixed in %s)\n", bugs[i].effect, bugs[i].fixed_in[line]);
                 count++;
             }
         }

@@ -1,4 +1,4 @@
-#include "tree.h"
+#include "descendants.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -98,7 +98,7 @@ static bool has_children(void)
     return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-bool tree_adopt(void)
+bool descendants_adopt(void)
 {
     char self[16] = "";
     if (readlink("/proc/self", self, sizeof self - 1) < 0 || parse_pid(self) != getpid()) {
@@ -120,7 +120,7 @@ bool tree_adopt(void)
     return prctl(PR_SET_CHILD_SUBREAPER, 1UL) == 0;
 }
 
-void tree_terminate(void)
+void descendants_terminate(void)
 {
     /* First the list, then the signals: what a handler of TERM starts must be left to finish.
      * Further passes find what was forked meanwhile, or precedes its parent after pids wrapped. */
@@ -147,7 +147,7 @@ static bool reap(void)
     return pid == 0;
 }
 
-void tree_kill(void)
+void descendants_kill(void)
 {
     /* Only the kernel's word that no child is left is proof. Beside strangers it never comes, and
      * a pass that finds nothing has to do. */

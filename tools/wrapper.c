@@ -1,0 +1,316 @@
+#include "wrapper.h"
+
+#include "fence.h"
+#include "queue.h"
+#include "report.h"
+#include "settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define KILL_MARGIN_MIN_MS 50
+#define KILL_MARGIN_MAX_MS 500
+#define REFRESH_MIN_MS 2
+#define REFRESH_MAX_MS 250
+
+/* Stopping and continuing act on the wrapper itself, and faults are its own. */
+static const int relayed_signals[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+                                      SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
+
+static int catch_signals(struct wrapper *wrapper)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof relayed_signals / sizeof *relayed_signals; i++) {
+        sigaddset(&set, relayed_signals[i]);
+    }
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+        sigaddset(&set, number);
+    }
+    wrapper->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&set, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return wrapper->signals >= 0 ? 0
+                                 : fail(STATUS_SYSTEM, "cannot catch signals: %s", strerror(errno));
+}
+
+static int export_lock_name(const struct invocation *call)
+{
+    bool one_name = true;
+    for (size_t i = 1; i < call->operand_count; i++) {
+        one_name = one_name && strcmp(call->operands[i], call->operands[0]) == 0;
+    }
+    const int result =
+        one_name ? setenv(LOCK_VARIABLE, call->operands[0], 1) : unsetenv(LOCK_VARIABLE);
+    return result == 0 ? 0 : fail(STATUS_SYSTEM, "out of memory");
+}
+
+static int start_supervisor(struct wrapper *wrapper, lf_config *config)
+{
+    if (wrapper->grace_ms > settings_ttl_ms(config) / 3) {
+        return fail(STATUS_USAGE,
+                    "--grace may be at most a third of the TTL (%s), or the command would be "
+                    "stopped between two renewals: lower it, or raise --ttl",
+                    lf_config_get(config, "ttl"));
+    }
+    int status = export_lock_name(wrapper->call);
+    if (status == 0) {
+        status = settings_export(config);
+    }
+    if (status == 0) {
+        status = settings_share_pipes(config);
+    }
+    if (status != 0) {
+        return status;
+    }
+    launch_prepare(wrapper->call->program, &wrapper->launch);
+    if (!supervisor_start(&wrapper->launch, config, wrapper->repeats, &wrapper->supervisor)) {
+        return fail(STATUS_SYSTEM, "cannot start the supervisor: %s",
+                    errno == ESRCH ? "/proc is not mounted for this pid namespace"
+                                   : strerror(errno));
+    }
+    return 0;
+}
+
+int wrapper_open(struct wrapper *wrapper)
+{
+    lf_config *config = NULL;
+    int status = settings_load(wrapper->call, &config);
+    if (status == 0) {
+        status = start_supervisor(wrapper, config);
+    }
+    if (status == 0) {
+        status = checked(lf_client_open(config, &wrapper->client));
+    }
+    lf_config_free(config);
+    /* Until here there was nothing to give up, and a signal could simply end the process. */
+    return status != 0 ? status : catch_signals(wrapper);
+}
+
+void wrapper_on_event(const lf_event *event, void *user)
+{
+    struct wrapper *wrapper = user;
+    switch (lf_event_get_type(event)) {
+    case LF_EVENT_WAITING:
+        wrapper->waiting = true;
+        break;
+    case LF_EVENT_ACQUIRED:
+    case LF_EVENT_ELECTED:
+        wrapper->granted = true;
+        wrapper->granted_token = lf_event_token(event);
+        wrapper->granted_at_ms = supervisor_clock_ms();
+        break;
+    case LF_EVENT_LOST:
+        if (lf_event_token(event) == wrapper->token) {
+            wrapper->loss = lf_event_loss(event);
+        }
+        break;
+    case LF_EVENT_FAILED:
+        wrapper->failure = status_of(lf_event_code(event));
+        if (wrapper->failure != STATUS_NOT_ACQUIRED || !wrapper->quiet_refusal) {
+            say("%s", lf_last_error());
+        }
+        break;
+    default:
+        break;
+    }
+}
+
+int64_t wrapper_remaining_ms(const struct wrapper *wrapper)
+{
+    return wrapper->lock ? lf_lock_remaining_ms(wrapper->lock)
+                         : lf_election_remaining_ms(wrapper->election, wrapper->token);
+}
+
+static struct supervisor_message start_message(const struct wrapper *wrapper)
+{
+    const int64_t ttl_ms = lf_client_ttl_ms(wrapper->client);
+    const int64_t hold_ms = wrapper->max_hold_ms ? wrapper->max_hold_ms : INT64_MAX;
+    const int64_t scale_ms = MIN(ttl_ms, hold_ms);
+    return (struct supervisor_message){
+        .kind = MESSAGE_START,
+        .token = wrapper->token,
+        .grace_ms = wrapper->grace_ms == GRACE_DEFAULT ? scale_ms / 10
+                                                       : MIN(wrapper->grace_ms, hold_ms / 2),
+        .kill_margin_ms = MIN(KILL_MARGIN_MIN_MS + scale_ms / 100, KILL_MARGIN_MAX_MS),
+    };
+}
+
+/* Gives the time left until the supervisor sends TERM. */
+static int64_t publish_deadline(const struct wrapper *wrapper,
+                                const struct supervisor_message *start)
+{
+    /* The clock first, so that a pause between the two readings makes the deadline early. */
+    const int64_t now_ms = supervisor_clock_ms();
+    const int64_t remaining_ms = wrapper_remaining_ms(wrapper);
+    atomic_store(&wrapper->supervisor.shared->deadline_ms,
+                 remaining_ms > 0 ? now_ms + remaining_ms : 0);
+    return remaining_ms - start->kill_margin_ms - start->grace_ms;
+}
+
+/* Runs the callbacks that come within the timeout. Gives whether the supervisor has news. */
+static bool dispatch_events(const struct wrapper *wrapper, int64_t timeout_ms)
+{
+    struct pollfd fds[] = {{wrapper->supervisor.channel, POLLIN, 0},
+                           {lf_client_fd(wrapper->client), POLLIN, 0},
+                           {wrapper->signals, POLLIN, 0}};
+    poll(fds, 3, (int)timeout_ms);
+    atomic_store(&wrapper->supervisor.shared->lease, lf_client_lease(wrapper->client));
+    if (fds[1].revents) {
+        lf_client_dispatch(wrapper->client, 0);
+    }
+    return fds[0].revents != 0;
+}
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return number == SIGWINCH ||
+           (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN);
+}
+
+static bool next_signal(struct wrapper *wrapper, struct supervisor_message *out)
+{
+    struct signalfd_siginfo info;
+    if (read(wrapper->signals, &info, sizeof info) != sizeof info) {
+        return false;
+    }
+    const int number = (int)info.ssi_signo;
+    /* The terminal signals its foreground group, but hangs up on the session's leader. */
+    const bool to_group = info.ssi_code == SI_KERNEL && number != SIGALRM &&
+                          (number != SIGHUP || getsid(0) != getpid());
+    *out = (struct supervisor_message){.kind = MESSAGE_SIGNAL,
+                                       .signal = number,
+                                       .sender = (pid_t)info.ssi_pid,
+                                       .sent_to_group = to_group};
+    if (!is_ignored(number)) {
+        wrapper->asked_to_stop |= number == SIGINT || number == SIGQUIT || number == SIGTERM;
+        wrapper->keyboard_interrupt |= number == SIGINT && to_group;
+    }
+    return true;
+}
+
+static int collect_outcome(struct wrapper *wrapper, struct command_outcome *out)
+{
+    return supervisor_receive(&wrapper->supervisor, out)
+               ? 0
+               : fail(STATUS_SYSTEM, "the supervisor process died; any command has been killed");
+}
+
+static bool can_start(struct wrapper *wrapper)
+{
+    if (!wrapper->granted) {
+        return false;
+    }
+    wrapper->token = wrapper->granted_token;
+    const struct supervisor_message start = start_message(wrapper);
+    return publish_deadline(wrapper, &start) > 0 || wrapper_remaining_ms(wrapper) == 0;
+}
+
+int wrapper_await_hold(struct wrapper *wrapper)
+{
+    wrapper->loss = LF_LOSS_NONE;
+    while (wrapper->failure == 0) {
+        for (struct supervisor_message message; next_signal(wrapper, &message);) {
+            if (!is_ignored(message.signal)) {
+                return STATUS_SIGNAL + message.signal;
+            }
+        }
+        if (can_start(wrapper)) {
+            wrapper->granted = false;
+            return 0;
+        }
+        if (wrapper->waiting && !wrapper->granted && isatty(STDERR_FILENO)) {
+            queue_say_ahead(wrapper->client, wrapper->call->operands, wrapper->call->operand_count);
+        }
+        wrapper->waiting = false;
+        if (dispatch_events(wrapper, wrapper->granted ? KILL_MARGIN_MIN_MS : REFRESH_MAX_MS)) {
+            return collect_outcome(wrapper, &(struct command_outcome){0});
+        }
+    }
+    return wrapper->failure;
+}
+
+/* Nothing is printed while the command runs: a blocked terminal would hold back the deadlines. */
+int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
+{
+    const struct supervisor_message start = start_message(wrapper);
+    const int64_t longest_ms = MIN(lf_client_ttl_ms(wrapper->client) / 20, REFRESH_MAX_MS);
+    int64_t slack_ms = publish_deadline(wrapper, &start);
+    supervisor_send(&wrapper->supervisor, start);
+    /* No event announces a renewal, so look more often as TERM draws near. */
+    while (!dispatch_events(wrapper, slack_ms > 0
+                                         ? MAX(MIN(slack_ms / 2, longest_ms), REFRESH_MIN_MS)
+                                         : KILL_MARGIN_MIN_MS)) {
+        slack_ms = publish_deadline(wrapper, &start);
+        if (slack_ms <= 0) {
+            supervisor_send(&wrapper->supervisor,
+                            (struct supervisor_message){.kind = MESSAGE_DEADLINE});
+        }
+        for (struct supervisor_message message; next_signal(wrapper, &message);) {
+            supervisor_send(&wrapper->supervisor, message);
+        }
+    }
+    /* Those that came as the command ended still tell what the user wants. */
+    for (struct supervisor_message message; next_signal(wrapper, &message);) {
+    }
+    return collect_outcome(wrapper, out);
+}
+
+int wrapper_command_status(const struct command_outcome *outcome)
+{
+    const int status = outcome->wait_status;
+    return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static const char *loss_reason(struct wrapper *wrapper)
+{
+    if (wrapper_remaining_ms(wrapper) == 0) {
+        lf_client_dispatch(wrapper->client, 0);
+        wrapper->loss = wrapper->lock ? lf_lock_loss(wrapper->lock) : wrapper->loss;
+    }
+    if (wrapper->loss != LF_LOSS_NONE) {
+        return lf_loss_text(wrapper->loss);
+    }
+    /* The supervisor acts before the library counts the hold as lost. */
+    const int64_t deadline_ms = atomic_load(&wrapper->supervisor.shared->deadline_ms);
+    const bool at_limit = wrapper->max_hold_ms && deadline_ms - wrapper->granted_at_ms >=
+                                                      wrapper->max_hold_ms - REFRESH_MAX_MS;
+    return lf_loss_text(at_limit ? LF_LOSS_HOLD_LIMIT : LF_LOSS_DEADLINE);
+}
+
+void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *outcome)
+{
+    char token[48] = "";
+    if (wrapper->token != 0) {
+        snprintf(token, sizeof token, " (token %" PRId64 ")", wrapper->token);
+    }
+    char fate[48] = "was stopped";
+    if (!outcome->stopped) {
+        snprintf(fate, sizeof fate, "ended with status %d", wrapper_command_status(outcome));
+    }
+    say("lost %s \"%s\"%s: %s; the command %s", wrapper->lock ? "lock" : "the lead of",
+        wrapper->call->operands[0], token, loss_reason(wrapper), fate);
+}
+
+int wrapper_close(struct wrapper *wrapper, int status)
+{
+    /* The close revokes the lease, which ends any hold or wait in one step. */
+    lf_client_close(wrapper->client);
+    lf_lock_free(wrapper->lock);
+    lf_election_free(wrapper->election);
+    supervisor_dismiss(&wrapper->supervisor);
+    if (wrapper->keyboard_interrupt && status == STATUS_SIGNAL + SIGINT) {
+        raise(SIGINT);
+        pthread_sigmask(SIG_SETMASK, &wrapper->launch.mask, NULL);
+    }
+    return status;
+}
