@@ -5,6 +5,7 @@
 #   ETCD       the etcd binary, or the directory that holds it (default: Debian's)
 #   BUILD_DIR  where to build (default: build/)
 #   JOBS       how many tests run at once (default: four for each core, as they mostly wait)
+#   CI         if "true", a test that skips anything has failed
 set -euo pipefail
 shopt -s extglob
 unset MAKEFLAGS MAKELEVEL
@@ -21,6 +22,8 @@ if [[ -n ${ETCD:-} ]]; then
 fi
 
 "$source_dir/scripts/install-packages" @build @grpc @etcd @test @stores @examples
+TEST_CONDA_DIR=$("$source_dir/scripts/install-conda-packages" valkey-server=9.1.0 redis-server=8.8.0)
+export TEST_CONDA_DIR
 build_dir=$("$source_dir/scripts/build" -- check TESTS=)
 cd "$build_dir"
 
@@ -38,14 +41,28 @@ rm -f "${stems[@]/%/.trs}"
 make -s -k -j"${JOBS:-$((4 * $(nproc)))}" check TESTS="${tests[*]}" 2>&1 |
     grep -E --line-buffered '^(PASS|FAIL|SKIP|ERROR|make)' || true
 
-failures=()
+failures=() skips=() passed=0
 for stem in "${stems[@]}"; do
-    grep -qsx ':global-test-result: PASS' "$stem.trs" || failures+=("$stem")
+    result=$(sed -n 's/^:global-test-result: //p' "$stem.trs" 2>/dev/null) || true
+    mapfile -t reasons < <(grep -as '^SKIPPED: ' "$stem.log" | sort -u)
+    if [[ $result == SKIP && ${#reasons[@]} == 0 ]]; then
+        reasons=("SKIPPED: the whole program")
+    fi
+    skips+=("${reasons[@]/#SKIPPED/$stem}")
+    if [[ $result != @(PASS|SKIP) || (${CI:-} == true && ${#reasons[@]} -gt 0) ]]; then
+        failures+=("$stem")
+    elif [[ $result == PASS ]]; then
+        passed=$((passed + 1))
+    fi
 done
 for stem in "${failures[@]}"; do
     printf '\n==== %s ====\n' "$build_dir/$stem.log"
     grep -av ': Passed$' "$stem.log" | tail -n 100 || true
 done
+if ((${#skips[@]} > 0)); then
+    echo "Skipped, which is a failure with CI=true:"
+    printf '  %s\n' "${skips[@]}"
+fi
 echo "The tests took $SECONDS s. Their logs are under $build_dir."
-echo "$((${#tests[@]} - ${#failures[@]})) passed, ${#failures[@]} failed"
+echo "$passed passed, ${#failures[@]} failed${skips[*]:+, ${#skips[@]} skipped}"
 ((${#failures[@]} == 0))

@@ -33,6 +33,29 @@ void harness_fail(const char *format, ...)
     _exit(1);
 }
 
+void harness_skip(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("SKIPPED: ", stdout);
+    vprintf(format, arguments);
+    putchar('\n');
+    fflush(stdout);
+    va_end(arguments);
+}
+
+const char *conda_programs(const char *package)
+{
+    const char *cache = getenv("TEST_CONDA_DIR");
+    const char *programs = cache ? format_text("%s/%s/bin", cache, package) : NULL;
+    if (!programs || access(programs, X_OK) != 0) {
+        harness_skip("%s from conda-forge, which tests/run.sh installs if there is micromamba",
+                     package);
+        return NULL;
+    }
+    return programs;
+}
+
 struct block {
     struct block *next;
     max_align_t bytes[];

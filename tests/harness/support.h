@@ -13,6 +13,14 @@
  * returns an error: it ends here. */
 _Noreturn void harness_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Says what is not tested on this machine, and why, and returns. tests/run.sh lists these lines,
+ * and fails on them in CI. */
+void harness_skip(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The directory with the programs of a package that tests/run.sh got from conda-forge. If it is not
+ * there, this reports a skip and gives NULL. */
+const char *conda_programs(const char *package);
+
 /* Zeroed memory that lasts as long as the process. All that the harness returns is of this kind:
  * never free it. */
 void *harness_alloc(size_t size) __attribute__((returns_nonnull));
