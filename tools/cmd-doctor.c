@@ -12,12 +12,14 @@
  * command is safe from TERM for about half of the TTL after a renewal falls due. */
 #define SAFE_TTL_PER_SHORTEST 2.5
 
+#define ENDPOINT_TEXT_MAX 512 /* more than the library accepts */
+
 struct findings {
     int status; /* of the first error */
     size_t endpoints;
     size_t usable;
     size_t warnings;
-    const char *first_usable;
+    char first_usable[ENDPOINT_TEXT_MAX];
     uint64_t cluster_id;
     bool clusters_differ;
     int64_t granted_ttl_ms;
@@ -37,15 +39,22 @@ static void note_error(struct findings *findings, int status, const char *text)
     findings->status = findings->status ? findings->status : status;
 }
 
+/* Whether endpoints without a scheme use TLS. The library has checked the variable's spelling. */
+static bool tls_by_default(const lf_config *config)
+{
+    const char *insecure = getenv("ETCDCTL_INSECURE_TRANSPORT");
+    return lf_config_get(config, "cacert") || lf_config_get(config, "cert") ||
+           strcasestr(lf_config_get(config, "endpoints"), "https://") ||
+           (insecure && strspn(insecure, "0fF") > 0);
+}
+
 static const char *describe_tls(const lf_config *config, const char *endpoint)
 {
-    const bool has_cert = lf_config_get(config, "cert") != NULL;
-    const bool secure = strstr(endpoint, "://") ? strncasecmp(endpoint, "https:", 6) == 0
-                                                : has_cert || lf_config_get(config, "cacert");
-    if (!secure) {
+    if (strncasecmp(endpoint, "https://", strlen("https://")) != 0) {
         return "off";
     }
-    return has_cert ? "server verified, with a client certificate" : "server verified";
+    return lf_config_get(config, "cert") ? "server verified, with a client certificate"
+                                         : "server verified";
 }
 
 /* Free *server and close *client whatever the result. */
@@ -61,7 +70,7 @@ static int inspect(lf_config *config, const char *endpoint, lf_client **client, 
 static void note_server(struct findings *findings, const char *endpoint, const lf_server *server)
 {
     if (findings->usable++ == 0) {
-        findings->first_usable = endpoint;
+        snprintf(findings->first_usable, sizeof findings->first_usable, "%s", endpoint);
         findings->cluster_id = lf_server_cluster_id(server);
         findings->granted_ttl_ms = lf_server_granted_ttl_ms(server);
     }
@@ -155,9 +164,13 @@ static int examine(lf_config *config)
         return fail(STATUS_SYSTEM, "out of memory");
     }
     struct findings findings = {0};
+    /* Each endpoint is tried alone, so it must spell out the TLS that it has in the whole list. */
+    const char *scheme = tls_by_default(config) ? "https://" : "";
     for (char *rest = list; rest;) {
-        const char *endpoint = trim(strsep(&rest, ","));
-        if (*endpoint) {
+        const char *typed = trim(strsep(&rest, ","));
+        if (*typed) {
+            char endpoint[ENDPOINT_TEXT_MAX];
+            snprintf(endpoint, sizeof endpoint, "%s%s", strstr(typed, "://") ? "" : scheme, typed);
             check_endpoint(config, endpoint, &findings);
         }
     }

@@ -139,6 +139,19 @@ static int copy_etcdctl_password(char **out)
     return *out ? 0 : FAIL(LF_ENOMEM, "ETCDCTL_PASSWORD: out of memory");
 }
 
+/* Takes the spellings that etcdctl takes. A mistyped "false" must not pass for "true". */
+static int read_etcdctl_wants_tls(bool *out)
+{
+    const char *value = read_variable("ETCDCTL_INSECURE_TRANSPORT");
+    *out = value && (!strcasecmp(value, "false") || !strcasecmp(value, "f") || !strcmp(value, "0"));
+    if (!value || *out || !strcasecmp(value, "true") || !strcasecmp(value, "t") ||
+        !strcmp(value, "1")) {
+        return 0;
+    }
+    return FAIL(LF_EINVAL, "ETCDCTL_INSECURE_TRANSPORT: \"%.64s\" is neither true nor false",
+                value);
+}
+
 int lf_config_load_env(lf_config *config)
 {
     if (!config) {
@@ -146,7 +159,8 @@ int lf_config_load_env(lf_config *config)
     }
     struct change changes[SETTING_COUNT] = {0};
     char *password = NULL;
-    int code = 0;
+    bool wants_tls = false;
+    int code = read_etcdctl_wants_tls(&wants_tls);
     for (enum setting_id id = 0; id < SETTING_COUNT && code == 0; id++) {
         code = prepare_from_environment(id, &changes[id]);
     }
@@ -162,6 +176,7 @@ int lf_config_load_env(lf_config *config)
         }
         secret_free(config->etcdctl_password);
         config->etcdctl_password = password;
+        config->etcdctl_wants_tls = wants_tls;
         pthread_mutex_unlock(&config->mutex);
     }
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {

@@ -2,6 +2,7 @@
 
 #include "util/error.h"
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <stdio.h>
 #include <strings.h>
@@ -96,7 +97,46 @@ static int parse_endpoint(const char *endpoint, bool tls_by_default, struct endp
     return parse_authority(endpoint, authority, &out->address);
 }
 
-static int parse_item(struct bytes item, bool tls_by_default, struct endpoint *out)
+/* Whether host:port is this host, whatever DNS says. A connection to 0.0.0.0 or :: stays here too.
+ */
+static bool is_local(const char *address)
+{
+    const bool bracketed = *address == '[';
+    char host[INET6_ADDRSTRLEN + 1];
+    snprintf(host, sizeof host, "%.*s", (int)strcspn(address + bracketed, bracketed ? "]" : ":"),
+             address + bracketed);
+    struct in6_addr v6;
+    struct in_addr v4;
+    if (inet_pton(AF_INET6, host, &v6) == 1) {
+        return IN6_IS_ADDR_LOOPBACK(&v6) || IN6_IS_ADDR_UNSPECIFIED(&v6) ||
+               (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET);
+    }
+    if (inet_pton(AF_INET, host, &v4) == 1) {
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || v4.s_addr == INADDR_ANY;
+    }
+    return strcasecmp(host, "localhost") == 0;
+}
+
+/* For an endpoint that would be used without TLS. `typed` is how the user wrote it. */
+static int check_cleartext(const char *typed, const char *address, struct endpoint_policy policy)
+{
+    if (policy.tls_source) {
+        return FAIL(
+            LF_EINVAL,
+            "the endpoint %s has no TLS, but %s asks for TLS: write https://%s, or unset %s", typed,
+            policy.tls_source, address, policy.tls_source);
+    }
+    if (policy.sends_password && !strstr(typed, "://") && !is_local(address)) {
+        return FAIL(LF_EINVAL,
+                    "the password would travel in clear to %s: write https://%s for TLS, or "
+                    "http://%s to allow that",
+                    typed, address, address);
+    }
+    return 0;
+}
+
+static int parse_item(struct bytes item, bool tls_by_default, struct endpoint_policy policy,
+                      struct endpoint *out)
 {
     while (item.size > 0 && strchr(BLANKS, item.data[item.size - 1])) {
         item.size--;
@@ -108,23 +148,32 @@ static int parse_item(struct bytes item, bool tls_by_default, struct endpoint *o
         return FAIL(LF_EINVAL, "an endpoint is too long: the limit is %d bytes", ENDPOINT_MAX);
     }
     char endpoint[ENDPOINT_MAX + 1];
-    return parse_endpoint(bytes_store(endpoint, item).data, tls_by_default, out);
+    int code = parse_endpoint(bytes_store(endpoint, item).data, tls_by_default, out);
+    if (code != 0 || out->tls) {
+        return code;
+    }
+    code = check_cleartext(endpoint, out->address, policy);
+    if (code != 0) {
+        lfi_endpoints_clear(out, 1);
+    }
+    return code;
 }
 
-int lfi_endpoints_parse(const char *list, bool tls_by_default,
+int lfi_endpoints_parse(const char *list, struct endpoint_policy policy,
                         struct endpoint out[TRANSPORT_MEMBERS_MAX], size_t *out_count)
 {
     /* Before the split: a password may hold a comma, and its first half must not be quoted. */
     if (strchr(list, '@')) {
         return FAIL(LF_EINVAL, "an endpoint holds credentials: set user and password-file instead");
     }
+    const bool tls_by_default = policy.tls_source || strcasestr(list, "https://");
     size_t count = 0;
     const char *at = list + strspn(list, BLANKS);
     do {
         const struct bytes item = {at, strcspn(at, ",")};
         const int code =
             count < TRANSPORT_MEMBERS_MAX
-                ? parse_item(item, tls_by_default, &out[count])
+                ? parse_item(item, tls_by_default, policy, &out[count])
                 : FAIL(LF_EINVAL, "too many endpoints: the limit is %d", TRANSPORT_MEMBERS_MAX);
         if (code != 0) {
             lfi_endpoints_clear(out, count);

@@ -4,9 +4,15 @@
 
 #include "etcd/transport.h"
 
-/* Endpoints without a scheme take `tls_by_default`. On failure the cause is recorded and there is
- * nothing to clear. */
-int lfi_endpoints_parse(const char *list, bool tls_by_default,
+/* What the other settings require of the endpoints. */
+struct endpoint_policy {
+    const char *tls_source; /* the setting that asks for TLS, as the user wrote it; or NULL */
+    bool sends_password;
+};
+
+/* An endpoint without a scheme uses TLS if the policy or another endpoint asks for it. No name is
+ * looked up. On failure the cause is recorded and there is nothing to clear. */
+int lfi_endpoints_parse(const char *list, struct endpoint_policy policy,
                         struct endpoint out[TRANSPORT_MEMBERS_MAX], size_t *out_count);
 void lfi_endpoints_clear(struct endpoint *endpoints, size_t count);
 

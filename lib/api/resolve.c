@@ -154,6 +154,17 @@ static int resolve_login(lf_config *config, struct settings *out)
                 user);
 }
 
+static const char *tls_source(const lf_config *config)
+{
+    if (config->values[SETTING_CACERT]) {
+        return "cacert";
+    }
+    if (config->values[SETTING_CERT]) {
+        return "cert";
+    }
+    return config->etcdctl_wants_tls ? "ETCDCTL_INSECURE_TRANSPORT=false" : NULL;
+}
+
 static int resolve(lf_config *config, struct settings *out)
 {
     out->log_level = config->log_level;
@@ -172,8 +183,9 @@ static int resolve(lf_config *config, struct settings *out)
         code = resolve_login(config, out);
     }
     if (code == 0) {
-        code = lfi_endpoints_parse(config_value(config, SETTING_ENDPOINTS),
-                                   out->cacert || out->cert, out->endpoints, &out->endpoint_count);
+        const struct endpoint_policy policy = {tls_source(config), out->password != NULL};
+        code = lfi_endpoints_parse(config_value(config, SETTING_ENDPOINTS), policy, out->endpoints,
+                                   &out->endpoint_count);
     }
     return code;
 }

@@ -16,7 +16,7 @@ static int parse_endpoints(const char *value, struct settings *out)
     (void)out; /* whether they use TLS depends on other settings */
     struct endpoint endpoints[TRANSPORT_MEMBERS_MAX];
     size_t count = 0;
-    const int code = lfi_endpoints_parse(value, false, endpoints, &count);
+    const int code = lfi_endpoints_parse(value, (struct endpoint_policy){0}, endpoints, &count);
     lfi_endpoints_clear(endpoints, count);
     return code;
 }

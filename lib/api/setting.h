@@ -42,6 +42,7 @@ struct lf_config {
     char *piped[SETTING_COUNT];  /* the content of a file that can be read only once */
     char *password;              /* what followed the user's name */
     char *etcdctl_password;
+    bool etcdctl_wants_tls; /* ETCDCTL_INSECURE_TRANSPORT is false */
     lf_log_level log_level;
     lf_log_fn log_hook;
     void *log_user;

@@ -56,6 +56,25 @@ test_doctor_reports_tls_and_auth() {
     grep -qi '^  error.*\(certificate\|TLS\|SSL\)' out
 }
 
+# A fake member counts a request only if it is the gateway's, and in clear.
+test_tls_is_used_wherever_it_was_asked_for() {
+    unset LEASEFENCE_CACERT LEASEFENCE_CERT LEASEFENCE_KEY
+    export LEASEFENCE_USER=app:$PASSWORD LEASEFENCE_CONNECT_TIMEOUT=1s LEASEFENCE_TRANSPORT=gateway
+    local fake dead
+    fake=$(proxy start)
+    dead=https://127.0.0.1:$(free_port)
+    export LEASEFENCE_ENDPOINTS=${fake#*://}
+    refuses 64 "write https://" status --endpoints "http://${fake#*://}" --cacert "$CLUSTER_DIR/ca.crt"
+    equal "$(proxy count "$fake" accepted)" 0
+    ETCDCTL_INSECURE_TRANSPORT=false exits 69 leasefence status
+    exits 69 leasefence doctor --endpoints "$LEASEFENCE_ENDPOINTS,$dead"
+    grep -qx "https://$LEASEFENCE_ENDPOINTS" out
+    (($(proxy count "$fake" accepted) > 0))
+    equal "$(proxy count "$fake" requests)" 0
+    exits 69 leasefence status
+    (($(proxy count "$fake" requests) > 0))
+}
+
 test_unusable_certificates_are_named() {
     echo text >plain
     refuses 64 plain status --cacert plain

@@ -118,18 +118,68 @@ START_TEST(a_bad_password_file_is_named_with_the_cause)
 }
 END_TEST
 
-START_TEST(certificates_turn_tls_on_unless_a_scheme_says_otherwise)
+START_TEST(certificates_turn_tls_on_and_contradict_http)
 {
-    set("endpoints", "a:1,http://b:1");
-    ck_assert(!resolved()->endpoints[0].tls);
     set_file("cacert", "A comment\n" PEM("CERTIFICATE"));
+    set("endpoints", "a:1");
     ck_assert(resolved()->endpoints[0].tls);
-    ck_assert(!settings.endpoints[1].tls);
     ck_assert_str_eq(settings.cacert, "A comment\n" PEM("CERTIFICATE"));
+    set("endpoints", "a:1,HTTP://b");
+    ck_assert_contains(refusal(), "write https://b:2379, or unset cacert");
 
     set("cacert", "");
     set("key", set_file("cert", PEM("EC PRIVATE KEY") PEM("CERTIFICATE")));
+    ck_assert_contains(refusal(), "or unset cert");
+    set("endpoints", "a:1");
     ck_assert(resolved()->endpoints[0].tls);
+}
+END_TEST
+
+static int load_insecure_transport(const char *value)
+{
+    setenv("ETCDCTL_INSECURE_TRANSPORT", value, 1);
+    return lf_config_load_env(config);
+}
+
+START_TEST(etcdctls_variable_turns_tls_on)
+{
+    for (const char *const *value = ARGV("true", "T", "1", ""); *value; value++) {
+        ck_assert_int_eq(load_insecure_transport(*value), 0);
+        ck_assert(!resolved()->endpoints[0].tls);
+    }
+    for (const char *const *value = ARGV("false", "FALSE", "f", "0"); *value; value++) {
+        ck_assert_int_eq(load_insecure_transport(*value), 0);
+        ck_assert(resolved()->endpoints[0].tls);
+    }
+    set("endpoints", "http://a:1");
+    ck_assert_contains(refusal(), "write https://a:1, or unset ETCDCTL_INSECURE_TRANSPORT");
+    ck_assert_int_eq(load_insecure_transport("no"), LF_EINVAL);
+    ck_assert_contains(lfi_error_text(), "ETCDCTL_INSECURE_TRANSPORT: \"no\"");
+}
+END_TEST
+
+START_TEST(a_password_leaves_this_host_in_clear_only_to_http)
+{
+    set("user", "app:hunter2");
+    for (const char *const *remote =
+             ARGV("etcd1:1", "192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.127]:1",
+                  "127.0.0.1.example:1", "localhost.example:1", "[fe80::1%25lo]:1");
+         *remote; remote++) {
+        set("endpoints", format_text("http://b:1,localhost,%s", *remote));
+        ck_assert_contains(refusal(), format_text("in clear to %s: write https://", *remote));
+        ck_assert_contains(lfi_error_text(), "or http://");
+        set("endpoints", format_text("http://%s", *remote));
+        ck_assert(!resolved()->endpoints[0].tls);
+        set("endpoints", format_text("%s,https://b:1", *remote));
+        ck_assert(resolved()->endpoints[0].tls);
+    }
+    set("endpoints", "LocalHost:1,127.0.0.1,127.8.9.1:1,[::1]:1,[::ffff:127.0.0.1],0.0.0.0,[::]");
+    ck_assert(!resolved()->endpoints[0].tls);
+
+    set("endpoints", "etcd1");
+    set("user", "app");
+    set_file("password-file", "hunter2");
+    ck_assert_contains(refusal(), "in clear");
 }
 END_TEST
 
@@ -160,7 +210,9 @@ int main(void)
     tcase_add_test(tests, the_later_password_wins_and_etcdctls_comes_last);
     tcase_add_test(tests, user_and_password_go_together);
     tcase_add_test(tests, a_bad_password_file_is_named_with_the_cause);
-    tcase_add_test(tests, certificates_turn_tls_on_unless_a_scheme_says_otherwise);
+    tcase_add_test(tests, certificates_turn_tls_on_and_contradict_http);
+    tcase_add_test(tests, etcdctls_variable_turns_tls_on);
+    tcase_add_test(tests, a_password_leaves_this_host_in_clear_only_to_http);
     tcase_add_test(tests, files_of_the_wrong_kind_are_named);
     return test_run();
 }

@@ -77,7 +77,8 @@ static const struct {
     {"[::1]", "http://[::1]:2379"},
     {"https://[fd00::7]:1/", "https://[fd00::7]:1"},
     {"[fe80::1%eth0]:5", "http://[fe80::1%25eth0]:5"},
-    {" a:1 ,\thttps://b:2 , c:3,\n", "http://a:1https://b:2http://c:3"},
+    {" a:1 ,\tHttps://b:2 , http://c:3,\n", "https://a:1https://b:2http://c:3"},
+    {"a:1,http://b:2", "http://a:1http://b:2"},
 };
 
 START_TEST(endpoints_are_taken_as_people_type_them)

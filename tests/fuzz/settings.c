@@ -44,7 +44,8 @@ static void check_endpoint(const struct endpoint *endpoint)
 
     struct endpoint again[TRANSPORT_MEMBERS_MAX];
     size_t count = 0;
-    const int code = lfi_endpoints_parse(endpoint->address, false, again, &count);
+    const int code =
+        lfi_endpoints_parse(endpoint->address, (struct endpoint_policy){0}, again, &count);
     /* The default port may take it past the limit. */
     REQUIRE(code == 0 ? count == 1 && strcmp(again[0].address, endpoint->address) == 0
                       : strstr(lfi_error_text(), "too long") != NULL);
@@ -64,6 +65,7 @@ static void check_as_a_whole(const lf_config *config)
     REQUIRE(settings.endpoint_count >= 1);
     for (size_t i = 0; i < settings.endpoint_count; i++) {
         check_endpoint(&settings.endpoints[i]);
+        REQUIRE(settings.endpoints[i].tls || !(settings.cacert || settings.cert));
     }
     lfi_settings_clear(&settings);
 }
