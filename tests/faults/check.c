@@ -1,6 +1,6 @@
 /* Judges, and draws, a history that a run has left. */
+#include "rules.h"
 #include "timeline.h"
-#include "verdict.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,11 +12,11 @@ int main(int argc, char **argv)
         fputs("usage: check HISTORY [SVG]\n", stderr);
         return EX_USAGE;
     }
-    const struct story *story = story_read(argv[1]);
-    puts(story->title);
-    const struct verdict verdict = verdict_reach(story);
+    const struct analysis *analysis = analysis_read(argv[1]);
+    puts(analysis->title);
+    const struct findings findings = rules_check(analysis);
     if (argc == 3) {
-        timeline_draw(story, argv[2]);
+        timeline_draw(analysis, argv[2]);
     }
-    return verdict_is_clean(&verdict) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return findings_are_empty(&findings) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -8,7 +8,7 @@ check=${TEST_BUILD_DIR:?must name the build directory}/tests/faults/check
 sound_history() {
     local token at worker store base sample
     echo '0 run begin - 0 0 0 a <made-up> history'
-    echo '1 run calm - 0 0 0'
+    echo '1 run recovery - 0 0 0'
     for token in 1 2 3 4; do
         at=$((token * 1000)) worker=worker$((token - 1)) base=0
         for store in file table; do
@@ -19,7 +19,7 @@ sound_history() {
             echo "$((at + 100)) $worker release $store $token 0 0"
         done
     done
-    echo '5000 run storm - 0 0 0'
+    echo '5000 run fault-phase - 0 0 0'
     for sample in {5100..5199}; do
         echo "$sample worker1 sample - 9000 300 12"
     done
@@ -50,7 +50,7 @@ expect 1 'took token 1 after token 2' 's/(try file) 3/\1 1/'
 expect 1 "lacks the table's final value" '/final table/d'
 
 # A write of unknown outcome may have happened or not.
-unknown='/run storm/a 5001 worker0 try file 1 15 14\n5002 worker0 unknown file 1 15 0'
+unknown='/run fault-phase/a 5001 worker0 try file 1 15 14\n5002 worker0 unknown file 1 15 0'
 expect 0 '1 of unknown outcome' "$unknown"
 expect 0 '1 of unknown outcome' "s/(final file 0) 14/\\1 15/; ${unknown//file 1/file 4}"
 
@@ -62,11 +62,11 @@ expect 0 '1 began early' "${member_fault/FAULT/frozen}"
 expect 1 'token 3 held lock file' "${member_fault/FAULT/killed}"
 
 expect 1 'worker3 had no turn at the table' 's/written (table 4)/unknown \1/'
-expect 1 'worker2: it crashed' '/run storm/a 5001 worker2 error - 0 0 0 it crashed'
+expect 1 'worker2: it crashed' '/run fault-phase/a 5001 worker2 error - 0 0 0 it crashed'
 
 expect 1 'grew by 2000 resident KiB' 's/^(51[7-9]. .*) 9000/\1 11000/'
 expect 1 'grew by 400 heap KiB' 's/^(51[7-9]. .*) 300/\1 700/'
 expect 1 'grew by 8 descriptors' 's/^(51[7-9]. .*) 12$/\1 20/'
 expect 0 'descriptors 12, then 12' 's/^(519. .*) 12$/\1 90/'
 
-expect 1 'line 2 is malformed' 's/run calm/run clam/'
+expect 1 'line 2 is malformed' 's/run recovery/run recvoery/'

@@ -15,8 +15,8 @@ const char *const actor_names[ACTOR_RUN + 1] = {"worker0", "worker1", "worker2",
 const char *const store_names[STORES + 1] = {"file", "table", "-"};
 
 static const char *const kind_names[EVENT_KINDS] = {
-    "begin", "holds", "release", "try",        "written",   "refused", "unknown", "sample",
-    "error", "fault", "heal",    "link-fault", "link-heal", "storm",   "calm",    "final"};
+    "begin", "holds", "release", "try",        "written",   "refused",     "unknown",  "sample",
+    "error", "fault", "heal",    "link-fault", "link-heal", "fault-phase", "recovery", "final"};
 
 static int output = -1;
 
@@ -28,7 +28,7 @@ void history_open(const char *path)
     }
 }
 
-void history_record(struct event event)
+void history_record(struct history_event event)
 {
     const char *note = event.note ? event.note : "";
     const int note_size = (int)strcspn(note, "\n");
@@ -44,9 +44,10 @@ void history_record(struct event event)
     }
 }
 
-void history_note(int actor, enum event_kind kind, const char *note)
+void history_note(int actor, enum history_event_kind kind, const char *note)
 {
-    history_record((struct event){.actor = actor, .kind = kind, .store = STORE_NONE, .note = note});
+    history_record(
+        (struct history_event){.actor = actor, .kind = kind, .store = STORE_NONE, .note = note});
 }
 
 long history_offset(void)
@@ -78,7 +79,7 @@ static bool is_about_a_store(int kind)
     return (kind >= EVENT_HOLDS && kind <= EVENT_UNKNOWN) || kind == EVENT_FINAL;
 }
 
-static bool parse(char *rest, struct event *event)
+static bool parse(char *rest, struct history_event *event)
 {
     int kind;
     int store;
@@ -94,8 +95,8 @@ static bool parse(char *rest, struct event *event)
             return false;
         }
     }
-    event->kind = (enum event_kind)kind;
-    event->store = (enum store)store;
+    event->kind = (enum history_event_kind)kind;
+    event->store = (enum store_id)store;
     event->note = rest && *rest ? format_text("%s", rest) : "";
     return true;
 }
@@ -113,7 +114,7 @@ struct history history_read(const char *path, long offset)
     for (ssize_t size; (size = getline(&line, &line_room, file)) > 0 && line[size - 1] == '\n';) {
         if (history.count == room) {
             room = room * 2 + 256;
-            struct event *grown = reallocarray(history.events, room, sizeof *grown);
+            struct history_event *grown = reallocarray(history.events, room, sizeof *grown);
             if (!grown) {
                 harness_fail("out of memory");
             }

@@ -16,7 +16,7 @@
 extern const char *const actor_names[ACTOR_RUN + 1];
 
 /* Each store has a lock of its name. */
-enum store {
+enum store_id {
     STORE_FILE,
     STORE_TABLE,
     STORES,
@@ -24,23 +24,23 @@ enum store {
 };
 extern const char *const store_names[STORES + 1];
 
-enum event_kind {
-    EVENT_BEGIN,      /* the note describes the run */
-    EVENT_HOLDS,      /* the library says that `token` holds until `until_ms` */
-    EVENT_RELEASE,    /* the worker is about to give up `token` */
-    EVENT_TRY,        /* it is about to replace `previous`, which it read, by `value` */
-    EVENT_WRITTEN,    /* the store acknowledged `value` */
-    EVENT_REFUSED,    /* the guard refused `value`, or with a `value` of 0 a claim or a read */
-    EVENT_UNKNOWN,    /* the connection ended without an answer about `value` */
-    EVENT_SAMPLE,     /* `gauges` */
-    EVENT_ERROR,      /* the note tells of something that must not happen */
-    EVENT_FAULT,      /* the note names what befalls the actor */
-    EVENT_HEAL,       /* that is over */
-    EVENT_LINK_FAULT, /* the note names what befalls the actor's client links */
-    EVENT_LINK_HEAL,  /* that is over */
-    EVENT_STORM,      /* faults begin */
-    EVENT_CALM,       /* all faults are healed */
-    EVENT_FINAL,      /* the store's `value` after the last worker has ended */
+enum history_event_kind {
+    EVENT_BEGIN,       /* the note describes the run */
+    EVENT_HOLDS,       /* the library says that `token` holds until `until_ms` */
+    EVENT_RELEASE,     /* the worker is about to give up `token` */
+    EVENT_TRY,         /* it is about to replace `previous`, which it read, by `value` */
+    EVENT_WRITTEN,     /* the store acknowledged `value` */
+    EVENT_REFUSED,     /* the guard refused `value`, or with a `value` of 0 a claim or a read */
+    EVENT_UNKNOWN,     /* the connection ended without an answer about `value` */
+    EVENT_SAMPLE,      /* `gauges` */
+    EVENT_ERROR,       /* the note tells of something that must not happen */
+    EVENT_FAULT,       /* the note names the fault of the actor */
+    EVENT_HEAL,        /* that is over */
+    EVENT_LINK_FAULT,  /* the note names the fault of the actor's client links */
+    EVENT_LINK_HEAL,   /* that is over */
+    EVENT_FAULT_PHASE, /* faults begin */
+    EVENT_RECOVERY,    /* all faults are healed */
+    EVENT_FINAL,       /* the store's `value` after the last worker has ended */
     EVENT_KINDS
 };
 
@@ -51,11 +51,11 @@ enum gauge {
     GAUGES
 };
 
-struct event {
+struct history_event {
     int64_t at_ms; /* CLOCK_BOOTTIME */
     int actor;
-    enum event_kind kind;
-    enum store store;
+    enum history_event_kind kind;
+    enum store_id store;
     union {
         struct {
             int64_t token;
@@ -71,7 +71,7 @@ struct event {
 };
 
 struct history {
-    struct event *events; /* in the order in which they were appended */
+    struct history_event *events; /* in the order in which they were appended */
     size_t count;
 };
 
@@ -79,8 +79,8 @@ struct history {
 void history_open(const char *path);
 
 /* Appends an event, from any thread. A time of 0 means now. */
-void history_record(struct event event);
-void history_note(int actor, enum event_kind kind, const char *note);
+void history_record(struct history_event event);
+void history_note(int actor, enum history_event_kind kind, const char *note);
 
 /* The byte after the last line that this process has appended. */
 long history_offset(void);

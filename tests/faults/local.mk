@@ -5,9 +5,9 @@ FAULTS_LIBS = tests/faults/libchecker.la tests/harness/libharness.la
 check_LTLIBRARIES += tests/faults/libchecker.la
 tests_faults_libchecker_la_SOURCES = \
 	tests/faults/history.c tests/faults/history.h \
-	tests/faults/story.c tests/faults/story.h \
+	tests/faults/analysis.c tests/faults/analysis.h \
 	tests/faults/timeline.c tests/faults/timeline.h \
-	tests/faults/verdict.c tests/faults/verdict.h
+	tests/faults/rules.c tests/faults/rules.h
 tests_faults_libchecker_la_CFLAGS = $(FAULTS_CFLAGS)
 
 check_PROGRAMS += tests/faults/check
@@ -19,10 +19,10 @@ tests_faults_check_LDADD = $(FAULTS_LIBS)
 if HAVE_LIBPQ
 check_PROGRAMS += tests/faults/run tests/faults/worker
 tests_faults_run_SOURCES = \
-	tests/faults/dice.h \
+	tests/faults/prng.h \
 	tests/faults/nemesis.c tests/faults/nemesis.h \
 	tests/faults/run.c \
-	tests/faults/stage.c tests/faults/stage.h \
+	tests/faults/testbed.c tests/faults/testbed.h \
 	tests/faults/workload.h
 tests_faults_run_CFLAGS = $(HARNESS_CFLAGS)
 tests_faults_run_LDADD = tests/stores/libpostgres.la tests/stores/libschema.la $(FAULTS_LIBS) \

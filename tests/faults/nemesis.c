@@ -1,8 +1,8 @@
 /* Three tracks of faults run side by side, a thread each: on workers, on members and on links. A
- * track has one fault at a time, and dice of its own, so the seed fixes its sequence. */
+ * track has one fault at a time, and its own random numbers, so the seed fixes its sequence. */
 #include "nemesis.h"
 
-#include "dice.h"
+#include "prng.h"
 
 #include "harness/process.h"
 #include "harness/support.h"
@@ -12,17 +12,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STORM_MS 45000
-#define SNARE_PATIENCE_MS 20000
+#define FAULT_PHASE_MS 45000
+#define PAUSE_PATIENCE_MS 20000
 #define NOBODY (-1)
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
-static struct stage *stage;
+static struct testbed *testbed;
 
 /* Some faults end before a lease would, and some after. */
-static int64_t fault_ms(struct dice *dice)
+static int64_t fault_ms(struct prng *prng)
 {
-    return dice_between(dice, TTL_MS / 4, TTL_MS * 9 / 4);
+    return prng_between(prng, TTL_MS / 4, TTL_MS * 9 / 4);
 }
 
 /* ---- Workers ---- */
@@ -31,7 +31,7 @@ static int newly_stopped_worker(void)
 {
     for (int worker = 0; worker < WORKERS; worker++) {
         siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)stage->workers[worker], &info, WSTOPPED | WNOHANG) == 0 &&
+        if (waitid(P_PID, (id_t)testbed->workers[worker], &info, WSTOPPED | WNOHANG) == 0 &&
             info.si_pid != 0) {
             return worker;
         }
@@ -39,19 +39,19 @@ static int newly_stopped_worker(void)
     return NOBODY;
 }
 
-static const char *set_snare(enum store store, enum snare snare)
+static const char *request_pause(enum store_id store, enum pause_point point)
 {
     const char *path =
-        format_text("%s/" SNARE_FILE, stage->directory, store_names[store], (int)snare);
+        format_text("%s/" PAUSE_FILE, testbed->directory, store_names[store], (int)point);
     file_set_text(path, "");
     return path;
 }
 
-/* Gives the worker that the snare has frozen, or takes the snare away again. */
-static int await_catch(const char *snare)
+/* Gives the worker that has paused. If none does in time, it withdraws the request. */
+static int await_pause(const char *pause_file)
 {
-    for (const int64_t limit = now_ms() + SNARE_PATIENCE_MS; access(snare, F_OK) == 0;) {
-        if (now_ms() > limit && unlink(snare) == 0) {
+    for (const int64_t limit = now_ms() + PAUSE_PATIENCE_MS; access(pause_file, F_OK) == 0;) {
+        if (now_ms() > limit && unlink(pause_file) == 0) {
             return NOBODY;
         }
         sleep_ms(10);
@@ -61,11 +61,11 @@ static int await_catch(const char *snare)
     return worker;
 }
 
-static int catch_holder(enum store store, enum snare snare)
+static int pause_holder(enum store_id store, enum pause_point point)
 {
-    const int worker = await_catch(set_snare(store, snare));
+    const int worker = await_pause(request_pause(store, point));
     if (worker != NOBODY) {
-        history_note(worker, EVENT_FAULT, snare == SNARE_BEFORE_COMMIT ? "in txn" : "stalled");
+        history_note(worker, EVENT_FAULT, point == PAUSE_BEFORE_COMMIT ? "in txn" : "stalled");
     }
     return worker;
 }
@@ -74,30 +74,30 @@ static void thaw_worker(int worker)
 {
     if (worker != NOBODY) {
         history_note(worker, EVENT_HEAL, NULL);
-        process_thaw(stage->workers[worker]);
+        process_thaw(testbed->workers[worker]);
     }
 }
 
 /* The worst moment to wake: between the successor's first read and its write. */
-static void ambush(enum store store)
+static void wake_stale_holder(enum store_id store)
 {
-    const int stale = catch_holder(store, SNARE_BEFORE_WRITE);
+    const int stale = pause_holder(store, PAUSE_BEFORE_WRITE);
     if (stale == NOBODY) {
         return;
     }
-    const int successor = catch_holder(store, SNARE_BEFORE_WRITE);
-    const char *snare = set_snare(store, SNARE_AFTER_WRITE);
+    const int successor = pause_holder(store, PAUSE_BEFORE_WRITE);
+    const char *pause_file = request_pause(store, PAUSE_AFTER_WRITE);
     thaw_worker(stale);
-    const int finished = await_catch(snare);
+    const int finished = await_pause(pause_file);
     if (finished != NOBODY) {
-        process_thaw(stage->workers[finished]);
+        process_thaw(testbed->workers[finished]);
     }
     thaw_worker(successor);
 }
 
-static void stall_holder(enum store store, enum snare snare, int64_t duration_ms)
+static void stall_holder(enum store_id store, enum pause_point point, int64_t duration_ms)
 {
-    const int worker = catch_holder(store, snare);
+    const int worker = pause_holder(store, point);
     sleep_ms(duration_ms);
     thaw_worker(worker);
 }
@@ -105,7 +105,7 @@ static void stall_holder(enum store store, enum snare snare, int64_t duration_ms
 static void freeze_worker(int worker, int64_t duration_ms)
 {
     history_note(worker, EVENT_FAULT, "frozen");
-    process_freeze(stage->workers[worker]);
+    process_freeze(testbed->workers[worker]);
     sleep_ms(duration_ms);
     thaw_worker(worker);
 }
@@ -113,38 +113,38 @@ static void freeze_worker(int worker, int64_t duration_ms)
 static void kill_worker(int worker, int64_t duration_ms)
 {
     history_note(worker, EVENT_FAULT, "killed");
-    process_kill(stage->workers[worker]);
+    process_kill(testbed->workers[worker]);
     sleep_ms(duration_ms);
     history_note(worker, EVENT_HEAL, NULL);
-    stage_start_worker(stage, worker);
+    testbed_start_worker(testbed, worker);
 }
 
-static void harm_a_worker(struct dice *dice)
+static void inject_worker_fault(struct prng *prng)
 {
-    stage_replace_dead_workers(stage);
-    const enum store store = (enum store)dice_below(dice, STORES);
-    const int64_t duration_ms = fault_ms(dice);
-    switch (dice_below(dice, 6)) {
+    testbed_replace_dead_workers(testbed);
+    const enum store_id store = (enum store_id)prng_below(prng, STORES);
+    const int64_t duration_ms = fault_ms(prng);
+    switch (prng_below(prng, 6)) {
     case 0:
-        ambush(store);
+        wake_stale_holder(store);
         break;
     case 1:
-        stall_holder(store, SNARE_BEFORE_WRITE, duration_ms);
+        stall_holder(store, PAUSE_BEFORE_WRITE, duration_ms);
         break;
     case 2:
-        stall_holder(STORE_TABLE, SNARE_BEFORE_COMMIT, duration_ms);
+        stall_holder(STORE_TABLE, PAUSE_BEFORE_COMMIT, duration_ms);
         break;
     case 3:
-        kill_worker((int)dice_between(dice, LONG_LIVED_WORKERS, WORKERS - 1), duration_ms / 2);
+        kill_worker((int)prng_between(prng, LONG_LIVED_WORKERS, WORKERS - 1), duration_ms / 2);
         break;
     default:
-        freeze_worker(dice_below(dice, WORKERS), duration_ms);
+        freeze_worker(prng_below(prng, WORKERS), duration_ms);
     }
 }
 
 /* ---- Members ---- */
 
-static void harm_a_member(struct dice *dice)
+static void inject_member_fault(struct prng *prng)
 {
     static const struct {
         const char *name;
@@ -158,16 +158,16 @@ static void harm_a_member(struct dice *dice)
                   {"killed", cluster_kill, cluster_restart, 1},
                   {"killed", cluster_kill, cluster_restart, 1},
                   {"killed", cluster_kill, cluster_restart, MEMBERS}};
-    const int kind = dice_below(dice, COUNT(faults));
+    const int kind = prng_below(prng, COUNT(faults));
     /* The leader, half of the time. */
-    const int first = cluster_leader(stage->cluster) + dice_below(dice, MEMBERS + 1);
+    const int first = cluster_leader(testbed->cluster) + prng_below(prng, MEMBERS + 1);
     for (int i = first; i < first + faults[kind].victims; i++) {
         history_note(ACTOR_MEMBER(i % MEMBERS), EVENT_FAULT, faults[kind].name);
-        faults[kind].begin(stage->cluster, i % MEMBERS);
+        faults[kind].begin(testbed->cluster, i % MEMBERS);
     }
-    sleep_ms(fault_ms(dice));
+    sleep_ms(fault_ms(prng));
     for (int i = first; i < first + faults[kind].victims; i++) {
-        faults[kind].end(stage->cluster, i % MEMBERS);
+        faults[kind].end(testbed->cluster, i % MEMBERS);
         history_note(ACTOR_MEMBER(i % MEMBERS), EVENT_HEAL, NULL);
     }
 }
@@ -204,13 +204,13 @@ static void on_links_of(int actor, void (*change)(struct proxy *link))
     for (int worker = 0; worker < WORKERS; worker++) {
         for (int member = 0; member < MEMBERS; member++) {
             if (actor == worker || actor == ACTOR_MEMBER(member)) {
-                change(stage->links[worker][member]);
+                change(testbed->links[worker][member]);
             }
         }
     }
 }
 
-static void harm_some_links(struct dice *dice)
+static void inject_link_fault(struct prng *prng)
 {
     static const struct {
         const char *name;
@@ -222,41 +222,41 @@ static void harm_some_links(struct dice *dice)
                   {"slow", slow_replies},
                   {"reply lost", lose_a_reply},
                   {"late txn", land_a_txn_late}};
-    const int kind = dice_below(dice, COUNT(faults));
-    const int actor = dice_below(dice, WORKERS + MEMBERS);
+    const int kind = prng_below(prng, COUNT(faults));
+    const int actor = prng_below(prng, WORKERS + MEMBERS);
     history_note(actor, EVENT_LINK_FAULT, faults[kind].name);
     on_links_of(actor, faults[kind].begin);
-    sleep_ms(fault_ms(dice));
+    sleep_ms(fault_ms(prng));
     on_links_of(actor, proxy_heal);
     history_note(actor, EVENT_LINK_HEAL, NULL);
 }
 
-/* ---- Storms and calms ---- */
+/* ---- Fault phases and recoveries ---- */
 
-static struct track {
-    void (*harm)(struct dice *dice);
-    int64_t mean_rest_ms;
-} tracks[] = {{harm_a_worker, 2500}, {harm_a_member, 5000}, {harm_some_links, 2000}};
+static struct fault_track {
+    void (*inject)(struct prng *prng);
+    int64_t mean_gap_ms;
+} tracks[] = {{inject_worker_fault, 2500}, {inject_member_fault, 5000}, {inject_link_fault, 2000}};
 
-/* The main thread sets these between storms. */
+/* The main thread sets these between fault phases. */
 static pthread_barrier_t barrier;
-static int storm;
-static int64_t storm_end_ms;
+static int phase;
+static int64_t phase_end_ms;
 
-static void join_storm(const struct track *track)
+static void run_fault_phase(const struct fault_track *track)
 {
     pthread_barrier_wait(&barrier);
-    const int stream = storm * COUNT(tracks) + (int)(track - tracks);
-    struct dice dice = dice_for(stage->seed, (uint64_t)stream);
+    const int stream = phase * COUNT(tracks) + (int)(track - tracks);
+    struct prng prng = prng_seeded(testbed->seed, (uint64_t)stream);
     for (;;) {
-        const int64_t rest_ms = dice_between(&dice, 0, 2 * track->mean_rest_ms);
-        if (now_ms() + rest_ms >= storm_end_ms) {
+        const int64_t gap_ms = prng_between(&prng, 0, 2 * track->mean_gap_ms);
+        if (now_ms() + gap_ms >= phase_end_ms) {
             break;
         }
-        sleep_ms(rest_ms);
-        track->harm(&dice);
+        sleep_ms(gap_ms);
+        track->inject(&prng);
     }
-    sleep_ms(storm_end_ms - now_ms());
+    sleep_ms(phase_end_ms - now_ms());
     pthread_barrier_wait(&barrier);
 }
 
@@ -264,7 +264,7 @@ static void join_storm(const struct track *track)
 static void *follow_track(void *track)
 {
     for (;;) {
-        join_storm(track);
+        run_fault_phase(track);
     }
     return NULL;
 }
@@ -273,9 +273,9 @@ static bool all_have_written_since(long offset)
 {
     bool written[WORKERS][STORES] = {{false}};
     int missing = WORKERS * STORES;
-    struct history recent = history_read(stage->history, offset);
+    struct history recent = history_read(testbed->history, offset);
     for (size_t i = 0; i < recent.count; i++) {
-        const struct event *event = &recent.events[i];
+        const struct history_event *event = &recent.events[i];
         if (event->kind == EVENT_WRITTEN && !written[event->actor][event->store]) {
             written[event->actor][event->store] = true;
             missing--;
@@ -285,12 +285,12 @@ static bool all_have_written_since(long offset)
     return missing == 0;
 }
 
-/* Lasts until every worker has had its turn at each store. Without calms, the next fault would
+/* Lasts until every worker has had its turn at each store. Without recoveries, the next fault would
  * free a queue that is stuck, and hide it. The checker does the judging. */
-static void calm(void)
+static void await_recovery(void)
 {
-    stage_replace_dead_workers(stage);
-    history_note(ACTOR_RUN, EVENT_CALM, NULL);
+    testbed_replace_dead_workers(testbed);
+    history_note(ACTOR_RUN, EVENT_RECOVERY, NULL);
     const long offset = history_offset();
     const int64_t limit = now_ms() + PATIENCE_MS;
     while (!all_have_written_since(offset) && now_ms() < limit) {
@@ -298,9 +298,9 @@ static void calm(void)
     }
 }
 
-void nemesis_run(struct stage *chosen, int64_t duration_ms)
+void nemesis_run(struct testbed *chosen, int64_t duration_ms)
 {
-    stage = chosen;
+    testbed = chosen;
     const int64_t end_ms = now_ms() + duration_ms;
     pthread_barrier_init(&barrier, NULL, COUNT(tracks));
     for (int i = 1; i < COUNT(tracks); i++) {
@@ -309,16 +309,16 @@ void nemesis_run(struct stage *chosen, int64_t duration_ms)
             harness_fail("cannot start a thread");
         }
     }
-    calm();
+    await_recovery();
     do {
-        history_note(ACTOR_RUN, EVENT_STORM, NULL);
+        history_note(ACTOR_RUN, EVENT_FAULT_PHASE, NULL);
         /* Whatever the seed, even the shortest run meets a stale write to each store. */
-        for (enum store store = 0; storm == 0 && store < STORES; store++) {
-            ambush(store);
+        for (enum store_id store = 0; phase == 0 && store < STORES; store++) {
+            wake_stale_holder(store);
         }
-        storm++;
-        storm_end_ms = now_ms() + STORM_MS < end_ms ? now_ms() + STORM_MS : end_ms;
-        join_storm(&tracks[0]);
-        calm();
+        phase++;
+        phase_end_ms = now_ms() + FAULT_PHASE_MS < end_ms ? now_ms() + FAULT_PHASE_MS : end_ms;
+        run_fault_phase(&tracks[0]);
+        await_recovery();
     } while (now_ms() < end_ms);
 }

@@ -19,10 +19,10 @@
 static enum variant variant;
 static PGconn *db;
 
-static void pass_snare(enum store store, enum snare snare)
+static void pause_if_asked(enum store_id store, enum pause_point point)
 {
     char path[TEXT_SIZE];
-    snprintf(path, sizeof path, SNARE_FILE, store_names[store], (int)snare);
+    snprintf(path, sizeof path, PAUSE_FILE, store_names[store], (int)point);
     if (unlink(path) == 0) {
         raise(SIGSTOP);
     }
@@ -30,7 +30,7 @@ static void pass_snare(enum store store, enum snare snare)
 
 /* ---- The file ---- */
 
-static enum outcome guard_outcome(int code)
+static enum store_outcome guard_outcome(int code)
 {
     if (code != 0 && code != LF_ESTALE) {
         harness_fail("%s", lf_guard_last_error());
@@ -38,7 +38,7 @@ static enum outcome guard_outcome(int code)
     return code == 0 ? OUTCOME_DONE : OUTCOME_REFUSED;
 }
 
-static enum outcome file_read(int64_t *value)
+static enum store_outcome file_read(int64_t *value)
 {
     char text[TEXT_SIZE];
     FILE *file = fopen(REGISTER_FILE, "re");
@@ -50,7 +50,7 @@ static enum outcome file_read(int64_t *value)
     return OUTCOME_DONE;
 }
 
-static enum outcome file_write(int64_t token, int64_t value)
+static enum store_outcome file_write(int64_t token, int64_t value)
 {
     char text[TEXT_SIZE];
     const int size = snprintf(text, sizeof text, "%" PRId64, value);
@@ -69,7 +69,7 @@ static enum outcome file_write(int64_t token, int64_t value)
 /* ---- The table ---- */
 
 /* *value, if it is wanted, is the result's first. */
-static enum outcome query(const char *sql, int64_t *value)
+static enum store_outcome query(const char *sql, int64_t *value)
 {
     PGresult *result = PQexec(db, sql);
     const ExecStatusType status = PQresultStatus(result);
@@ -97,7 +97,7 @@ static enum outcome query(const char *sql, int64_t *value)
     harness_fail("%s: %s", sql, PQerrorMessage(db));
 }
 
-static enum outcome call_guard(const char *function, int64_t token)
+static enum store_outcome call_guard(const char *function, int64_t token)
 {
     char sql[TEXT_SIZE];
     snprintf(sql, sizeof sql, "SELECT leasefence.%s('%s', %" PRId64 ")", function,
@@ -106,35 +106,36 @@ static enum outcome call_guard(const char *function, int64_t token)
 }
 
 /* Begins a transaction and runs the statement in it. */
-static enum outcome begin_with(bool fenced, int64_t token, const char *sql, int64_t *value)
+static enum store_outcome begin_with(bool fenced, int64_t token, const char *sql, int64_t *value)
 {
-    enum outcome outcome = query("BEGIN", NULL);
+    enum store_outcome outcome = query("BEGIN", NULL);
     if (outcome == OUTCOME_DONE && fenced) {
         outcome = call_guard("fence", token);
     }
     return outcome == OUTCOME_DONE ? query(sql, value) : outcome;
 }
 
-static enum outcome table_read(int64_t token, int64_t *value)
+static enum store_outcome table_read(int64_t token, int64_t *value)
 {
-    const enum outcome outcome =
+    const enum store_outcome outcome =
         begin_with(variant == VARIANT_GUARDED, token, "SELECT value FROM register", value);
     return outcome == OUTCOME_DONE ? query("COMMIT", NULL) : outcome;
 }
 
-static enum outcome table_write(int64_t token, int64_t value)
+static enum store_outcome table_write(int64_t token, int64_t value)
 {
     char sql[TEXT_SIZE];
     snprintf(sql, sizeof sql, "UPDATE register SET value = %" PRId64, value);
     /* The fence insists on a claim, so here that mistake is to claim after the read. */
-    enum outcome outcome = variant == VARIANT_UNCLAIMED ? call_guard("claim", token) : OUTCOME_DONE;
+    enum store_outcome outcome =
+        variant == VARIANT_UNCLAIMED ? call_guard("claim", token) : OUTCOME_DONE;
     if (outcome == OUTCOME_DONE) {
         outcome = begin_with(variant != VARIANT_UNGUARDED, token, sql, NULL);
     }
     if (outcome != OUTCOME_DONE) {
         return outcome;
     }
-    pass_snare(STORE_TABLE, SNARE_BEFORE_COMMIT);
+    pause_if_asked(STORE_TABLE, PAUSE_BEFORE_COMMIT);
     return query("COMMIT", NULL);
 }
 
@@ -154,7 +155,7 @@ void registers_close(void)
     PQfinish(db);
 }
 
-enum outcome register_claim(enum store store, int64_t token)
+enum store_outcome register_claim(enum store_id store, int64_t token)
 {
     if (variant != VARIANT_GUARDED) {
         return OUTCOME_DONE;
@@ -164,16 +165,16 @@ enum outcome register_claim(enum store store, int64_t token)
                : call_guard("claim", token);
 }
 
-enum outcome register_read(enum store store, int64_t token, int64_t *value)
+enum store_outcome register_read(enum store_id store, int64_t token, int64_t *value)
 {
     return store == STORE_FILE ? file_read(value) : table_read(token, value);
 }
 
-enum outcome register_write(enum store store, int64_t token, int64_t value)
+enum store_outcome register_write(enum store_id store, int64_t token, int64_t value)
 {
-    pass_snare(store, SNARE_BEFORE_WRITE);
-    const enum outcome outcome =
+    pause_if_asked(store, PAUSE_BEFORE_WRITE);
+    const enum store_outcome outcome =
         store == STORE_FILE ? file_write(token, value) : table_write(token, value);
-    pass_snare(store, SNARE_AFTER_WRITE);
+    pause_if_asked(store, PAUSE_AFTER_WRITE);
     return outcome;
 }

@@ -7,20 +7,20 @@
 
 #include <stdint.h>
 
-enum outcome {
+enum store_outcome {
     OUTCOME_DONE,
     OUTCOME_REFUSED,
     OUTCOME_UNKNOWN
 };
 
-/* The file and the snares are in the working directory. Any failure that is no outcome ends the
- * process. */
+/* The file and the pause files are in the working directory. Any failure that is no outcome ends
+ * the process. */
 void registers_open(const char *conninfo, enum variant chosen);
 void registers_close(void);
 
 /* These use the guard as far as the variant does. */
-enum outcome register_claim(enum store store, int64_t token);
-enum outcome register_read(enum store store, int64_t token, int64_t *value);
-enum outcome register_write(enum store store, int64_t token, int64_t value);
+enum store_outcome register_claim(enum store_id store, int64_t token);
+enum store_outcome register_read(enum store_id store, int64_t token, int64_t *value);
+enum store_outcome register_write(enum store_id store, int64_t token, int64_t value);
 
 #endif

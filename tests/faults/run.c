@@ -1,7 +1,7 @@
 /* The fault run. README.md says what it does and how to read it. */
 #include "nemesis.h"
+#include "rules.h"
 #include "timeline.h"
-#include "verdict.h"
 
 #include "harness/process.h"
 #include "harness/support.h"
@@ -29,7 +29,7 @@ static const char usage[] =
 
 static const char *const variant_names[VARIANTS] = {"guarded", "unguarded", "unclaimed"};
 
-struct options {
+struct fault_run_options {
     int64_t duration_ms;
     enum variant first;
     enum variant last;
@@ -73,18 +73,18 @@ static void check_transport(const char *transport)
     lf_config_free(config);
 }
 
-static struct options parse_options(int argc, char **argv)
+static struct fault_run_options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
         {"duration", required_argument, NULL, 'd'}, {"variant", required_argument, NULL, 'v'},
         {"seed", required_argument, NULL, 's'},     {"transport", required_argument, NULL, 't'},
         {"etcd", required_argument, NULL, 'e'},     {"output", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},           {0}};
-    struct options options = {.duration_ms = 30000,
-                              .last = VARIANTS - 1,
-                              .seed = (uint32_t)time(NULL) ^ ((uint32_t)getpid() << 16),
-                              .transport = test_transport(),
-                              .output = "fault-runs"};
+    struct fault_run_options options = {.duration_ms = 30000,
+                                        .last = VARIANTS - 1,
+                                        .seed = (uint32_t)time(NULL) ^ ((uint32_t)getpid() << 16),
+                                        .transport = test_transport(),
+                                        .output = "fault-runs"};
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         switch (option) {
         case 'd':
@@ -130,49 +130,49 @@ static const char *etcd_version(void)
 }
 
 /* NULL if the variant showed what it is there to show. */
-static const char *complaint(enum variant variant, const struct verdict *verdict)
+static const char *failure_reason(enum variant variant, const struct findings *findings)
 {
     if (variant == VARIANT_GUARDED) {
-        if (!verdict_is_clean(verdict)) {
+        if (!findings_are_empty(findings)) {
             return "a rule was broken";
         }
-        return verdict->refused[STORE_FILE] && verdict->refused[STORE_TABLE]
+        return findings->refused[STORE_FILE] && findings->refused[STORE_TABLE]
                    ? NULL
                    : "a guard met no stale write, so the run shows nothing";
     }
-    if (verdict->violations) {
+    if (findings->violations) {
         return "a rule was broken that needs no guard";
     }
-    return verdict->lost[STORE_FILE] && verdict->lost[STORE_TABLE]
+    return findings->lost[STORE_FILE] && findings->lost[STORE_TABLE]
                ? NULL
                : "a store lost no write, so the faults or the checker are too weak";
 }
 
-static int run_variant(const struct options *options, enum variant variant)
+static int run_variant(const struct fault_run_options *options, enum variant variant)
 {
-    static struct stage stage; /* the threads of the nemesis outlive this call */
-    stage.seed = options->seed;
-    stage.variant = variant;
-    stage.transport = options->transport;
-    stage.output = format_text("%s/%s", options->output, variant_names[variant]);
-    stage.history = format_text("%s/history", stage.output);
+    static struct testbed testbed; /* the threads of the nemesis outlive this call */
+    testbed.seed = options->seed;
+    testbed.variant = variant;
+    testbed.transport = options->transport;
+    testbed.output = format_text("%s/%s", options->output, variant_names[variant]);
+    testbed.history = format_text("%s/history", testbed.output);
     const char *title =
         format_text("%s, seed %" PRIu32 ", transport %s, etcd %s", variant_names[variant],
                     options->seed, options->transport, etcd_version());
-    printf("%s, in %s\n", title, stage.output);
+    printf("%s, in %s\n", title, testbed.output);
 
-    process_run(ARGV("mkdir", "-p", "--", stage.output), NULL);
-    file_set_text(stage.history, "");
-    history_open(stage.history);
+    process_run(ARGV("mkdir", "-p", "--", testbed.output), NULL);
+    file_set_text(testbed.history, "");
+    history_open(testbed.history);
     history_note(ACTOR_RUN, EVENT_BEGIN, title);
-    stage_start(&stage);
-    nemesis_run(&stage, options->duration_ms);
-    stage_finish(&stage);
+    testbed_start(&testbed);
+    nemesis_run(&testbed, options->duration_ms);
+    testbed_finish(&testbed);
 
-    const struct story *story = story_read(stage.history);
-    timeline_draw(story, format_text("%s/timeline.svg", stage.output));
-    const struct verdict verdict = verdict_reach(story);
-    const char *why = complaint(variant, &verdict);
+    const struct analysis *analysis = analysis_read(testbed.history);
+    timeline_draw(analysis, format_text("%s/timeline.svg", testbed.output));
+    const struct findings findings = rules_check(analysis);
+    const char *why = failure_reason(variant, &findings);
     if (why) {
         printf("FAIL: %s: %s\n", title, why);
         return EXIT_FAILURE;
@@ -184,7 +184,7 @@ static int run_variant(const struct options *options, enum variant variant)
 
 int main(int argc, char **argv)
 {
-    const struct options options = parse_options(argc, argv);
+    const struct fault_run_options options = parse_options(argc, argv);
     environment_scrub();
     setvbuf(stdout, NULL, _IOLBF, 0);
     bool passed = true;

@@ -1,9 +1,9 @@
 #ifndef FAULTS_TIMELINE_H
 #define FAULTS_TIMELINE_H
 
-#include "story.h"
+#include "analysis.h"
 
 /* Writes an SVG of the holds, the faults, and the refused and lost writes, with a row a minute. */
-void timeline_draw(const struct story *story, const char *path);
+void timeline_draw(const struct analysis *analysis, const char *path);
 
 #endif

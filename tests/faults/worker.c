@@ -1,7 +1,7 @@
 /* A worker of the fault run: takes locks, reads, thinks and writes back, until SIGTERM. It uses
  * none of the harness's memory, which is never freed, because its own growth is judged. */
-#include "dice.h"
 #include "history.h"
+#include "prng.h"
 #include "register.h"
 
 #include "harness/support.h"
@@ -26,35 +26,35 @@
 
 static volatile sig_atomic_t stopping;
 static int actor;
-static struct dice dice;
+static struct prng prng;
 static int64_t last_value;
 
-static void record(enum event_kind kind, enum store store, int64_t token, int64_t value,
+static void record(enum history_event_kind kind, enum store_id store, int64_t token, int64_t value,
                    int64_t previous)
 {
-    history_record((struct event){.actor = actor,
-                                  .kind = kind,
-                                  .store = store,
-                                  .token = token,
-                                  .value = value,
-                                  .previous = previous});
+    history_record((struct history_event){.actor = actor,
+                                          .kind = kind,
+                                          .store = store,
+                                          .token = token,
+                                          .value = value,
+                                          .previous = previous});
 }
 
 /* The clock is read first, so a freeze in between only shortens the promise on record. */
-static bool still_holds(const lf_lock *lock, enum store store, int64_t token)
+static bool still_holds(const lf_lock *lock, enum store_id store, int64_t token)
 {
     const int64_t now = now_ms();
-    history_record((struct event){.at_ms = now,
-                                  .actor = actor,
-                                  .kind = EVENT_HOLDS,
-                                  .store = store,
-                                  .token = token,
-                                  .until_ms = now + lf_lock_remaining_ms(lock)});
+    history_record((struct history_event){.at_ms = now,
+                                          .actor = actor,
+                                          .kind = EVENT_HOLDS,
+                                          .store = store,
+                                          .token = token,
+                                          .until_ms = now + lf_lock_remaining_ms(lock)});
     return lf_lock_holds(lock, token);
 }
 
 /* Whether the work may go on. */
-static bool prepared(enum outcome outcome, enum store store, int64_t token)
+static bool prepared(enum store_outcome outcome, enum store_id store, int64_t token)
 {
     if (outcome == OUTCOME_REFUSED) {
         record(EVENT_REFUSED, store, token, 0, 0);
@@ -62,21 +62,21 @@ static bool prepared(enum outcome outcome, enum store store, int64_t token)
     return outcome == OUTCOME_DONE;
 }
 
-static bool update(const lf_lock *lock, enum store store, int64_t token)
+static bool update(const lf_lock *lock, enum store_id store, int64_t token)
 {
     int64_t previous = 0;
     if (!prepared(register_read(store, token, &previous), store, token)) {
         return false;
     }
-    sleep_ms(dice_between(&dice, 20, 80));
+    sleep_ms(prng_between(&prng, 20, 80));
     if (!still_holds(lock, store, token)) {
         return false;
     }
-    static const enum event_kind results[] = {[OUTCOME_DONE] = EVENT_WRITTEN,
-                                              [OUTCOME_REFUSED] = EVENT_REFUSED,
-                                              [OUTCOME_UNKNOWN] = EVENT_UNKNOWN};
+    static const enum history_event_kind results[] = {[OUTCOME_DONE] = EVENT_WRITTEN,
+                                                      [OUTCOME_REFUSED] = EVENT_REFUSED,
+                                                      [OUTCOME_UNKNOWN] = EVENT_UNKNOWN};
     record(EVENT_TRY, store, token, ++last_value, previous);
-    const enum outcome outcome = register_write(store, token, last_value);
+    const enum store_outcome outcome = register_write(store, token, last_value);
     record(results[outcome], store, token, last_value, 0);
     return outcome == OUTCOME_DONE;
 }
@@ -84,24 +84,24 @@ static bool update(const lf_lock *lock, enum store store, int64_t token)
 static void work(const lf_lock *lock, int handle)
 {
     const int64_t token = lf_lock_token(lock);
-    const enum store first = handle == HANDLE_BOTH ? STORE_FILE : (enum store)handle;
-    const enum store last = handle == HANDLE_BOTH ? STORE_TABLE : first;
+    const enum store_id first = handle == HANDLE_BOTH ? STORE_FILE : (enum store_id)handle;
+    const enum store_id last = handle == HANDLE_BOTH ? STORE_TABLE : first;
     /* A few holds outlast the TTL, so that they depend on renewals. */
     const int64_t end_ms =
-        now_ms() + (dice_below(&dice, 100) ? dice_between(&dice, 0, 120) : TTL_MS * 3 / 2);
+        now_ms() + (prng_below(&prng, 100) ? prng_between(&prng, 0, 120) : TTL_MS * 3 / 2);
 
     bool going = true;
-    for (enum store store = first; going && store <= last; store++) {
+    for (enum store_id store = first; going && store <= last; store++) {
         going =
             still_holds(lock, store, token) && prepared(register_claim(store, token), store, token);
     }
     while (going) {
-        for (enum store store = first; going && store <= last; store++) {
+        for (enum store_id store = first; going && store <= last; store++) {
             going = update(lock, store, token);
         }
         going = going && now_ms() < end_ms;
     }
-    for (enum store store = first; store <= last; store++) {
+    for (enum store_id store = first; store <= last; store++) {
         record(EVENT_RELEASE, store, token, 0, 0);
     }
 }
@@ -109,8 +109,8 @@ static void work(const lf_lock *lock, int handle)
 static void take_a_turn(lf_lock *const *locks)
 {
     static const int timeouts_ms[] = {-1, -1, -1, -1, -1, 0, 50, 1000};
-    const int handle = dice_below(&dice, 8) ? dice_below(&dice, STORES) : HANDLE_BOTH;
-    const int timeout_ms = timeouts_ms[dice_below(&dice, sizeof timeouts_ms / sizeof *timeouts_ms)];
+    const int handle = prng_below(&prng, 8) ? prng_below(&prng, STORES) : HANDLE_BOTH;
+    const int timeout_ms = timeouts_ms[prng_below(&prng, sizeof timeouts_ms / sizeof *timeouts_ms)];
     int code = lf_lock_acquire(locks[handle], timeout_ms);
     bool expected =
         timeout_ms >= 0 && (code == LF_EBUSY || code == LF_ETIMEDOUT || code == LF_EUNAVAILABLE);
@@ -132,7 +132,7 @@ static void sample(void)
     if (!memory || !descriptors || !fgets(text, sizeof text, memory)) {
         harness_fail("cannot read /proc/self");
     }
-    struct event event = {.actor = actor, .kind = EVENT_SAMPLE, .store = STORE_NONE};
+    struct history_event event = {.actor = actor, .kind = EVENT_SAMPLE, .store = STORE_NONE};
     const int64_t pages = strtoll(text + strcspn(text, " "), NULL, 10);
     const struct mallinfo2 heap = mallinfo2();
     event.gauges[GAUGE_RESIDENT_KB] = pages * sysconf(_SC_PAGESIZE) / 1024;
@@ -188,7 +188,7 @@ int main(int argc, char **argv)
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = stop, .sa_flags = SA_RESTART}, NULL);
     actor = (int)strtol(argv[ARGUMENT_ACTOR], NULL, 10);
     const int64_t serial = strtoll(argv[ARGUMENT_SERIAL], NULL, 10);
-    dice = dice_for(~strtoull(argv[ARGUMENT_SEED], NULL, 10), (uint64_t)serial);
+    prng = prng_seeded(~strtoull(argv[ARGUMENT_SEED], NULL, 10), (uint64_t)serial);
     last_value = serial * VALUES_PER_WORKER;
     history_open(argv[ARGUMENT_HISTORY]);
     if (chdir(argv[ARGUMENT_DIRECTORY]) != 0) {
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
     }
     must(lf_lock_add_name(locks[HANDLE_BOTH], store_names[STORE_TABLE]));
 
-    for (int64_t sample_due = 0; !stopping; sleep_ms(dice_between(&dice, 0, 400))) {
+    for (int64_t sample_due = 0; !stopping; sleep_ms(prng_between(&prng, 0, 400))) {
         take_a_turn(locks);
         if (now_ms() >= sample_due) {
             sample();

@@ -16,20 +16,20 @@ enum {
     ARGUMENT_SEED,
     ARGUMENT_VARIANT,
     ARGUMENT_HISTORY,
-    ARGUMENT_DIRECTORY, /* which has the file and the snares */
+    ARGUMENT_DIRECTORY, /* which has the file and the pause files */
     ARGUMENT_CONNINFO,
     ARGUMENTS
 };
 
 #define REGISTER_FILE "register"
 
-/* A snare is an empty file. The worker that comes to that point of an update, and succeeds in
+/* An empty file asks for a pause. The worker that comes to that point of an update, and succeeds in
  * removing the file, freezes itself. Random freezes would rarely hit these points. */
-enum snare {
-    SNARE_BEFORE_WRITE,  /* it has read, and has checked that it holds */
-    SNARE_BEFORE_COMMIT, /* in the table's transaction */
-    SNARE_AFTER_WRITE
+enum pause_point {
+    PAUSE_BEFORE_WRITE,  /* it has read, and has checked that it holds */
+    PAUSE_BEFORE_COMMIT, /* in the table's transaction */
+    PAUSE_AFTER_WRITE
 };
-#define SNARE_FILE "snare-%s-%d" /* the store's name and the point */
+#define PAUSE_FILE "pause-%s-%d" /* the store's name and the point */
 
 #endif

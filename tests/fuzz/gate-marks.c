@@ -16,15 +16,15 @@ enum {
     NAME_OFFSET = 10
 };
 
-struct record {
+struct model_record {
     int64_t token;
     char *name;
     bool askable; /* no caller can pass a name with a NUL in it */
 };
 
-struct model {
+struct gate_model {
     bool sound;
-    struct record *records;
+    struct model_record *records;
     size_t count;
 };
 
@@ -43,9 +43,9 @@ static bool sealed(char *block, size_t size, bool mend)
     return number_at(block + size, NUMBER_SIZE) == sum;
 }
 
-static struct model read_model(char *file, size_t size, bool mend)
+static struct gate_model read_model(char *file, size_t size, bool mend)
 {
-    struct model model = {.records = calloc(size / NAME_OFFSET + 1, sizeof *model.records)};
+    struct gate_model model = {.records = calloc(size / NAME_OFFSET + 1, sizeof *model.records)};
     REQUIRE(model.records);
     if (size < HEADER_SIZE || !sealed(file, HEADER_SIZE - NUMBER_SIZE, mend) ||
         memcmp(file, MAGIC, strlen(MAGIC)) != 0 || number_at(file + 16, NUMBER_SIZE) != 1) {
@@ -60,8 +60,8 @@ static struct model read_model(char *file, size_t size, bool mend)
             !sealed(file + at, NAME_OFFSET + name.size, mend)) {
             break;
         }
-        model.records[model.count++] =
-            (struct record){(int64_t)token, text_of(name), !memchr(name.data, '\0', name.size)};
+        model.records[model.count++] = (struct model_record){(int64_t)token, text_of(name),
+                                                             !memchr(name.data, '\0', name.size)};
         at = end;
     }
     const uint64_t synced = number_at(file + 24, NUMBER_SIZE);
@@ -69,7 +69,7 @@ static struct model read_model(char *file, size_t size, bool mend)
     return model;
 }
 
-static bool counts(const struct model *model, size_t index)
+static bool counts(const struct gate_model *model, size_t index)
 {
     for (size_t i = index + 1; i < model->count; i++) {
         if (model->records[i].askable &&
@@ -81,12 +81,12 @@ static bool counts(const struct model *model, size_t index)
 }
 
 /* Each mark is the model's, and then rises by one. */
-static void check_and_raise(struct model *model)
+static void check_and_raise(struct gate_model *model)
 {
     lf_gate *gate = NULL;
     REQUIRE(lf_gate_open("gate", &gate) == 0);
     for (size_t i = 0; i < model->count; i++) {
-        struct record *record = &model->records[i];
+        struct model_record *record = &model->records[i];
         if (!counts(model, i)) {
             continue;
         }
@@ -105,7 +105,7 @@ static void check_and_raise(struct model *model)
 static void check(struct bytes input, bool mend)
 {
     char *file = text_of(input);
-    struct model model = read_model(file, input.size, mend);
+    struct gate_model model = read_model(file, input.size, mend);
     write_file(MARKS, (struct bytes){file, input.size});
     if (model.sound) {
         check_and_raise(&model);

@@ -12,7 +12,7 @@ static bool matches(const regex_t *pattern, struct bytes text)
     return matched;
 }
 
-/* A stranger's key must count as exclusive, or we would hold beside it. */
+/* A key of another kind of client must count as exclusive, or we would hold beside it. */
 static void check_rule(struct rule rule, struct bytes suffix)
 {
     static regex_t shared;

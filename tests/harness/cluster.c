@@ -196,8 +196,8 @@ static void set_isolated(struct cluster *cluster, int index, bool isolated)
     }
     member->isolated = isolated;
     for (int i = 0; i < cluster->size; i++) {
-        const char *greeting = i == index ? "HTTP" : format_text("%s\r\n", member->peer_url);
-        proxy_set_barred(cluster->members[i].peer_proxy, greeting, isolated);
+        const char *text = i == index ? "HTTP" : format_text("%s\r\n", member->peer_url);
+        proxy_set_barred(cluster->members[i].peer_proxy, text, isolated);
     }
 }
 

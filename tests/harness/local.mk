@@ -9,10 +9,10 @@ HARNESS_LIBS = tests/harness/libsuite.la tests/harness/libharness.la $(CHECK_LIB
 check_LTLIBRARIES += tests/harness/libharness.la
 tests_harness_libharness_la_SOURCES = \
 	tests/harness/cluster.c tests/harness/cluster.h \
+	tests/harness/connection.c tests/harness/connection.h \
 	tests/harness/credentials.c tests/harness/credentials.h \
 	tests/harness/http.c tests/harness/http.h \
 	tests/harness/keys.c tests/harness/keys.h \
-	tests/harness/link.c tests/harness/link.h \
 	tests/harness/process.c tests/harness/process.h \
 	tests/harness/proxy.c tests/harness/proxy.h \
 	tests/harness/support.c tests/harness/support.h \

@@ -1,6 +1,6 @@
 #include "proxy.h"
 
-#include "link.h"
+#include "connection.h"
 #include "support.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 #define LINKS_MAX 2048
 #define BARS_MAX 8
 
-struct faults {
+struct proxy_faults {
     bool cut;
     bool black_hole;
     enum proxy_direction held;
@@ -32,31 +32,32 @@ struct proxy {
     int target;
     int listener;
     int wake;
-    pthread_mutex_t mutex; /* guards what follows */
-    struct link *links;    /* only the proxy's thread adds and removes them */
-    size_t link_count;
-    struct faults faults;
+    pthread_mutex_t mutex;                  /* guards what follows */
+    struct proxied_connection *connections; /* only the proxy's thread adds and removes them */
+    size_t connection_count;
+    struct proxy_faults faults;
     const char *barred[BARS_MAX];
     struct proxy_counts counts;
 };
 
 /* ---- The proxy's thread ---- */
 
-static bool is_barred(const struct proxy *proxy, const struct link *link)
+static bool is_barred(const struct proxy *proxy, const struct proxied_connection *connection)
 {
     for (size_t i = 0; i < BARS_MAX; i++) {
-        if (proxy->barred[i] && strstr(link->greeting, proxy->barred[i])) {
+        if (proxy->barred[i] && strstr(connection->first_bytes, proxy->barred[i])) {
             return true;
         }
     }
     return false;
 }
 
-static bool trap_matches(const struct faults *faults, const struct link *link, bool begins,
+static bool trap_matches(const struct proxy_faults *faults,
+                         const struct proxied_connection *connection, bool begins,
                          const uint8_t *bytes, size_t size)
 {
     const struct proxy_trap *trap = &faults->trap;
-    if (trap->times == 0 || link->latest[trap->rpc] == 0) {
+    if (trap->times == 0 || connection->latest[trap->rpc] == 0) {
         return false;
     }
     if (!trap->pattern) {
@@ -67,52 +68,52 @@ static bool trap_matches(const struct faults *faults, const struct link *link, b
             memmem(bytes, size, faults->trap_base64, strlen(faults->trap_base64)));
 }
 
-static void spring_trap(struct proxy *proxy, struct link *link)
+static void spring_trap(struct proxy *proxy, struct proxied_connection *connection)
 {
     struct proxy_trap *trap = &proxy->faults.trap;
     trap->times -= trap->times > 0;
     proxy->counts.trapped++;
     switch (trap->action) {
     case PROXY_CUT_REQUEST:
-        link_reset(link);
+        connection_reset(connection);
         break;
     case PROXY_DROP_REQUEST:
-        link->requests.dropping = true;
+        connection->requests.dropping = true;
         break;
     case PROXY_STEAL_REQUEST:
-        link_hang_up(&link->client);
-        link->requests.held = true;
+        connection_hang_up(&connection->client);
+        connection->requests.held = true;
         break;
     case PROXY_HOLD_REQUEST:
-        link->requests.held = true;
+        connection->requests.held = true;
         break;
     case PROXY_CUT_REPLY:
-        flow_add(&link->replies, "", 0, now_ms() + LINK_LINGER_MS / 5);
-        link->replies.dropping = true;
+        flow_add(&connection->replies, "", 0, now_ms() + CONNECTION_LINGER_MS / 5);
+        connection->replies.dropping = true;
         break;
     case PROXY_DROP_REPLY:
-        link->replies.dropping = true;
+        connection->replies.dropping = true;
         break;
     case PROXY_HOLD_REPLY:
-        link->replies.held = true;
+        connection->replies.held = true;
         break;
     }
 }
 
-static void inspect_request(struct proxy *proxy, struct link *link, const uint8_t *bytes,
-                            size_t size)
+static void inspect_request(struct proxy *proxy, struct proxied_connection *connection,
+                            const uint8_t *bytes, size_t size)
 {
-    if (!link->reader.started) {
-        memcpy(link->greeting, bytes,
-               size < sizeof link->greeting ? size : sizeof link->greeting - 1);
+    if (!connection->reader.started) {
+        memcpy(connection->first_bytes, bytes,
+               size < sizeof connection->first_bytes ? size : sizeof connection->first_bytes - 1);
     }
     int begun[PROXY_RPC_OTHER + 1] = {0};
     char *answer = NULL;
     size_t answer_size = 0;
     FILE *out = proxy->faults.answer.kind ? open_memstream(&answer, &answer_size) : NULL;
-    wire_read(&link->reader, bytes, size, begun, &proxy->faults.answer, out);
+    wire_read(&connection->reader, bytes, size, begun, &proxy->faults.answer, out);
     if (out && fclose(out) == 0 && answer_size > 0) {
-        flow_add(&link->replies, answer, answer_size, 0);
+        flow_add(&connection->replies, answer, answer_size, 0);
     }
     free(answer);
 
@@ -121,20 +122,21 @@ static void inspect_request(struct proxy *proxy, struct link *link, const uint8_
     }
     const bool begins = begun[PROXY_RPC_ANY] > 0;
     if (begins) {
-        memcpy(link->latest, begun, sizeof begun);
+        memcpy(connection->latest, begun, sizeof begun);
     }
-    if (is_barred(proxy, link)) {
-        link_reset(link);
-    } else if (trap_matches(&proxy->faults, link, begins, bytes, size)) {
-        spring_trap(proxy, link);
+    if (is_barred(proxy, connection)) {
+        connection_reset(connection);
+    } else if (trap_matches(&proxy->faults, connection, begins, bytes, size)) {
+        spring_trap(proxy, connection);
     }
 }
 
-static void receive(struct proxy *proxy, struct link *link, enum proxy_direction direction)
+static void receive(struct proxy *proxy, struct proxied_connection *connection,
+                    enum proxy_direction direction)
 {
     const bool is_request = direction == PROXY_REQUESTS;
-    int *fd = is_request ? &link->client : &link->server;
-    struct flow *flow = is_request ? &link->requests : &link->replies;
+    int *fd = is_request ? &connection->client : &connection->server;
+    struct flow *flow = is_request ? &connection->requests : &connection->replies;
     uint8_t bytes[65536];
     const ssize_t got = *fd < 0 ? -1 : recv(*fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (*fd < 0 || (got < 0 && errno == EAGAIN)) {
@@ -142,14 +144,14 @@ static void receive(struct proxy *proxy, struct link *link, enum proxy_direction
     }
     const size_t size = got > 0 ? (size_t)got : 0;
     if (size == 0) {
-        link_hang_up(fd);
+        connection_hang_up(fd);
     } else if (is_request) {
-        inspect_request(proxy, link, bytes, size);
+        inspect_request(proxy, connection, bytes, size);
     }
     if (proxy->faults.black_hole) {
-        link->lost_bytes = true;
+        connection->lost_bytes = true;
     } else if (!flow->dropping || size == 0) {
-        const struct faults *faults = &proxy->faults;
+        const struct proxy_faults *faults = &proxy->faults;
         const int64_t due =
             now_ms() + (is_request ? faults->request_delay_ms : faults->reply_delay_ms);
         flow_add(flow, bytes, size, due);
@@ -162,8 +164,9 @@ static void receive(struct proxy *proxy, struct link *link, enum proxy_direction
 static int count_open(const struct proxy *proxy)
 {
     int open = 0;
-    for (const struct link *link = proxy->links; link; link = link->next) {
-        open += link->client >= 0;
+    for (const struct proxied_connection *connection = proxy->connections; connection;
+         connection = connection->next) {
+        open += connection->client >= 0;
     }
     return open;
 }
@@ -171,21 +174,22 @@ static int count_open(const struct proxy *proxy)
 static void admit(struct proxy *proxy)
 {
     const bool forwards = !proxy->faults.cut && !proxy->faults.answer.kind;
-    struct link *link = link_accept(proxy->listener, forwards ? proxy->target : 0);
-    if (!link) {
+    struct proxied_connection *connection =
+        connection_accept(proxy->listener, forwards ? proxy->target : 0);
+    if (!connection) {
         return;
     }
-    if (++proxy->link_count > LINKS_MAX) {
+    if (++proxy->connection_count > LINKS_MAX) {
         harness_fail("a proxy has more than %d connections", LINKS_MAX);
     }
-    link->next = proxy->links;
-    proxy->links = link;
+    connection->next = proxy->connections;
+    proxy->connections = connection;
     proxy->counts.accepted++;
     if (count_open(proxy) > proxy->counts.most_open) {
         proxy->counts.most_open = count_open(proxy);
     }
     if (proxy->faults.cut) {
-        link_reset(link);
+        connection_reset(connection);
     }
 }
 
@@ -194,27 +198,27 @@ static int64_t earlier(int64_t one, int64_t other)
     return one < other ? one : other;
 }
 
-/* Sends what is due, frees the links that are over, and gives the time of the next work. */
+/* Sends what is due, frees the connections that are over, and gives the time of the next work. */
 static int64_t deliver(struct proxy *proxy)
 {
     int64_t next = INT64_MAX;
-    for (struct link **place = &proxy->links; *place;) {
-        struct link *link = *place;
-        link->requests.blocked = link->replies.blocked = false;
-        if (!link->requests.held && !(proxy->faults.held & PROXY_REQUESTS)) {
-            next = earlier(next, flow_deliver(&link->requests, &link->server));
+    for (struct proxied_connection **place = &proxy->connections; *place;) {
+        struct proxied_connection *connection = *place;
+        connection->requests.blocked = connection->replies.blocked = false;
+        if (!connection->requests.held && !(proxy->faults.held & PROXY_REQUESTS)) {
+            next = earlier(next, flow_deliver(&connection->requests, &connection->server));
         }
-        if (!link->replies.held && !(proxy->faults.held & PROXY_REPLIES)) {
-            next = earlier(next, flow_deliver(&link->replies, &link->client));
+        if (!connection->replies.held && !(proxy->faults.held & PROXY_REPLIES)) {
+            next = earlier(next, flow_deliver(&connection->replies, &connection->client));
         }
         /* Both ends are gone, or the client is and the server has nothing left to learn. */
-        if (link->client < 0 &&
-            (link->server < 0 || (!link->requests.first && !link->lost_bytes))) {
-            *place = link->next;
-            proxy->link_count--;
-            link_free(link);
+        if (connection->client < 0 &&
+            (connection->server < 0 || (!connection->requests.first && !connection->lost_bytes))) {
+            *place = connection->next;
+            proxy->connection_count--;
+            connection_free(connection);
         } else {
-            place = &link->next;
+            place = &connection->next;
         }
     }
     return next;
@@ -235,21 +239,23 @@ static void *serve(void *argument)
     for (;;) {
         const int64_t wait_ms = earlier(deliver(proxy) - now_ms(), 60000);
         size_t count = 2;
-        for (const struct link *link = proxy->links; link; link = link->next) {
-            fds[count++] = interest(link->client, &link->replies);
-            fds[count++] = interest(link->server, &link->requests);
+        for (const struct proxied_connection *connection = proxy->connections; connection;
+             connection = connection->next) {
+            fds[count++] = interest(connection->client, &connection->replies);
+            fds[count++] = interest(connection->server, &connection->requests);
         }
         pthread_mutex_unlock(&proxy->mutex);
         poll(fds, count, wait_ms > 0 ? (int)wait_ms : 0);
         pthread_mutex_lock(&proxy->mutex);
 
         const struct pollfd *pair = fds + 2;
-        for (struct link *link = proxy->links; link; link = link->next, pair += 2) {
+        for (struct proxied_connection *connection = proxy->connections; connection;
+             connection = connection->next, pair += 2) {
             if (pair[0].revents) {
-                receive(proxy, link, PROXY_REQUESTS);
+                receive(proxy, connection, PROXY_REQUESTS);
             }
             if (pair[1].revents) {
-                receive(proxy, link, PROXY_REPLIES);
+                receive(proxy, connection, PROXY_REPLIES);
             }
         }
         if (fds[0].revents) {
@@ -304,7 +310,7 @@ int proxy_port(const struct proxy *proxy)
     return proxy->port;
 }
 
-static struct faults *begin_change(struct proxy *proxy)
+static struct proxy_faults *begin_change(struct proxy *proxy)
 {
     pthread_mutex_lock(&proxy->mutex);
     return &proxy->faults;
@@ -318,8 +324,9 @@ static void end_change(struct proxy *proxy)
 
 static void reset_all(struct proxy *proxy)
 {
-    for (struct link *link = proxy->links; link; link = link->next) {
-        link_reset(link);
+    for (struct proxied_connection *connection = proxy->connections; connection;
+         connection = connection->next) {
+        connection_reset(connection);
     }
 }
 
@@ -338,7 +345,7 @@ void proxy_black_hole(struct proxy *proxy)
 
 void proxy_delay(struct proxy *proxy, enum proxy_direction direction, int delay_ms)
 {
-    struct faults *faults = begin_change(proxy);
+    struct proxy_faults *faults = begin_change(proxy);
     if (direction & PROXY_REQUESTS) {
         faults->request_delay_ms = delay_ms;
     }
@@ -379,26 +386,27 @@ void proxy_answer_garbage(struct proxy *proxy, const void *bytes, size_t size)
 
 void proxy_heal(struct proxy *proxy)
 {
-    struct faults *faults = begin_change(proxy);
-    for (struct link *link = proxy->links; link; link = link->next) {
-        if (link->lost_bytes || link->requests.dropping || link->replies.dropping ||
-            faults->answer.kind) {
-            link_reset(link);
-        } else if (link->requests.held || (faults->held & PROXY_REQUESTS)) {
-            flow_stagger(&link->requests);
+    struct proxy_faults *faults = begin_change(proxy);
+    for (struct proxied_connection *connection = proxy->connections; connection;
+         connection = connection->next) {
+        if (connection->lost_bytes || connection->requests.dropping ||
+            connection->replies.dropping || faults->answer.kind) {
+            connection_reset(connection);
+        } else if (connection->requests.held || (faults->held & PROXY_REQUESTS)) {
+            flow_stagger(&connection->requests);
         }
-        link->requests.held = link->replies.held = false;
+        connection->requests.held = connection->replies.held = false;
     }
-    *faults = (struct faults){0};
+    *faults = (struct proxy_faults){0};
     end_change(proxy);
 }
 
-void proxy_set_barred(struct proxy *proxy, const char *greeting, bool barred)
+void proxy_set_barred(struct proxy *proxy, const char *text, bool barred)
 {
-    const char *to_add = barred ? format_text("%s", greeting) : NULL;
+    const char *to_add = barred ? format_text("%s", text) : NULL;
     begin_change(proxy);
     for (size_t i = 0; i < BARS_MAX; i++) {
-        if (!proxy->barred[i] || strcmp(proxy->barred[i], greeting) == 0) {
+        if (!proxy->barred[i] || strcmp(proxy->barred[i], text) == 0) {
             proxy->barred[i] = to_add;
             to_add = NULL;
         }
@@ -406,9 +414,10 @@ void proxy_set_barred(struct proxy *proxy, const char *greeting, bool barred)
     if (to_add) {
         harness_fail("a proxy bars at most %d greetings", BARS_MAX);
     }
-    for (struct link *link = proxy->links; link; link = link->next) {
-        if (is_barred(proxy, link)) {
-            link_reset(link);
+    for (struct proxied_connection *connection = proxy->connections; connection;
+         connection = connection->next) {
+        if (is_barred(proxy, connection)) {
+            connection_reset(connection);
         }
     }
     end_change(proxy);
@@ -416,7 +425,7 @@ void proxy_set_barred(struct proxy *proxy, const char *greeting, bool barred)
 
 void proxy_set_trap(struct proxy *proxy, struct proxy_trap trap)
 {
-    struct faults *faults = begin_change(proxy);
+    struct proxy_faults *faults = begin_change(proxy);
     trap.times = trap.times ? trap.times : 1;
     if (trap.pattern) {
         trap.pattern = format_text("%s", trap.pattern);
@@ -432,8 +441,9 @@ struct proxy_counts proxy_counts(struct proxy *proxy)
     pthread_mutex_lock(&proxy->mutex);
     struct proxy_counts counts = proxy->counts;
     counts.open = count_open(proxy);
-    for (const struct link *link = proxy->links; link; link = link->next) {
-        counts.held_bytes += link->requests.bytes + link->replies.bytes;
+    for (const struct proxied_connection *connection = proxy->connections; connection;
+         connection = connection->next) {
+        counts.held_bytes += connection->requests.bytes + connection->replies.bytes;
     }
     pthread_mutex_unlock(&proxy->mutex);
     return counts;

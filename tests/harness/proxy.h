@@ -49,7 +49,7 @@ void proxy_answer_garbage(struct proxy *proxy, const void *bytes, size_t size);
 void proxy_heal(struct proxy *proxy);
 
 /* Resets the connections, old and new, whose first request contains the text; or stops doing so. */
-void proxy_set_barred(struct proxy *proxy, const char *greeting, bool barred);
+void proxy_set_barred(struct proxy *proxy, const char *text, bool barred);
 
 /* ---- Traps: faults that one request sets off, on its own connection. Cleartext only. ---- */
 

@@ -156,12 +156,12 @@ static void continue_body(const struct wire_answer *answer, struct wire_body *bo
 
 /* ---- HTTP/2 requests ---- */
 
-struct cursor {
+struct hpack_cursor {
     const uint8_t *at;
     const uint8_t *end;
 };
 
-static size_t take_integer(struct cursor *cursor, int prefix_bits)
+static size_t take_integer(struct hpack_cursor *cursor, int prefix_bits)
 {
     const size_t full = ((size_t)1 << prefix_bits) - 1;
     size_t value = cursor->at < cursor->end ? *cursor->at++ & full : 0;
@@ -173,7 +173,7 @@ static size_t take_integer(struct cursor *cursor, int prefix_bits)
     return value;
 }
 
-static enum proxy_rpc take_string(struct cursor *cursor)
+static enum proxy_rpc take_string(struct hpack_cursor *cursor)
 {
     const size_t claimed = take_integer(cursor, 7);
     const size_t left = (size_t)(cursor->end - cursor->at);
@@ -184,7 +184,7 @@ static enum proxy_rpc take_string(struct cursor *cursor)
 
 /* libgrpc spells a path out once, without Huffman coding, and then refers to it by its place in the
  * table. Places count from the newest entry, so evictions do not matter. */
-static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct cursor cursor)
+static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct hpack_cursor cursor)
 {
     enum proxy_rpc found = PROXY_RPC_ANY;
     while (cursor.at < cursor.end) {
@@ -223,7 +223,7 @@ static size_t big_endian(const uint8_t *bytes, size_t size)
 }
 
 static void follow_windows(struct wire_body *body, uint8_t type, size_t stream,
-                           struct cursor payload)
+                           struct hpack_cursor payload)
 {
     if (type == FRAME_WINDOW_UPDATE && stream == 0) {
         body->connection_window += (int64_t)big_endian(payload.at, 4);
@@ -243,8 +243,8 @@ static void follow_windows(struct wire_body *body, uint8_t type, size_t stream,
 static void take_frame(struct wire_reader *reader, int *requests, const struct wire_answer *answer,
                        FILE *out)
 {
-    const struct cursor payload = {reader->frame + WIRE_FRAME_HEADER,
-                                   reader->frame + reader->frame_size};
+    const struct hpack_cursor payload = {reader->frame + WIRE_FRAME_HEADER,
+                                         reader->frame + reader->frame_size};
     const uint8_t type = reader->frame[3];
     const size_t stream = big_endian(reader->frame + 5, 4);
     follow_windows(&reader->body, type, stream, payload);

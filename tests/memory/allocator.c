@@ -39,7 +39,7 @@ void allocator_spare_this_thread(bool spared)
     is_spared = spared;
 }
 
-static bool strikes(void)
+static bool must_fail(void)
 {
     const int position = is_armed && !is_spared ? --countdown : 0;
     if (position >= 0 || position < -planned) {
@@ -59,30 +59,30 @@ static bool strikes(void)
     }
 
 /* clang-format off */
-WRAP(void *, malloc, (size_t size), (size), strikes(), NULL)
-WRAP(void *, calloc, (size_t count, size_t size), (count, size), strikes(), NULL)
-WRAP(void *, realloc, (void *old, size_t size), (old, size), strikes(), NULL)
-WRAP(char *, strdup, (const char *text), (text), strikes(), NULL)
-WRAP(char *, strndup, (const char *text, size_t size), (text, size), strikes(), NULL)
-WRAP(FILE *, open_memstream, (char **text, size_t *size), (text, size), strikes(), NULL)
-WRAP(FILE *, fdopen, (int fd, const char *mode), (fd, mode), strikes(), NULL)
-WRAP(DIR *, fdopendir, (int fd), (fd), strikes(), NULL)
+WRAP(void *, malloc, (size_t size), (size), must_fail(), NULL)
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), must_fail(), NULL)
+WRAP(void *, realloc, (void *old, size_t size), (old, size), must_fail(), NULL)
+WRAP(char *, strdup, (const char *text), (text), must_fail(), NULL)
+WRAP(char *, strndup, (const char *text, size_t size), (text, size), must_fail(), NULL)
+WRAP(FILE *, open_memstream, (char **text, size_t *size), (text, size), must_fail(), NULL)
+WRAP(FILE *, fdopen, (int fd, const char *mode), (fd, mode), must_fail(), NULL)
+WRAP(DIR *, fdopendir, (int fd), (fd), must_fail(), NULL)
 WRAP(void *, tsearch, (const void *key, void **root, int (*compare)(const void *, const void *)),
-     (key, root, compare), !tfind(key, root, compare) && strikes(), NULL)
+     (key, root, compare), !tfind(key, root, compare) && must_fail(), NULL)
 WRAP(void *, mmap, (void *at, size_t size, int access, int flags, int fd, off_t offset),
-     (at, size, access, flags, fd, offset), strikes(), MAP_FAILED)
+     (at, size, access, flags, fd, offset), must_fail(), MAP_FAILED)
 WRAP(void *, mmap64, (void *at, size_t size, int access, int flags, int fd, off64_t offset),
-     (at, size, access, flags, fd, offset), strikes(), MAP_FAILED)
-WRAP(int, eventfd, (unsigned count, int flags), (count, flags), strikes(), -1)
+     (at, size, access, flags, fd, offset), must_fail(), MAP_FAILED)
+WRAP(int, eventfd, (unsigned count, int flags), (count, flags), must_fail(), -1)
 WRAP(int, pthread_create,
      (pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument),
-     (thread, attributes, body, argument), strikes(), ENOMEM)
-WRAP(CURL *, curl_easy_init, (void), (), strikes(), NULL)
-WRAP(CURLM *, curl_multi_init, (void), (), strikes(), NULL)
-WRAP(CURLU *, curl_url, (void), (), strikes(), NULL)
+     (thread, attributes, body, argument), must_fail(), ENOMEM)
+WRAP(CURL *, curl_easy_init, (void), (), must_fail(), NULL)
+WRAP(CURLM *, curl_multi_init, (void), (), must_fail(), NULL)
+WRAP(CURLU *, curl_url, (void), (), must_fail(), NULL)
 WRAP(struct curl_slist *, curl_slist_append, (struct curl_slist *list, const char *text),
-     (list, text), strikes(), NULL)
-WRAP(cJSON *, cJSON_CreateObject, (void), (), strikes(), NULL)
+     (list, text), must_fail(), NULL)
+WRAP(cJSON *, cJSON_CreateObject, (void), (), must_fail(), NULL)
 /* clang-format on */
 
 int __wrap_asprintf(char **out, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -91,7 +91,7 @@ int __wrap_asprintf(char **out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const int size = strikes() ? -1 : vasprintf(out, format, arguments);
+    const int size = must_fail() ? -1 : vasprintf(out, format, arguments);
     va_end(arguments);
     return size;
 }

@@ -25,7 +25,7 @@ static bool data_is(const char *expected)
     return same;
 }
 
-void play_file_guard(void)
+void scenario_file_guard(void)
 {
     const int input = memfd_create("input", MFD_CLOEXEC);
     EXPECT(dprintf(input, "new") > 0);
@@ -45,7 +45,7 @@ void play_file_guard(void)
     EXPECT(data_is("new"));
 }
 
-void play_gate(void)
+void scenario_gate(void)
 {
     char name[16];
     lf_gate *gate = NULL;

@@ -10,9 +10,9 @@ static void ignore_record(const lf_log_record *record, void *user)
     (void)user;
 }
 
-void play_open(struct stage *stage)
+void scenario_open(struct sweep_fixture *fixture)
 {
-    const struct cluster *secure = stage->secure_cluster;
+    const struct cluster *secure = fixture->secure_cluster;
     lf_config *config = NULL;
     PERSIST(lf_config_new(&config));
     PERSIST(lf_config_load_env(config));
@@ -25,7 +25,7 @@ void play_open(struct stage *stage)
     lf_client *client = NULL;
     PERSIST(lf_client_open(config, &client));
     lf_config_free(config);
-    PERSIST_UNTIL(LF_ENOTFOUND, lf_leader_get(client, stage->name, NULL, NULL, NULL));
+    PERSIST_UNTIL(LF_ENOTFOUND, lf_leader_get(client, fixture->name, NULL, NULL, NULL));
     lf_client_close(client);
 }
 
@@ -41,14 +41,14 @@ static lf_election *lead(lf_client *client, const char *name, const char *value,
     return election;
 }
 
-void play_election(struct stage *stage)
+void scenario_election(struct sweep_fixture *fixture)
 {
     int64_t token = 0;
-    lf_election *election = lead(stage->client, stage->name, "old", &token);
+    lf_election *election = lead(fixture->client, fixture->name, "old", &token);
     PERSIST(lf_election_proclaim(election, token, "new", strlen("new")));
     char *value = NULL;
     int64_t seen = 0;
-    PERSIST(lf_leader_get(stage->client, stage->name, &value, NULL, &seen));
+    PERSIST(lf_leader_get(fixture->client, fixture->name, &value, NULL, &seen));
     EXPECT(seen == token && strcmp(value, "new") == 0);
     free(value);
     EXPECT(lf_election_leads(election, token) && lf_election_resign(election) == 0);
@@ -56,14 +56,14 @@ void play_election(struct stage *stage)
 }
 
 /* An observer that has failed is replaced, as its user would. */
-static void await_leader(const struct stage *stage, lf_observer **observer, struct inbox *inbox,
-                         int64_t token)
+static void await_leader(const struct sweep_fixture *fixture, lf_observer **observer,
+                         struct inbox *inbox, int64_t token)
 {
     for (;;) {
         if (!*observer) {
-            PERSIST(lf_observer_new(stage->client, stage->name, note_event, inbox, observer));
+            PERSIST(lf_observer_new(fixture->client, fixture->name, note_event, inbox, observer));
         }
-        if (!await_event(stage->client, inbox, LF_EVENT_LEADER)) {
+        if (!await_event(fixture->client, inbox, LF_EVENT_LEADER)) {
             lf_observer_free(*observer);
             *observer = NULL;
         } else if (!inbox->seen[LF_EVENT_FAILED] && inbox->token == token) {
@@ -72,40 +72,41 @@ static void await_leader(const struct stage *stage, lf_observer **observer, stru
     }
 }
 
-void play_observer(struct stage *stage)
+void scenario_observer(struct sweep_fixture *fixture)
 {
     struct inbox inbox = {0};
     lf_observer *observer = NULL;
-    await_leader(stage, &observer, &inbox, 0);
+    await_leader(fixture, &observer, &inbox, 0);
     int64_t token = 0;
-    lf_election *election = lead(stage->rival, stage->name, "rival", &token);
-    await_leader(stage, &observer, &inbox, token);
+    lf_election *election = lead(fixture->rival, fixture->name, "rival", &token);
+    await_leader(fixture, &observer, &inbox, token);
     EXPECT(strcmp(inbox.value, "rival") == 0);
     lf_election_free(election);
-    await_leader(stage, &observer, &inbox, 0);
+    await_leader(fixture, &observer, &inbox, 0);
     lf_observer_free(observer);
 }
 
-void play_fenced_keys(struct stage *stage)
+void scenario_fenced_keys(struct sweep_fixture *fixture)
 {
-    lf_lock *lock = hold_lock(stage->client, stage->name);
+    lf_lock *lock = hold_lock(fixture->client, fixture->name);
     const int64_t token = lf_lock_token(lock);
-    PERSIST(lf_kv_put(stage->client, stage->name, token, stage->key, "1", 1));
+    PERSIST(lf_kv_put(fixture->client, fixture->name, token, fixture->key, "1", 1));
 
     /* Another client has to look the token's key up. */
     lf_txn *txn = NULL;
     PERSIST(lf_txn_new(&txn));
-    PERSIST(lf_txn_put(txn, stage->key, "2", 1));
-    PERSIST(lf_txn_delete(txn, stage->second));
-    PERSIST(lf_txn_commit(txn, stage->rival, stage->name, token));
+    PERSIST(lf_txn_put(txn, fixture->key, "2", 1));
+    PERSIST(lf_txn_delete(txn, fixture->second));
+    PERSIST(lf_txn_commit(txn, fixture->rival, fixture->name, token));
     lf_txn_free(txn);
 
     char *value = NULL;
-    PERSIST_UNTIL(LF_ESTALE, lf_kv_put(stage->client, stage->name, token - 1, stage->key, "3", 1));
-    PERSIST(lf_kv_get(stage->client, stage->name, token, stage->key, &value, NULL));
+    PERSIST_UNTIL(LF_ESTALE,
+                  lf_kv_put(fixture->client, fixture->name, token - 1, fixture->key, "3", 1));
+    PERSIST(lf_kv_get(fixture->client, fixture->name, token, fixture->key, &value, NULL));
     EXPECT(strcmp(value, "2") == 0);
     free(value);
-    PERSIST(lf_kv_delete(stage->client, stage->name, token, stage->key));
+    PERSIST(lf_kv_delete(fixture->client, fixture->name, token, fixture->key));
     lf_lock_free(lock);
 }
 
@@ -123,23 +124,23 @@ static int break_lock(lf_client *client, const char *name, int64_t token)
     return code == LF_ENOTFOUND && allocator_failures() > 0 ? 0 : code;
 }
 
-void play_operator(struct stage *stage)
+void scenario_operator(struct sweep_fixture *fixture)
 {
-    lf_lock *lock = hold_lock(stage->rival, stage->name);
+    lf_lock *lock = hold_lock(fixture->rival, fixture->name);
     int64_t listed[2] = {0};
-    PERSIST(lf_list(stage->client, stage->name, note_holder, &listed[0]));
-    PERSIST(lf_list_lock(stage->client, stage->name, note_holder, &listed[1]));
+    PERSIST(lf_list(fixture->client, fixture->name, note_holder, &listed[0]));
+    PERSIST(lf_list_lock(fixture->client, fixture->name, note_holder, &listed[1]));
     EXPECT(listed[0] == lf_lock_token(lock) && listed[1] == listed[0]);
-    PERSIST(break_lock(stage->client, stage->name, listed[0]));
-    EXPECT(await_queue(stage, stage->client, &(struct inbox){0}, 0));
+    PERSIST(break_lock(fixture->client, fixture->name, listed[0]));
+    EXPECT(await_queue(fixture, fixture->client, &(struct inbox){0}, 0));
     lf_lock_free(lock);
 
     lf_server *server = NULL;
-    PERSIST(lf_server_inspect(stage->client, &server));
+    PERSIST(lf_server_inspect(fixture->client, &server));
     EXPECT(lf_server_cluster_id(server) != 0);
     lf_server_free(server);
     char *metrics = NULL;
-    PERSIST(lf_client_metrics(stage->client, &metrics));
+    PERSIST(lf_client_metrics(fixture->client, &metrics));
     EXPECT(strstr(metrics, "leasefence_"));
     free(metrics);
 }

@@ -6,33 +6,33 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A play mostly waits, for the client's pause after a failure. */
+/* Processes that run a scenario side by side. A run mostly waits out the client's retry delay. */
 #define WORKERS 12
 
-/* Fewer than this in a play would mean that the wrapping does not work. */
+/* Fewer than this in a run would mean that the wrapping does not work. */
 #define ALLOCATIONS_MIN 4
 
-/* One failure finds most faults. A run of them also reaches what the handling of one allocates. */
-static const int run_lengths[] = {1, 4};
+/* One failure finds most faults. Several in a row also reach what the error handling allocates. */
+static const int failures_in_a_row[] = {1, 4};
 
 static struct {
     const char *name;
     int successes;
     int failures;
     int excused;
-} play;
+} current;
 
 void sweep_fail(const char *file, int line, const char *what, const char *error)
 {
     allocator_set_armed(false);
-    harness_fail("%s:%d: %s, with %d allocations failing after %d: %s %s", file, line, play.name,
-                 play.failures, play.successes, what, error);
+    harness_fail("%s:%d: %s, with %d allocations failing after %d: %s %s", file, line, current.name,
+                 current.failures, current.successes, what, error);
 }
 
 void sweep_excuse(const char *file, int line, const char *what, int code, const char *error)
 {
     const bool clear = strstr(error, "memory") || strstr(error, "out of file descriptors");
-    if (code >= 0 || !clear || ++play.excused > allocator_failures()) {
+    if (code >= 0 || !clear || ++current.excused > allocator_failures()) {
         sweep_fail(file, line, what, code == 0 ? "gave 0" : error);
     }
 }
@@ -78,11 +78,12 @@ bool await_event(lf_client *client, struct inbox *inbox, lf_event_type type)
     return true;
 }
 
-bool await_queue(const struct stage *stage, lf_client *client, struct inbox *inbox, int length)
+bool await_queue(const struct sweep_fixture *fixture, lf_client *client, struct inbox *inbox,
+                 int length)
 {
     for (const int64_t began = now_ms(); !has_failed(inbox);) {
         allocator_spare_this_thread(true);
-        const int count = cluster_count(stage->cluster, format_text("%s/", stage->name));
+        const int count = cluster_count(fixture->cluster, format_text("%s/", fixture->name));
         allocator_spare_this_thread(false);
         if (count == length) {
             return true;
@@ -107,12 +108,12 @@ lf_lock *hold_lock(lf_client *client, const char *name)
     return lock;
 }
 
-static void begin_play(const char *name, int successes, int failures)
+static void begin_run(const char *name, int successes, int failures)
 {
-    play.name = name;
-    play.successes = successes;
-    play.failures = failures;
-    play.excused = 0;
+    current.name = name;
+    current.successes = successes;
+    current.failures = failures;
+    current.excused = 0;
     allocator_plan(successes, failures);
     allocator_set_armed(true);
 }
@@ -127,66 +128,66 @@ static void start_clusters(void)
         cluster_start(&(struct cluster_options){.tls = true, .auth = CLUSTER_AUTH_SIMPLE});
 }
 
-static struct stage set_stage(const char *name)
+static struct sweep_fixture open_fixture(const char *name)
 {
-    play.name = name;
-    struct stage stage = {.cluster = cluster,
-                          .secure_cluster = secure_cluster,
-                          .name = name,
-                          .second = format_text("%s-second", name),
-                          .key = format_text("%s-key", name)};
-    EXPECT(lf_config_new(&stage.config) == 0);
-    EXPECT(lf_config_set(stage.config, "endpoints", cluster->endpoints) == 0);
-    EXPECT(lf_config_set(stage.config, "transport", test_transport()) == 0);
+    current.name = name;
+    struct sweep_fixture fixture = {.cluster = cluster,
+                                    .secure_cluster = secure_cluster,
+                                    .name = name,
+                                    .second = format_text("%s-second", name),
+                                    .key = format_text("%s-key", name)};
+    EXPECT(lf_config_new(&fixture.config) == 0);
+    EXPECT(lf_config_set(fixture.config, "endpoints", cluster->endpoints) == 0);
+    EXPECT(lf_config_set(fixture.config, "transport", test_transport()) == 0);
     /* So long that only the client can have removed a key that is gone. */
-    EXPECT(lf_config_set(stage.config, "ttl", "10m") == 0);
-    EXPECT(lf_client_open(stage.config, &stage.client) == 0);
-    EXPECT(lf_client_open(stage.config, &stage.rival) == 0);
-    return stage;
+    EXPECT(lf_config_set(fixture.config, "ttl", "10m") == 0);
+    EXPECT(lf_client_open(fixture.config, &fixture.client) == 0);
+    EXPECT(lf_client_open(fixture.config, &fixture.rival) == 0);
+    return fixture;
 }
 
-static void clear_stage(const struct stage *stage)
+static void close_fixture(const struct sweep_fixture *fixture)
 {
-    for (const int64_t began = now_ms(); cluster_count(cluster, stage->name) != 0; sleep_ms(2)) {
+    for (const int64_t began = now_ms(); cluster_count(cluster, fixture->name) != 0; sleep_ms(2)) {
         EXPECT(now_ms() - began < PATIENCE_MS);
     }
-    lf_client_close(stage->rival);
-    lf_client_close(stage->client);
-    lf_config_free(stage->config);
+    lf_client_close(fixture->rival);
+    lf_client_close(fixture->client);
+    lf_config_free(fixture->config);
 }
 
-static const struct scenario {
+static const struct sweep_scenario {
     const char *name;
-    void (*play)(struct stage *stage);
+    void (*run)(struct sweep_fixture *fixture);
 } scenarios[] = {
-    {"open", play_open},
-    {"exclusive", play_exclusive},
-    {"handover", play_handover},
-    {"giving-up", play_giving_up},
-    {"shared", play_shared_and_counted},
-    {"names", play_several_names_and_reentry},
-    {"loss", play_renewal_and_loss},
-    {"close", play_close},
-    {"election", play_election},
-    {"observer", play_observer},
-    {"keys", play_fenced_keys},
-    {"operator", play_operator},
+    {"open", scenario_open},
+    {"exclusive", scenario_exclusive},
+    {"handover", scenario_handover},
+    {"giving-up", scenario_giving_up},
+    {"shared", scenario_shared_and_counted},
+    {"names", scenario_several_names_and_reentry},
+    {"loss", scenario_renewal_and_loss},
+    {"close", scenario_close},
+    {"election", scenario_election},
+    {"observer", scenario_observer},
+    {"keys", scenario_fenced_keys},
+    {"operator", scenario_operator},
 };
 
 /* Present if LeakSanitizer is, which _exit would pass by. */
 void __lsan_do_leak_check(void) __attribute__((weak));
 
-/* Takes every WORKERS-th allocation, until a play ends before its turn. */
-static _Noreturn void work(const struct scenario *scenario, int failures, int first)
+/* Takes every WORKERS-th allocation, until a run ends before its turn. */
+static _Noreturn void work(const struct sweep_scenario *scenario, int failures, int first)
 {
     int successes = first;
     do {
-        struct stage stage =
-            set_stage(format_text("%s.%d.%d.", scenario->name, failures, successes));
-        begin_play(scenario->name, successes, failures);
-        scenario->play(&stage);
+        struct sweep_fixture fixture =
+            open_fixture(format_text("%s.%d.%d.", scenario->name, failures, successes));
+        begin_run(scenario->name, successes, failures);
+        scenario->run(&fixture);
         allocator_set_armed(false);
-        clear_stage(&stage);
+        close_fixture(&fixture);
         EXPECT(allocator_failures() > 0 || successes >= ALLOCATIONS_MIN);
         successes += WORKERS;
     } while (allocator_failures() > 0);
@@ -198,12 +199,12 @@ static _Noreturn void work(const struct scenario *scenario, int failures, int fi
 
 START_TEST(the_client_survives_each_failed_allocation)
 {
-    const struct scenario *scenario = &scenarios[_i / 2];
+    const struct sweep_scenario *scenario = &scenarios[_i / 2];
     pid_t workers[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         workers[i] = process_fork();
         if (workers[i] == 0) {
-            work(scenario, run_lengths[_i % 2], i);
+            work(scenario, failures_in_a_row[_i % 2], i);
         }
     }
     int failed = 0;
@@ -220,8 +221,8 @@ START_TEST(the_guards_survive_each_failed_allocation)
     do {
         enter_new_directory();
         const int descriptors = count_descriptors();
-        begin_play(_i / 2 ? "gate" : "file", successes++, run_lengths[_i % 2]);
-        (_i / 2 ? play_gate : play_file_guard)();
+        begin_run(_i / 2 ? "gate" : "file", successes++, failures_in_a_row[_i % 2]);
+        (_i / 2 ? scenario_gate : scenario_file_guard)();
         allocator_set_armed(false);
         ck_assert_int_eq(count_descriptors(), descriptors);
         ck_assert_str_eq(tree(), _i / 2 ? "gate gate/marks " : "data ");

@@ -1,5 +1,5 @@
 /*
- * A scenario is played again and again, with each of its allocations failing in turn. A call may
+ * A scenario is run again and again, with each of its allocations failing in turn. A call may
  * then fail, if it says that memory was short; it is repeated, and the scenario must end as usual.
  */
 #ifndef TESTS_MEMORY_SWEEP_H
@@ -10,7 +10,7 @@
 #include "leasefence.h"
 
 /* What a scenario finds ready. It leaves no key under `name`, and no handle but the clients. */
-struct stage {
+struct sweep_fixture {
     const struct cluster *cluster;
     const struct cluster *secure_cluster; /* with TLS and a login */
     const char *name;                     /* a lock of its own */
@@ -50,29 +50,30 @@ void note_event(const lf_event *event, void *inbox);
 bool await_event(lf_client *client, struct inbox *inbox, lf_event_type type);
 
 /* Waits until that many requests stand in the lock's queue; false if the inbox gets a failure. */
-bool await_queue(const struct stage *stage, lf_client *client, struct inbox *inbox, int length);
+bool await_queue(const struct sweep_fixture *fixture, lf_client *client, struct inbox *inbox,
+                 int length);
 
 lf_lock *new_lock(lf_client *client, const char *name);
 lf_lock *hold_lock(lf_client *client, const char *name);
 
 /* locks.c */
-void play_exclusive(struct stage *stage);
-void play_handover(struct stage *stage);
-void play_giving_up(struct stage *stage);
-void play_shared_and_counted(struct stage *stage);
-void play_several_names_and_reentry(struct stage *stage);
-void play_renewal_and_loss(struct stage *stage);
-void play_close(struct stage *stage);
+void scenario_exclusive(struct sweep_fixture *fixture);
+void scenario_handover(struct sweep_fixture *fixture);
+void scenario_giving_up(struct sweep_fixture *fixture);
+void scenario_shared_and_counted(struct sweep_fixture *fixture);
+void scenario_several_names_and_reentry(struct sweep_fixture *fixture);
+void scenario_renewal_and_loss(struct sweep_fixture *fixture);
+void scenario_close(struct sweep_fixture *fixture);
 
 /* others.c */
-void play_open(struct stage *stage);
-void play_election(struct stage *stage);
-void play_observer(struct stage *stage);
-void play_fenced_keys(struct stage *stage);
-void play_operator(struct stage *stage);
+void scenario_open(struct sweep_fixture *fixture);
+void scenario_election(struct sweep_fixture *fixture);
+void scenario_observer(struct sweep_fixture *fixture);
+void scenario_fenced_keys(struct sweep_fixture *fixture);
+void scenario_operator(struct sweep_fixture *fixture);
 
-/* guards.c; these have no stage, but a new current directory */
-void play_file_guard(void);
-void play_gate(void);
+/* guards.c; these have no fixture, but a new current directory */
+void scenario_file_guard(void);
+void scenario_gate(void);
 
 #endif

@@ -1,4 +1,4 @@
-#include "link.h"
+#include "connection.h"
 
 #include "support.h"
 
@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct chunk {
-    struct chunk *next;
+struct flow_chunk {
+    struct flow_chunk *next;
     int64_t due;
     size_t size;
     size_t sent;
@@ -24,34 +24,35 @@ static void send_at_once(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
 }
 
-struct link *link_accept(int listener, int port)
+struct proxied_connection *connection_accept(int listener, int port)
 {
-    struct link *link = calloc(1, sizeof *link);
-    if (!link) {
+    struct proxied_connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
         harness_fail("out of memory");
     }
-    link->server = -1;
-    link->client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    bool whole = link->client >= 0;
+    connection->server = -1;
+    connection->client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    bool whole = connection->client >= 0;
     if (whole && port) {
         const struct sockaddr_in address = {.sin_family = AF_INET,
                                             .sin_port = htons((uint16_t)port),
                                             .sin_addr = {htonl(INADDR_LOOPBACK)}};
-        link->server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        whole = link->server >= 0 &&
-                (connect(link->server, (const struct sockaddr *)&address, sizeof address) == 0 ||
-                 errno == EINPROGRESS);
+        connection->server = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        whole =
+            connection->server >= 0 &&
+            (connect(connection->server, (const struct sockaddr *)&address, sizeof address) == 0 ||
+             errno == EINPROGRESS);
     }
     if (!whole) {
-        link_free(link);
+        connection_free(connection);
         return NULL;
     }
-    send_at_once(link->client);
-    send_at_once(link->server);
-    return link;
+    send_at_once(connection->client);
+    send_at_once(connection->server);
+    return connection;
 }
 
-void link_hang_up(int *fd)
+void connection_hang_up(int *fd)
 {
     if (*fd >= 0) {
         shutdown(*fd, SHUT_RDWR);
@@ -62,7 +63,7 @@ void link_hang_up(int *fd)
 
 static void drop_first(struct flow *flow)
 {
-    struct chunk *chunk = flow->first;
+    struct flow_chunk *chunk = flow->first;
     flow->first = chunk->next;
     flow->bytes -= chunk->size - chunk->sent;
     free(chunk);
@@ -75,27 +76,27 @@ static void flow_clear(struct flow *flow)
     }
 }
 
-void link_reset(struct link *link)
+void connection_reset(struct proxied_connection *connection)
 {
-    link_hang_up(&link->client);
-    link_hang_up(&link->server);
-    flow_clear(&link->requests);
-    flow_clear(&link->replies);
+    connection_hang_up(&connection->client);
+    connection_hang_up(&connection->server);
+    flow_clear(&connection->requests);
+    flow_clear(&connection->replies);
 }
 
-void link_free(struct link *link)
+void connection_free(struct proxied_connection *connection)
 {
-    link_reset(link);
-    free(link);
+    connection_reset(connection);
+    free(connection);
 }
 
 void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due)
 {
-    struct chunk *chunk = malloc(sizeof *chunk + size);
+    struct flow_chunk *chunk = malloc(sizeof *chunk + size);
     if (!chunk) {
         harness_fail("out of memory");
     }
-    *chunk = (struct chunk){.due = due, .size = size};
+    *chunk = (struct flow_chunk){.due = due, .size = size};
     memcpy(chunk->bytes, bytes, size);
     *(flow->first ? &flow->last->next : &flow->first) = chunk;
     flow->last = chunk;
@@ -105,7 +106,7 @@ void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due)
 void flow_stagger(struct flow *flow)
 {
     if (flow->first && flow->first->next) {
-        flow->first->next->due = now_ms() + LINK_LINGER_MS;
+        flow->first->next->due = now_ms() + CONNECTION_LINGER_MS;
     }
 }
 
@@ -113,7 +114,7 @@ int64_t flow_deliver(struct flow *flow, int *fd)
 {
     flow->blocked = false;
     while (flow->first && *fd >= 0) {
-        struct chunk *chunk = flow->first;
+        struct flow_chunk *chunk = flow->first;
         if (chunk->due > now_ms()) {
             return chunk->due;
         }
@@ -124,7 +125,7 @@ int64_t flow_deliver(struct flow *flow, int *fd)
             return INT64_MAX;
         }
         if (chunk->size == 0) {
-            link_hang_up(fd);
+            connection_hang_up(fd);
         } else if (sent > 0) {
             chunk->sent += (size_t)sent;
             flow->bytes -= (size_t)sent;

@@ -1,17 +1,17 @@
-#ifndef FAULTS_VERDICT_H
-#define FAULTS_VERDICT_H
+#ifndef FAULTS_RULES_H
+#define FAULTS_RULES_H
 
-#include "story.h"
+#include "analysis.h"
 
-struct verdict {
+struct findings {
     int lost[STORES];    /* acknowledged writes */
     int refused[STORES]; /* writes */
     int violations;      /* of every rule but the one against lost writes */
 };
 
 /* Checks the rules in README.md, and prints what breaks them and a summary. */
-struct verdict verdict_reach(const struct story *story);
+struct findings rules_check(const struct analysis *analysis);
 
-bool verdict_is_clean(const struct verdict *verdict);
+bool findings_are_empty(const struct findings *findings);
 
 #endif

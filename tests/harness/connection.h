@@ -1,45 +1,45 @@
 /* Inside the harness: one proxied connection, and the bytes that wait in it. */
-#ifndef HARNESS_LINK_H
-#define HARNESS_LINK_H
+#ifndef HARNESS_CONNECTION_H
+#define HARNESS_CONNECTION_H
 
 #include "wire.h"
 
 /* How long etcd gets to act on a request before it learns that the client has given up. */
-#define LINK_LINGER_MS 500
+#define CONNECTION_LINGER_MS 500
 
-struct chunk;
+struct flow_chunk;
 
-/* One direction of a link. */
+/* One direction of a connection. */
 struct flow {
-    struct chunk *first;
-    struct chunk *last;
+    struct flow_chunk *first;
+    struct flow_chunk *last;
     size_t bytes; /* that wait */
     bool held;
     bool dropping;
     bool blocked; /* the receiver's socket is full */
 };
 
-struct link {
-    struct link *next;
+struct proxied_connection {
+    struct proxied_connection *next;
     int client; /* -1 once closed */
     int server; /* likewise, and for a fake member */
     struct flow requests;
     struct flow replies;
     bool lost_bytes;
-    char greeting[1024]; /* the start of the first request */
+    char first_bytes[1024]; /* the start of the first request */
     struct wire_reader reader;
     int latest[PROXY_RPC_OTHER + 1]; /* the requests that began in the latest read that had any */
 };
 
 /* Accepts a connection and, unless the port is 0, connects it there. NULL if either fails. */
-struct link *link_accept(int listener, int port);
-void link_free(struct link *link);
+struct proxied_connection *connection_accept(int listener, int port);
+void connection_free(struct proxied_connection *connection);
 
 /* Closes a socket so that its peer notices, even if a fork has a copy of it. */
-void link_hang_up(int *fd);
+void connection_hang_up(int *fd);
 
 /* Hangs up on both sides and forgets what waits. */
-void link_reset(struct link *link);
+void connection_reset(struct proxied_connection *connection);
 
 /* Queues bytes, or with a size of 0 a hang-up. */
 void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due);

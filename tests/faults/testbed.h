@@ -1,6 +1,6 @@
 /* The servers, proxies and workers of one run. */
-#ifndef FAULTS_STAGE_H
-#define FAULTS_STAGE_H
+#ifndef FAULTS_TESTBED_H
+#define FAULTS_TESTBED_H
 
 #include "history.h"
 #include "workload.h"
@@ -8,7 +8,7 @@
 #include "harness/cluster.h"
 #include "stores/postgres-server.h"
 
-struct stage {
+struct testbed {
     /* Set by the caller. */
     uint64_t seed;
     enum variant variant;
@@ -25,13 +25,13 @@ struct stage {
 };
 
 /* All of these are for the main thread. */
-void stage_start(struct stage *stage);
-void stage_start_worker(struct stage *stage, int worker);
+void testbed_start(struct testbed *testbed);
+void testbed_start_worker(struct testbed *testbed, int worker);
 
 /* Records an error for each worker that has ended by itself, and replaces it. */
-void stage_replace_dead_workers(struct stage *stage);
+void testbed_replace_dead_workers(struct testbed *testbed);
 
 /* Ends the workers, and records what the stores hold. */
-void stage_finish(struct stage *stage);
+void testbed_finish(struct testbed *testbed);
 
 #endif
