@@ -9,7 +9,7 @@ static int txns(const struct remote *remote)
 }
 
 /* Until proxy_heal, requests pile up behind the few that are in flight. */
-static void dam(const struct remote *remote)
+static void hold_requests(const struct remote *remote)
 {
     proxy_hold(remote->link, PROXY_REQUESTS);
 }
@@ -20,7 +20,7 @@ START_TEST(requests_share_txns_but_never_for_one_name)
     const struct remote remote = open_remote(NULL);
     assert_usable(remote.client, "warm-up");
     const int before = txns(&remote);
-    dam(&remote);
+    hold_requests(&remote);
     struct contender *firsts[GROUP];
     struct contender *seconds[GROUP];
     for (int i = 0; i < GROUP; i++) {
@@ -32,7 +32,7 @@ START_TEST(requests_share_txns_but_never_for_one_name)
     ck_assert_int_lt(txns(&remote) - before, GROUP);
     for (int i = 0; i < GROUP; i++) {
         ck_assert_ok(outcome(firsts[i]));
-        ck_assert(!lf_lock_held(seconds[i]->lock));
+        ck_assert(still_waits(seconds[i]));
         ck_assert_ok(release(firsts[i]));
         ck_assert_ok(outcome(seconds[i]));
         ck_assert_int_gt(lf_lock_token(seconds[i]->lock), lf_lock_token(firsts[i]->lock));
@@ -51,7 +51,7 @@ START_TEST(a_missing_permission_fails_only_its_own_request)
     cluster_add_user(etcd, "alice", "secret", "alice/");
     const struct remote remote = open_remote(ARGV("user", "alice:secret"));
     struct contender *leaving = holder_on(remote.client, "alice/old");
-    dam(&remote);
+    hold_requests(&remote);
     struct contender *group[GROUP];
     for (int i = 0; i < GROUP; i++) {
         const char *name = format_text("%s/job%d", is_forbidden(i) ? "bob" : "alice", i);
@@ -95,7 +95,7 @@ START_TEST(a_full_database_refuses_newcomers_but_no_release_beside_them)
         holders[i] = holder_on(remote.client, format_text("old%d", i));
     }
     fill_database();
-    dam(&remote);
+    hold_requests(&remote);
     for (int i = 0; i < GROUP; i++) {
         start_acquire(newcomers[i] = contender_on(remote.client, format_text("new%d", i)), -1);
         ck_assert_ok(lf_lock_release_async(holders[i]->lock));

@@ -1,7 +1,11 @@
-/* The async calls, the pollable descriptor, and what a callback may do. */
+/* The async calls, the pollable descriptor, and what a callback or a log hook may do. */
 #include "fixture.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 static bool readable(const lf_client *client, int timeout_ms)
 {
@@ -42,7 +46,7 @@ START_TEST(an_async_release_ends_the_hold_before_etcd_answers)
     ck_assert_uint_eq(journal_count(job->journal, LF_EVENT_RELEASED), 0);
 
     proxy_heal(remote.link);
-    const struct record *released = expect(job->journal, LF_EVENT_RELEASED);
+    const struct journal_record *released = expect(job->journal, LF_EVENT_RELEASED);
     ck_assert_ok(released->code);
     ck_assert_int_eq(released->token, token);
     ck_assert_uint_eq(queue_of("job").count, 0);
@@ -82,40 +86,42 @@ START_TEST(events_keep_their_order_however_late_the_dispatch)
 }
 END_TEST
 
-struct scene {
+struct callback_context {
     lf_client *client;
     lf_lock *lock;
-    void (*act)(struct scene *scene);
+    void (*action)(struct callback_context *context);
     pthread_t dispatcher;
     int calls;
 };
 
-static void act_on_event(const lf_event *event, void *user)
+static void run_action(const lf_event *event, void *user)
 {
-    struct scene *scene = user;
-    ck_assert(pthread_equal(pthread_self(), scene->dispatcher));
+    struct callback_context *context = user;
+    ck_assert(pthread_equal(pthread_self(), context->dispatcher));
     ck_assert_int_eq(lf_event_get_type(event), LF_EVENT_ACQUIRED);
-    scene->calls++;
-    scene->act(scene);
+    context->calls++;
+    context->action(context);
     ck_assert_str_eq(lf_event_name(event), "job");
 }
 
-/* Takes the lock "job", and acts inside its callback. */
-static void play(lf_client *client, void (*act)(struct scene *scene), int dispatch_result)
+/* Takes the lock "job", and runs the action inside its callback. */
+static void run_in_callback(lf_client *client, void (*action)(struct callback_context *context),
+                            int dispatch_result)
 {
-    struct scene scene = {.client = client, .act = act, .dispatcher = pthread_self()};
-    ck_assert_ok(lf_lock_new(client, "job", &scene.lock));
-    ck_assert_ok(lf_lock_set_callback(scene.lock, act_on_event, &scene));
-    ck_assert_ok(lf_lock_acquire_async(scene.lock));
+    struct callback_context context = {
+        .client = client, .action = action, .dispatcher = pthread_self()};
+    ck_assert_ok(lf_lock_new(client, "job", &context.lock));
+    ck_assert_ok(lf_lock_set_callback(context.lock, run_action, &context));
+    ck_assert_ok(lf_lock_acquire_async(context.lock));
     ck_assert_code(lf_client_dispatch(client, PATIENCE_MS), dispatch_result);
-    ck_assert_int_eq(scene.calls, 1);
-    lf_lock_free(scene.lock);
+    ck_assert_int_eq(context.calls, 1);
+    lf_lock_free(context.lock);
 }
 
-static void block_for_three_ttls(struct scene *scene)
+static void block_for_three_ttls(struct callback_context *context)
 {
     sleep_ms(3 * SHORT_TTL_MS);
-    ck_assert(lf_lock_held(scene->lock));
+    ck_assert(lf_lock_held(context->lock));
     ck_assert_int_eq(cluster_count(etcd, ""), 2);
 }
 
@@ -123,47 +129,47 @@ START_TEST(a_slow_callback_delays_no_renewal)
 {
     lf_client *client = open_client_at(etcd->endpoints, ARGV("ttl", SHORT_TTL));
     lf_lock *other = hold(client, "other");
-    play(client, block_for_three_ttls, 0);
+    run_in_callback(client, block_for_three_ttls, 0);
     ck_assert(lf_lock_held(other));
 }
 END_TEST
 
-static void make_blocking_calls(struct scene *scene)
+static void make_blocking_calls(struct callback_context *context)
 {
-    assert_usable(scene->client, "other");
-    ck_assert_ok(lf_lock_release(scene->lock));
-    ck_assert_code(lf_client_dispatch(scene->client, 0), LF_EINVAL);
+    assert_usable(context->client, "other");
+    ck_assert_ok(lf_lock_release(context->lock));
+    ck_assert_code(lf_client_dispatch(context->client, 0), LF_EINVAL);
 }
 
 START_TEST(a_callback_may_block_on_the_client_but_not_dispatch)
 {
-    play(open_client(), make_blocking_calls, 0);
+    run_in_callback(open_client(), make_blocking_calls, 0);
     ck_assert_int_eq(cluster_count(etcd, ""), 0);
 }
 END_TEST
 
-static void free_own_handle(struct scene *scene)
+static void free_own_handle(struct callback_context *context)
 {
-    lf_lock_free(scene->lock);
-    scene->lock = NULL;
+    lf_lock_free(context->lock);
+    context->lock = NULL;
 }
 
 START_TEST(a_callback_may_free_its_own_handle)
 {
-    play(open_client(), free_own_handle, 0);
+    run_in_callback(open_client(), free_own_handle, 0);
     WAIT_UNTIL_WITHIN(PROMPT_MS, queue_of("job").count == 0);
 }
 END_TEST
 
-static void close_own_client(struct scene *scene)
+static void close_own_client(struct callback_context *context)
 {
-    close_client(scene->client);
-    ck_assert(!lf_lock_held(scene->lock));
+    close_client(context->client);
+    ck_assert(!lf_lock_held(context->lock));
 }
 
 START_TEST(a_callback_may_close_the_client)
 {
-    play(open_client(), close_own_client, LF_ECANCELED);
+    run_in_callback(open_client(), close_own_client, LF_ECANCELED);
     ck_assert_uint_eq(queue_of("job").count, 0);
 }
 END_TEST
@@ -171,7 +177,7 @@ END_TEST
 START_TEST(a_free_drops_the_callbacks_that_were_due)
 {
     lf_client *client = open_client();
-    struct journal *journal = new_journal(client);
+    struct event_journal *journal = new_journal(client);
     lf_lock *lock = NULL;
     ck_assert_ok(lf_lock_new(client, "job", &lock));
     ck_assert_ok(lf_lock_set_callback(lock, journal_add, journal));
@@ -180,6 +186,138 @@ START_TEST(a_free_drops_the_callbacks_that_were_due)
     lf_lock_free(lock);
     ck_assert(!readable(client, 0));
     ck_assert_uint_eq(journal_count(journal, LF_EVENT_ACQUIRED), 0);
+}
+END_TEST
+
+/* ---- What must not harm the delivery of events ---- */
+
+static lf_lock *with_callback(lf_client *client, const char *name, lf_event_fn callback, void *user)
+{
+    lf_lock *lock = new_lock(client, name);
+    ck_assert_ok(lf_lock_set_callback(lock, callback, user));
+    return lock;
+}
+
+/* Leaves one LF_EVENT_ACQUIRED due. */
+static void make_event(lf_lock *lock)
+{
+    ck_assert_ok(lf_lock_acquire_async(lock));
+    WAIT_UNTIL(lf_lock_held(lock));
+    /* This call takes the mutex, which the client's thread keeps until it has posted the event. */
+    ck_assert_int_eq(lf_lock_loss(lock), LF_LOSS_NONE);
+}
+
+static void make_event_on(const lf_event *event, void *lock)
+{
+    (void)event;
+    make_event(lock);
+}
+
+START_TEST(an_edge_triggered_loop_hears_of_events_that_came_during_a_dispatch)
+{
+    lf_client *client = open_client();
+    struct event_journal *journal = new_journal(client);
+    const int loop = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
+    ck_assert_int_eq(epoll_ctl(loop, EPOLL_CTL_ADD, lf_client_fd(client), &edge), 0);
+    lf_lock *late = with_callback(client, "late", journal_add, journal);
+    make_event(with_callback(client, "first", make_event_on, late));
+    make_event(with_callback(client, "second", journal_add, journal));
+    while (epoll_wait(loop, &edge, 1, 0) == 1) {
+        ck_assert_ok(lf_client_dispatch(client, 0));
+    }
+    ck_assert_uint_eq(journal->count, 2);
+    close(loop);
+}
+END_TEST
+
+static void fork_in_callback(const lf_event *event, void *child)
+{
+    (void)event;
+    *(pid_t *)child = process_fork();
+}
+
+START_TEST(a_child_that_returns_from_a_callback_leaves_the_events_to_its_parent)
+{
+    lf_client *client = open_client();
+    struct event_journal *journal = new_journal(client);
+    pid_t child = -1;
+    make_event(with_callback(client, "first", fork_in_callback, &child));
+    make_event(with_callback(client, "second", journal_add, journal));
+    const int code = lf_client_dispatch(client, 0);
+    if (child == 0) {
+        _exit(code == LF_EFORKED && journal->count == 0 ? 0 : 1);
+    }
+    ck_assert_ok(code);
+    ck_assert_int_eq(process_wait(child), 0);
+    ck_assert_uint_eq(journal->count, 1);
+}
+END_TEST
+
+static void cancel_this_thread(const lf_event *event, void *returned)
+{
+    (void)event;
+    pthread_cancel(pthread_self());
+    pthread_testcancel();
+    *(bool *)returned = true;
+}
+
+static void *dispatch_for_ever(void *client)
+{
+    while (lf_client_dispatch(client, -1) == 0) {
+    }
+    return NULL;
+}
+
+START_TEST(a_cancelled_dispatcher_finishes_its_callback_and_lets_go_of_the_client)
+{
+    lf_client *client = open_client();
+    const int fd = lf_client_fd(client);
+    bool returned = false;
+    make_event(with_callback(client, "job", cancel_this_thread, &returned));
+    pthread_t thread;
+    void *result = NULL;
+    ck_assert_int_eq(pthread_create(&thread, NULL, dispatch_for_ever, client), 0);
+    ck_assert_int_eq(pthread_join(thread, &result), 0);
+    ck_assert(result == PTHREAD_CANCELED);
+    ck_assert(returned);
+    close_all();
+    ck_assert_int_eq(fcntl(fd, F_GETFD), -1);
+}
+END_TEST
+
+#define CYCLES 30
+
+struct slow_log {
+    atomic_bool closing;
+    int records;
+    bool told_of_drop;
+};
+
+static void log_slowly(const lf_log_record *record, void *user)
+{
+    struct slow_log *log = user;
+    WAIT_UNTIL(log->closing);
+    sleep_ms(400);
+    log->records++;
+    log->told_of_drop = strstr(lf_log_record_message(record), "were dropped") != NULL;
+}
+
+START_TEST(a_close_does_not_wait_for_a_slow_hooks_backlog)
+{
+    struct slow_log log = {0};
+    lf_config *config = make_config(etcd->endpoints, NULL);
+    ck_assert_ok(lf_config_set_log(config, LF_LOG_INFO, log_slowly, &log));
+    lf_client *client = open_config(config);
+    lf_lock *lock = new_lock(client, "job");
+    for (int i = 0; i < CYCLES; i++) {
+        ck_assert_ok(lf_lock_acquire(lock, -1));
+        ck_assert_ok(lf_lock_release(lock));
+    }
+    log.closing = true;
+    close_client(client);
+    ck_assert_int_lt(log.records, CYCLES);
+    ck_assert(log.told_of_drop);
 }
 END_TEST
 
@@ -195,5 +333,12 @@ int main(void)
     tcase_add_test(tests, a_callback_may_free_its_own_handle);
     tcase_add_test(tests, a_callback_may_close_the_client);
     tcase_add_test(tests, a_free_drops_the_callbacks_that_were_due);
+
+    TCase *delivery = test_case_on_etcd("delivery");
+    tcase_add_test(delivery, an_edge_triggered_loop_hears_of_events_that_came_during_a_dispatch);
+    tcase_add_test(delivery, a_child_that_returns_from_a_callback_leaves_the_events_to_its_parent);
+    tcase_add_test(delivery,
+                   a_cancelled_dispatcher_finishes_its_callback_and_lets_go_of_the_client);
+    tcase_add_test(delivery, a_close_does_not_wait_for_a_slow_hooks_backlog);
     return test_run();
 }

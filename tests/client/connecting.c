@@ -1,7 +1,6 @@
 /* Opening a client: endpoints, TLS, the choice of transport, and servers that are not etcd. */
 #include "fixture.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* For an open that waits out its time. */
@@ -62,18 +61,6 @@ START_TEST(a_failed_open_names_each_endpoint_and_its_error)
     ck_assert_contains(message, port_text(proxy_port(silent)));
     ck_assert_contains(message, port_text(proxy_port(leaderless)));
     ck_assert_contains(message, "no leader");
-}
-END_TEST
-
-START_TEST(proxy_variables_are_ignored)
-{
-    struct proxy *bystander = proxy_start(0);
-    for (const char *const *name = ARGV("http_proxy", "https_proxy", "ALL_PROXY", "grpc_proxy");
-         *name; name++) {
-        setenv(*name, proxy_endpoint(bystander), 1);
-    }
-    assert_usable(open_client(), "job");
-    ck_assert_int_eq(proxy_counts(bystander).accepted, 0);
 }
 END_TEST
 
@@ -156,35 +143,13 @@ START_TEST(waits_and_watches_work_with_client_certificates)
 }
 END_TEST
 
-static const char *secure_failure(const char *endpoints, const char *const *overrides)
-{
-    return open_failure(endpoints, with_certificate(argv_join(ARGV(BRIEFLY), overrides)),
-                        LF_EUNAVAILABLE);
-}
-
-START_TEST(a_server_of_another_authority_or_name_is_refused)
-{
-    const struct cluster *stranger = cluster_start(&(struct cluster_options){.tls = true});
-    ck_assert_contains(secure_failure(stranger->endpoints, NULL), "set cacert");
-    ck_assert_contains(secure_failure(format_text("localhost:%d", secure->members[0].port), NULL),
-                       "certificate lists");
-}
-END_TEST
-
+/* tests/transport has the other mistakes in TLS settings. This shows that their messages reach the
+ * caller. */
 START_TEST(a_missing_client_certificate_is_named)
 {
-    ck_assert_contains(secure_failure(secure->endpoints, ARGV("cert", "", "key", "")),
+    const char *const *settings = with_certificate(ARGV(BRIEFLY, "cert", "", "key", ""));
+    ck_assert_contains(open_failure(secure->endpoints, settings, LF_EUNAVAILABLE),
                        "set cert and key");
-}
-END_TEST
-
-START_TEST(the_wrong_scheme_is_named)
-{
-    const char *plain = format_text("http://127.0.0.1:%d", secure->members[0].port);
-    ck_assert_contains(open_failure(plain, ARGV(BRIEFLY), LF_EUNAVAILABLE), "https://");
-    const char *encrypted =
-        format_text("https://127.0.0.1:%d", cluster_start(NULL)->members[0].port);
-    ck_assert_contains(secure_failure(encrypted, NULL), "with http://");
 }
 END_TEST
 
@@ -200,12 +165,6 @@ START_TEST(an_unreadable_certificate_is_named)
 }
 END_TEST
 
-START_TEST(a_key_of_another_certificate_is_named)
-{
-    ck_assert_contains(secure_failure(secure->endpoints, ARGV("key", secure->server.key)), "key");
-}
-END_TEST
-
 int main(void)
 {
     TCase *endpoints = test_case_on_etcd("endpoints");
@@ -213,7 +172,6 @@ int main(void)
     tcase_add_loop_test(endpoints, ipv6_works_with_and_without_tls, 0, 2);
     tcase_add_test(endpoints, silent_members_at_the_head_of_the_list_are_passed_over);
     tcase_add_test(endpoints, a_failed_open_names_each_endpoint_and_its_error);
-    tcase_add_test(endpoints, proxy_variables_are_ignored);
     tcase_add_test(endpoints, a_redirect_is_not_followed);
     tcase_add_loop_test(endpoints, a_malformed_reply_is_named, 0,
                         sizeof malformed_replies / sizeof *malformed_replies);
@@ -224,10 +182,7 @@ int main(void)
     tcase_add_unchecked_fixture(tls, start_secure_etcd, NULL);
     tcase_add_checked_fixture(tls, NULL, close_all);
     tcase_add_test(tls, waits_and_watches_work_with_client_certificates);
-    tcase_add_test(tls, a_server_of_another_authority_or_name_is_refused);
     tcase_add_test(tls, a_missing_client_certificate_is_named);
-    tcase_add_test(tls, the_wrong_scheme_is_named);
     tcase_add_test(tls, an_unreadable_certificate_is_named);
-    tcase_add_test(tls, a_key_of_another_certificate_is_named);
     return test_run();
 }

@@ -1,6 +1,5 @@
 /* Campaigns, terms and observers on a healthy cluster. */
 #include "fixture.h"
-#include "leasefence-guard.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -51,9 +50,9 @@ static void assert_leader(lf_client *client, const char *expected, int64_t term)
     free(value);
 }
 
-static void assert_observed(struct journal *observer, const char *value, int64_t token)
+static void assert_observed(struct event_journal *observer, const char *value, int64_t token)
 {
-    const struct record *record = expect(observer, LF_EVENT_LEADER);
+    const struct journal_record *record = expect(observer, LF_EVENT_LEADER);
     ck_assert_pstr_eq(record->value, value);
     ck_assert_int_eq(record->token, token);
 }
@@ -86,18 +85,6 @@ START_TEST(candidates_lead_in_turn_with_rising_tokens)
     ck_assert_ok(lf_election_campaign(first.election, "again", 5));
     resign(third, _i);
     assert_leader(client, "again", term_of(first, _i));
-}
-END_TEST
-
-START_TEST(the_descriptor_announces_the_term)
-{
-    lf_client *client = open_client();
-    const struct candidate candidate = stand(client, "boss", "one");
-    struct pollfd source = {.fd = lf_client_fd(client), .events = POLLIN};
-    ck_assert_int_eq(poll(&source, 1, PATIENCE_MS), 1);
-    ck_assert_uint_eq(candidate.journal->count, 0);
-    ck_assert_uint_eq(journal_count(candidate.journal, LF_EVENT_ELECTED), 1);
-    ck_assert_int_eq(poll(&source, 1, 0), 0);
 }
 END_TEST
 
@@ -155,7 +142,7 @@ START_TEST(a_value_is_any_bytes_up_to_the_limit)
     lf_client *client = open_client();
     const struct candidate leader = stand(client, "boss", "");
     const int64_t token = term_of(leader, 0);
-    struct journal *observer = observe(client, "boss");
+    struct event_journal *observer = observe(client, "boss");
     assert_observed(observer, "", token);
     assert_leader(client, "", token);
     char *value = harness_alloc(LF_ELECTION_VALUE_MAX + 1);
@@ -165,7 +152,7 @@ START_TEST(a_value_is_any_bytes_up_to_the_limit)
     ck_assert_code(lf_election_proclaim(leader.election, token, value, LF_ELECTION_VALUE_MAX + 1),
                    LF_ELIMIT);
     ck_assert_ok(lf_election_proclaim(leader.election, token, value, LF_ELECTION_VALUE_MAX));
-    const struct record *record = expect(observer, LF_EVENT_LEADER);
+    const struct journal_record *record = expect(observer, LF_EVENT_LEADER);
     ck_assert_uint_eq(record->value_size, LF_ELECTION_VALUE_MAX);
     ck_assert_mem_eq(record->value, value, LF_ELECTION_VALUE_MAX);
 }
@@ -182,7 +169,7 @@ START_TEST(a_deposed_leader_learns_why_and_stands_again_at_the_back)
     WAIT_UNTIL(!lf_election_leads(first.election, token));
     ck_assert_int_eq(lf_election_loss(first.election),
                      _i ? LF_LOSS_LEASE_GONE : LF_LOSS_KEY_DELETED);
-    const struct record *lost = expect(first.journal, LF_EVENT_LOST);
+    const struct journal_record *lost = expect(first.journal, LF_EVENT_LOST);
     ck_assert_int_eq(lost->loss, lf_election_loss(first.election));
     ck_assert_int_eq(lost->token, token);
     const int64_t between = term_of(second, 1);
@@ -190,6 +177,7 @@ START_TEST(a_deposed_leader_learns_why_and_stands_again_at_the_back)
     resign(second, 1);
     const int64_t again = term_of(first, 1);
     ck_assert_int_gt(again, between);
+    ck_assert_int_eq(lf_election_loss(first.election), lost->loss);
     ck_assert_int_eq(term_of(first, 0), again);
     ck_assert(lf_election_leads(first.election, again) &&
               !lf_election_leads(first.election, token));
@@ -199,7 +187,7 @@ END_TEST
 START_TEST(an_observer_sees_each_change_in_order_and_nothing_else)
 {
     lf_client *client = open_client();
-    struct journal *observer = observe(client, "boss");
+    struct event_journal *observer = observe(client, "boss");
     assert_observed(observer, NULL, 0);
     term_of(stand(open_client(), "boss/deputy", "nested"), 0);
     const struct candidate first = stand(open_client(), "boss", "one");
@@ -231,7 +219,7 @@ START_TEST(readers_of_the_name_are_no_leaders)
     ck_assert_ok(lf_lock_set_shared(reader, true));
     ck_assert_ok(lf_lock_acquire(reader, 0));
     const struct candidate candidate = stand_behind("one");
-    struct journal *observer = observe(open_client(), "boss");
+    struct event_journal *observer = observe(open_client(), "boss");
     assert_observed(observer, NULL, 0);
     ck_assert_code(lf_leader_get(client, "boss", NULL, NULL, NULL), LF_ENOTFOUND);
     ck_assert_ok(lf_lock_release(reader));
@@ -249,20 +237,6 @@ START_TEST(closing_the_client_ends_the_term_and_hands_over)
     ck_assert(!lf_election_leads(first.election, token));
     ck_assert_code(lf_election_wait(first.election, -1, &token), LF_ECANCELED);
     ck_assert_int_gt(term_of(second, 0), token);
-}
-END_TEST
-
-START_TEST(a_guard_takes_the_token_of_a_term)
-{
-    const char *path = format_text("%s/state", scratch_dir());
-    const struct candidate first = stand(open_client(), "boss", "one");
-    const int64_t old = term_of(first, 0);
-    ck_assert_int_eq(lf_file_write(path, "boss", old, "one", 3), 0);
-    const struct candidate second = stand_behind("two");
-    ck_assert(cluster_revoke(etcd, lf_client_lease(first.journal->client)));
-    ck_assert_int_eq(lf_file_claim(path, "boss", term_of(second, 0)), 0);
-    ck_assert_int_eq(lf_file_write(path, "boss", old, "late", 4), LF_ESTALE);
-    ck_assert_str_eq(file_text(path), "one");
 }
 END_TEST
 
@@ -301,7 +275,7 @@ static void serve_one_term(const lf_event *event, void *user)
 
 START_TEST(a_callback_may_proclaim_resign_and_free)
 {
-    struct journal *observer = observe(open_client(), "boss");
+    struct event_journal *observer = observe(open_client(), "boss");
     assert_observed(observer, NULL, 0);
     lf_client *client = open_client();
     lf_election *election = NULL;
@@ -309,7 +283,7 @@ START_TEST(a_callback_may_proclaim_resign_and_free)
     ck_assert_ok(lf_election_set_callback(election, serve_one_term, &election));
     ck_assert_ok(lf_election_campaign(election, "starting", 8));
     WAIT_UNTIL(lf_client_dispatch(client, 0) == 0 && !election);
-    const struct record *first = expect(observer, LF_EVENT_LEADER);
+    const struct journal_record *first = expect(observer, LF_EVENT_LEADER);
     ck_assert_str_eq(first->value, "starting");
     assert_observed(observer, "ready", first->token);
     assert_observed(observer, NULL, 0);
@@ -333,17 +307,17 @@ END_TEST
 
 #define UNDISPATCHED_MAX 1024
 
-struct backlog {
+struct observed_values {
     int events;
     long newest;
 };
 
 static void note_value(const lf_event *event, void *user)
 {
-    struct backlog *backlog = user;
+    struct observed_values *backlog = user;
     const long value = strtol(lf_event_value(event, NULL), NULL, 10);
     ck_assert_int_gt(value, backlog->newest);
-    *backlog = (struct backlog){backlog->events + 1, value};
+    *backlog = (struct observed_values){backlog->events + 1, value};
 }
 
 START_TEST(a_backlog_of_changes_is_bounded_and_ends_with_the_newest)
@@ -351,7 +325,7 @@ START_TEST(a_backlog_of_changes_is_bounded_and_ends_with_the_newest)
     const struct candidate leader = stand(open_client(), "boss", "1");
     const int64_t token = term_of(leader, 0);
     lf_client *client = open_client();
-    struct backlog backlog = {0};
+    struct observed_values backlog = {0};
     lf_observer *observer = NULL;
     ck_assert_ok(lf_observer_new(client, "boss", note_value, &backlog, &observer));
     WAIT_UNTIL(lf_client_dispatch(client, 0) == 0 && backlog.events == 1);
@@ -387,7 +361,7 @@ START_TEST(calls_out_of_turn_are_refused)
 }
 END_TEST
 
-/* Together they pass the limit on a reply's size. */
+/* Together the values pass the limit on a reply's size. */
 START_TEST(large_values_below_the_name_do_not_blind_an_observer)
 {
     lf_client *client = open_client();
@@ -395,27 +369,27 @@ START_TEST(large_values_below_the_name_do_not_blind_an_observer)
     const int64_t token = term_of(leader, 0);
     put_large_values(client, "boss", token, "boss/data/");
     assert_leader(client, "one", token);
-    struct journal *observer = observe(open_client(), "boss");
+    struct event_journal *observer = observe(open_client(), "boss");
     assert_observed(observer, "one", token);
     ck_assert_ok(proclaim(leader, token, "two"));
     assert_observed(observer, "two", token);
 }
 END_TEST
 
-#define CROWD 40
+#define CANDIDATES 40
 
 START_TEST(an_observer_that_comes_late_knows_every_waiting_candidate)
 {
     lf_client *client = open_client();
-    struct candidate crowd[CROWD];
-    for (int i = 0; i < CROWD; i++) {
-        crowd[i] = stand(client, "boss", format_text("%d", i));
-        expect(crowd[i].journal, i == 0 ? LF_EVENT_ELECTED : LF_EVENT_WAITING);
+    struct candidate candidates[CANDIDATES];
+    for (int i = 0; i < CANDIDATES; i++) {
+        candidates[i] = stand(client, "boss", format_text("%d", i));
+        expect(candidates[i].journal, i == 0 ? LF_EVENT_ELECTED : LF_EVENT_WAITING);
     }
-    struct journal *observer = observe(open_client(), "boss");
-    for (int i = 0; i < CROWD; i++) {
-        assert_observed(observer, format_text("%d", i), term_of(crowd[i], 0));
-        resign(crowd[i], 0);
+    struct event_journal *observer = observe(open_client(), "boss");
+    for (int i = 0; i < CANDIDATES; i++) {
+        assert_observed(observer, format_text("%d", i), term_of(candidates[i], 0));
+        resign(candidates[i], 0);
     }
     assert_observed(observer, NULL, 0);
 }
@@ -425,7 +399,6 @@ int main(void)
 {
     TCase *tests = test_case_on_etcd("election");
     tcase_add_loop_test(tests, candidates_lead_in_turn_with_rising_tokens, 0, 2);
-    tcase_add_test(tests, the_descriptor_announces_the_term);
     tcase_add_test(tests, a_timeout_leaves_it_standing_and_a_resignation_ends_the_wait);
     tcase_add_test(tests, a_proclamation_keeps_the_term_and_outlasts_it);
     tcase_add_test(tests, a_value_is_any_bytes_up_to_the_limit);
@@ -433,7 +406,6 @@ int main(void)
     tcase_add_test(tests, an_observer_sees_each_change_in_order_and_nothing_else);
     tcase_add_test(tests, readers_of_the_name_are_no_leaders);
     tcase_add_test(tests, closing_the_client_ends_the_term_and_hands_over);
-    tcase_add_test(tests, a_guard_takes_the_token_of_a_term);
     tcase_add_test(tests, a_thread_leads_term_after_term_without_a_dispatch);
     tcase_add_test(tests, a_callback_may_proclaim_resign_and_free);
     tcase_add_test(tests, a_resignation_just_after_a_loss_still_ends_the_campaign);

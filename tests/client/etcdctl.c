@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,10 +23,11 @@ static bool printed(struct etcdctl etcdctl, const char *text)
     return strstr(file_text(etcdctl.output), text) != NULL;
 }
 
-static bool stays_silent(struct etcdctl etcdctl)
+/* The number that follows `label` in the output, once it has been printed. */
+static int64_t printed_number(struct etcdctl etcdctl, const char *label)
 {
-    sleep_ms(150);
-    return !*file_text(etcdctl.output);
+    WAIT_UNTIL(printed(etcdctl, label));
+    return strtoll(strstr(file_text(etcdctl.output), label) + strlen(label), NULL, 10);
 }
 
 static void stop_etcdctl(struct etcdctl etcdctl)
@@ -52,21 +54,28 @@ START_TEST(etcdctl_lock_and_every_kind_of_lock_take_turns)
         ck_assert_ok(lf_lock_set_permits(lock, 2));
     }
     ck_assert_ok(lf_lock_acquire(lock, 0));
-    const struct etcdctl theirs = start_etcdctl(ARGV("lock", "job"));
+    /* The command tells at which revision etcdctl got the lock, and holds it while `flag` exists.
+     */
+    const char *flag = format_text("%s/flag", scratch_dir());
+    file_set_text(flag, "");
+    const char *script = "echo revision=$ETCD_LOCK_REV; while [ -e $0 ]; do sleep 0.02; done";
+    const struct etcdctl theirs =
+        start_etcdctl(ARGV("lock", "job", "--", "sh", "-c", script, flag));
     WAIT_UNTIL(queue_of("job").count == 2);
-    ck_assert(stays_silent(theirs));
     const char *listing = "";
     ck_assert_ok(lf_list_lock(client, "job", describe, &listing));
     ck_assert_str_eq(listing, "ours holds;theirs waits;");
 
+    const int64_t held_at = cluster_revision(etcd);
     ck_assert_ok(lf_lock_release(lock));
-    WAIT_UNTIL(printed(theirs, "job/"));
+    ck_assert_int_gt(printed_number(theirs, "revision="), held_at);
     ck_assert_code(lf_lock_acquire(lock, 0), LF_EBUSY);
     WAIT_UNTIL(queue_of("job").count == 1);
     ck_assert_ok(lf_lock_acquire_async(lock));
     WAIT_UNTIL(queue_of("job").count == 2);
+    catch_up(client);
     ck_assert(!lf_lock_held(lock));
-    stop_etcdctl(theirs);
+    ck_assert_int_eq(remove(flag), 0);
     WAIT_UNTIL(lf_lock_held(lock));
 }
 END_TEST
@@ -74,10 +83,10 @@ END_TEST
 START_TEST(candidates_of_both_kinds_succeed_each_other)
 {
     lf_client *client = open_client();
-    struct journal *observer = observe(client, "boss");
+    struct event_journal *observer = observe(client, "boss");
     ck_assert_ptr_null(expect(observer, LF_EVENT_LEADER)->value);
     const struct etcdctl first = start_etcdctl(ARGV("elect", "boss", "go-one"));
-    const struct record *seen = expect(observer, LF_EVENT_LEADER);
+    const struct journal_record *seen = expect(observer, LF_EVENT_LEADER);
     ck_assert_str_eq(seen->value, "go-one");
     char *value = NULL;
     int64_t token = 0;
@@ -89,9 +98,10 @@ START_TEST(candidates_of_both_kinds_succeed_each_other)
     const struct candidate ours = stand(open_client(), "boss", "c-one");
     expect(ours.journal, LF_EVENT_WAITING);
     const struct etcdctl listener = start_etcdctl(ARGV("elect", "--listen", "boss"));
-    const struct etcdctl last = start_etcdctl(ARGV("elect", "boss", "go-two"));
+    const struct etcdctl last = start_etcdctl(ARGV("elect", "-w", "fields", "boss", "go-two"));
     WAIT_UNTIL(printed(listener, "go-one") && printed(first, "go-one"));
     WAIT_UNTIL(queue_of("boss").count == 3);
+    catch_up(ours.journal->client);
     ck_assert_uint_eq(journal_count(ours.journal, LF_EVENT_ELECTED), 0);
 
     stop_etcdctl(first);
@@ -99,9 +109,10 @@ START_TEST(candidates_of_both_kinds_succeed_each_other)
     WAIT_UNTIL(printed(listener, "c-one"));
     ck_assert_ok(lf_election_proclaim(ours.election, token, "c-two", 5));
     WAIT_UNTIL(printed(listener, "c-two"));
-    ck_assert(stays_silent(last));
+    const int64_t led_at = cluster_revision(etcd);
     ck_assert_ok(lf_election_resign(ours.election));
-    WAIT_UNTIL(printed(last, "go-two"));
+    /* etcdctl reads its key as soon as it leads, and prints the revision of that read. */
+    ck_assert_int_gt(printed_number(last, "\"Revision\" : "), led_at);
     for (const char *const *next = ARGV("c-one", "c-two", "go-two"); *next; next++) {
         ck_assert_str_eq(expect(observer, LF_EVENT_LEADER)->value, *next);
     }
@@ -118,13 +129,13 @@ START_TEST(a_lock_of_etcdctl_can_be_broken)
 }
 END_TEST
 
-/* Why the two numbers must not reach one guard. */
+/* This is why etcdctl's revisions and our tokens must not reach the same guard. */
 START_TEST(the_revision_of_etcdctl_can_exceed_the_next_holders_token)
 {
     lf_lock *first = hold(open_client(), "job");
     const struct etcdctl theirs = start_etcdctl(ARGV("lock", "job", "printenv", "ETCD_LOCK_REV"));
     WAIT_UNTIL(queue_of("job").count == 2);
-    struct contender *next = new_contender(0, "job");
+    struct contender *next = new_contender(STYLE_BLOCKING, "job");
     join_queue(next);
     ck_assert_ok(lf_lock_release(first));
     ck_assert_int_eq(process_wait(theirs.pid), 0);

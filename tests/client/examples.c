@@ -14,12 +14,12 @@ static const char *const programs[] = {
 };
 #define PROGRAM_COUNT ((int)(sizeof programs / sizeof *programs))
 
-struct daemon {
+struct daemon_process {
     pid_t pid;
     const char *log;
 };
 
-static struct daemon start_daemon(const char *program, const char *name, const char *value)
+static struct daemon_process start_daemon(const char *program, const char *name, const char *value)
 {
     const struct process_options options = {
         .output = format_text("%s/log", scratch_dir()),
@@ -28,10 +28,11 @@ static struct daemon start_daemon(const char *program, const char *name, const c
                  format_text("LEASEFENCE_TRANSPORT=%s", test_transport()), "LEASEFENCE_TTL=60s"),
     };
     const char *path = format_text(TEST_BUILD_DIR "/examples/election/%s", program);
-    return (struct daemon){process_start(ARGV(path, name, value), &options), options.output};
+    return (struct daemon_process){process_start(ARGV(path, name, value), &options),
+                                   options.output};
 }
 
-static int times_said(struct daemon daemon, const char *words)
+static int times_said(struct daemon_process daemon, const char *words)
 {
     int count = 0;
     for (const char *at = file_text(daemon.log); (at = strstr(at, words)); at++) {
@@ -40,7 +41,7 @@ static int times_said(struct daemon daemon, const char *words)
     return count;
 }
 
-static void terminate(struct daemon daemon)
+static void terminate(struct daemon_process daemon)
 {
     ck_assert_int_eq(kill(daemon.pid, SIGTERM), 0);
     ck_assert_msg(process_wait(daemon.pid) == 0, "%s", file_text(daemon.log));
@@ -49,9 +50,9 @@ static void terminate(struct daemon daemon)
 
 START_TEST(one_daemon_counts_at_a_time_and_no_count_is_lost)
 {
-    const struct daemon first = start_daemon(programs[_i], "counter", "one");
+    const struct daemon_process first = start_daemon(programs[_i], "counter", "one");
     WAIT_UNTIL(times_said(first, "counted") > 0);
-    const struct daemon second = start_daemon(programs[_i], "counter", "two");
+    const struct daemon_process second = start_daemon(programs[_i], "counter", "two");
     WAIT_UNTIL(times_said(second, "standing by") == 1);
     ck_assert_int_eq(times_said(second, "counted"), 0);
 
@@ -77,7 +78,7 @@ END_TEST
 
 START_TEST(a_daemon_that_cannot_stand_says_why_and_fails)
 {
-    const struct daemon daemon = start_daemon(programs[_i], "", "one");
+    const struct daemon_process daemon = start_daemon(programs[_i], "", "one");
     ck_assert_int_eq(process_wait(daemon.pid), EXIT_FAILURE);
     ck_assert_contains(file_text(daemon.log), "empty");
 }
@@ -115,7 +116,7 @@ START_TEST(the_unit_has_valid_settings_and_a_command_that_runs)
     ck_assert_int_eq(sscanf(strstr(unit, "\nExecStart="),
                             " ExecStart=/usr/local/bin/%63s %63s %255s", program, name, value),
                      3);
-    const struct daemon daemon = start_daemon(program, name, value);
+    const struct daemon_process daemon = start_daemon(program, name, value);
     WAIT_UNTIL(times_said(daemon, "counted") > 0);
     terminate(daemon);
 }

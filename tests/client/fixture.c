@@ -1,13 +1,14 @@
 #include "fixture.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define HANDLES_MAX 256
 
 struct cluster *etcd;
 
-static struct handle {
+static struct owned_handle {
     lf_client *client;
     lf_lock *lock;
     lf_election *election;
@@ -15,7 +16,7 @@ static struct handle {
 } handles[HANDLES_MAX];
 static size_t handle_count;
 
-static struct handle *add_handle(void)
+static struct owned_handle *add_handle(void)
 {
     ck_assert_uint_lt(handle_count, HANDLES_MAX);
     return &handles[handle_count++];
@@ -62,7 +63,7 @@ lf_config *make_config(const char *endpoints, const char *const *settings)
 
 lf_client *open_config(lf_config *config)
 {
-    struct handle *handle = add_handle();
+    struct owned_handle *handle = add_handle();
     ck_assert_ok(lf_client_open(config, &handle->client));
     lf_config_free(config);
     return handle->client;
@@ -78,9 +79,25 @@ lf_client *open_client(void)
     return open_client_at(etcd->endpoints, NULL);
 }
 
+struct remote open_remote(const char *const *settings)
+{
+    struct proxy *link = proxy_start(etcd->members[0].port);
+    return (struct remote){link, open_client_at(proxy_endpoint(link), settings)};
+}
+
+const char *open_failure(const char *endpoints, const char *const *settings, int code)
+{
+    lf_config *config = make_config(endpoints, settings);
+    lf_client *client = NULL;
+    ck_assert_code(lf_client_open(config, &client), code);
+    ck_assert_ptr_null(client);
+    lf_config_free(config);
+    return format_text("%s", lf_last_error());
+}
+
 lf_lock *new_lock(lf_client *client, const char *name)
 {
-    struct handle *handle = add_handle();
+    struct owned_handle *handle = add_handle();
     ck_assert_ok(lf_lock_new(client, name, &handle->lock));
     return handle->lock;
 }
@@ -105,12 +122,12 @@ void close_client(lf_client *client)
 void close_all(void)
 {
     while (handle_count > 0) {
-        struct handle *handle = &handles[--handle_count];
+        struct owned_handle *handle = &handles[--handle_count];
         lf_lock_free(handle->lock);
         lf_election_free(handle->election);
         lf_observer_free(handle->observer);
         lf_client_close(handle->client);
-        *handle = (struct handle){0};
+        *handle = (struct owned_handle){0};
     }
 }
 
@@ -132,20 +149,73 @@ void put_large_values(lf_client *client, const char *name, int64_t token, const 
     }
 }
 
-struct journal *new_journal(lf_client *client)
+void assert_usable(lf_client *client, const char *name)
 {
-    struct journal *journal = harness_alloc(sizeof *journal);
+    lf_lock *lock = hold(client, name);
+    ck_assert(lf_lock_held(lock));
+    ck_assert_ok(lf_lock_release(lock));
+}
+
+int64_t statistic(lf_client *client, lf_stat which)
+{
+    int64_t value = 0;
+    ck_assert_ok(lf_client_stat(client, which, &value));
+    return value;
+}
+
+void await_renewals(lf_client *client, int count)
+{
+    const int64_t goal = statistic(client, LF_STAT_RENEWALS) + count;
+    WAIT_UNTIL(statistic(client, LF_STAT_RENEWALS) >= goal);
+}
+
+void await_end_by(const lf_lock *lock, int64_t limit)
+{
+    for (;; sleep_ms(5)) {
+        const int64_t asked_at = now_ms();
+        const int64_t remaining_ms = lf_lock_remaining_ms(lock);
+        if (!lf_lock_held(lock)) {
+            return;
+        }
+        ck_assert_int_le(asked_at + remaining_ms, limit);
+    }
+}
+
+pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, run, argument), 0);
+    return thread;
+}
+
+int count_entries(const char *directory)
+{
+    DIR *listing = opendir(directory);
+    if (!listing) {
+        harness_fail("cannot list %s", directory);
+    }
+    int count = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        count += entry->d_name[0] != '.';
+    }
+    closedir(listing);
+    return count;
+}
+
+struct event_journal *new_journal(lf_client *client)
+{
+    struct event_journal *journal = harness_alloc(sizeof *journal);
     journal->client = client;
     return journal;
 }
 
 void journal_add(const lf_event *event, void *journal)
 {
-    struct journal *self = journal;
+    struct event_journal *self = journal;
     ck_assert_uint_lt(self->count, JOURNAL_MAX);
     size_t size = 0;
     const char *value = lf_event_value(event, &size);
-    self->records[self->count++] = (struct record){
+    self->records[self->count++] = (struct journal_record){
         .type = lf_event_get_type(event),
         .token = lf_event_token(event),
         .code = lf_event_code(event),
@@ -157,7 +227,8 @@ void journal_add(const lf_event *event, void *journal)
     };
 }
 
-static const struct record *next_record(struct journal *journal, const char *file, int line)
+static const struct journal_record *next_record(struct event_journal *journal, const char *file,
+                                                int line)
 {
     const int64_t began = now_ms();
     while (journal->read == journal->count) {
@@ -174,11 +245,11 @@ static bool is_incidental(lf_event_type type)
     return type == LF_EVENT_WAITING || type == LF_EVENT_AT_RISK || type == LF_EVENT_SAFE;
 }
 
-const struct record *expect_at(struct journal *journal, lf_event_type type, const char *file,
-                               int line)
+const struct journal_record *expect_at(struct event_journal *journal, lf_event_type type,
+                                       const char *file, int line)
 {
     for (;;) {
-        const struct record *record = next_record(journal, file, line);
+        const struct journal_record *record = next_record(journal, file, line);
         if (record->type == type) {
             return record;
         }
@@ -189,7 +260,7 @@ const struct record *expect_at(struct journal *journal, lf_event_type type, cons
     }
 }
 
-size_t journal_count(struct journal *journal, lf_event_type type)
+size_t journal_count(struct event_journal *journal, lf_event_type type)
 {
     ck_assert_ok(lf_client_dispatch(journal->client, 0));
     size_t count = 0;
@@ -201,30 +272,53 @@ size_t journal_count(struct journal *journal, lf_event_type type)
 
 struct candidate stand(lf_client *client, const char *name, const char *value)
 {
-    struct handle *handle = add_handle();
-    struct journal *journal = new_journal(client);
+    struct owned_handle *handle = add_handle();
+    struct event_journal *journal = new_journal(client);
     ck_assert_ok(lf_election_new(client, name, &handle->election));
     ck_assert_ok(lf_election_set_callback(handle->election, journal_add, journal));
     ck_assert_ok(lf_election_campaign(handle->election, value, strlen(value)));
     return (struct candidate){handle->election, journal};
 }
 
-struct journal *observe(lf_client *client, const char *name)
+struct event_journal *observe(lf_client *client, const char *name)
 {
-    struct journal *journal = new_journal(client);
+    struct event_journal *journal = new_journal(client);
     ck_assert_ok(lf_observer_new(client, name, journal_add, journal, &add_handle()->observer));
     return journal;
 }
 
+struct contender *contender_on(lf_client *client, const char *name)
+{
+    struct contender *contender = harness_alloc(sizeof *contender);
+    contender->async = true;
+    contender->client = client;
+    contender->lock = new_lock(client, name);
+    contender->journal = new_journal(client);
+    ck_assert_ok(lf_lock_set_callback(contender->lock, journal_add, contender->journal));
+    return contender;
+}
+
+struct contender *holder_on(lf_client *client, const char *name)
+{
+    struct contender *holder = contender_on(client, name);
+    ck_assert_ok(lf_lock_acquire(holder->lock, PATIENCE_MS));
+    return holder;
+}
+
+struct contender *waiter_on(lf_client *client, const char *name)
+{
+    struct contender *waiter = contender_on(client, name);
+    start_acquire(waiter, -1);
+    expect(waiter->journal, LF_EVENT_WAITING);
+    return waiter;
+}
+
 struct contender *new_contender(int style, const char *name)
 {
-    const bool shares_client = (style & 2) && handle_count > 0 && handles[0].client;
-    struct contender *contender = harness_alloc(sizeof *contender);
-    contender->async = style & 1;
-    contender->client = shares_client ? handles[0].client : open_client();
-    contender->lock = new_lock(contender->client, name);
-    contender->journal = new_journal(contender->client);
-    ck_assert_ok(lf_lock_set_callback(contender->lock, journal_add, contender->journal));
+    const bool shares_client = (style & STYLE_SAME_CLIENT) && handle_count > 0 && handles[0].client;
+    struct contender *contender =
+        contender_on(shares_client ? handles[0].client : open_client(), name);
+    contender->async = style & STYLE_ASYNC;
     return contender;
 }
 
@@ -244,7 +338,7 @@ void start_acquire(struct contender *contender, int timeout_ms)
     if (contender->async) {
         ck_assert_ok(lf_lock_acquire_async_timed(contender->lock, timeout_ms));
     } else {
-        ck_assert_int_eq(pthread_create(&contender->thread, NULL, acquire_in_thread, contender), 0);
+        contender->thread = start_thread(acquire_in_thread, contender);
     }
 }
 
@@ -263,10 +357,10 @@ void join_queue(struct contender *contender)
 
 static bool has_outcome(struct contender *contender)
 {
-    struct journal *journal = contender->journal;
+    struct event_journal *journal = contender->journal;
     ck_assert_ok(lf_client_dispatch(contender->client, 0));
     while (contender->async && !contender->done && journal->read < journal->count) {
-        const struct record *record = &journal->records[journal->read++];
+        const struct journal_record *record = &journal->records[journal->read++];
         if (!is_incidental(record->type)) {
             ck_assert_int_eq(record->type, record->code == 0 ? LF_EVENT_ACQUIRED : LF_EVENT_FAILED);
             contender->code = record->code;
@@ -301,61 +395,10 @@ int release(struct contender *contender)
     return code != 0 ? code : expect(contender->journal, LF_EVENT_RELEASED)->code;
 }
 
-bool still_waits(struct contender *contender)
-{
-    sleep_ms(40);
-    return !has_outcome(contender) && !lf_lock_held(contender->lock);
-}
-
-struct contender *contender_on(lf_client *client, const char *name)
-{
-    struct contender *contender = harness_alloc(sizeof *contender);
-    contender->async = true;
-    contender->client = client;
-    contender->lock = new_lock(client, name);
-    contender->journal = new_journal(client);
-    ck_assert_ok(lf_lock_set_callback(contender->lock, journal_add, contender->journal));
-    return contender;
-}
-
-struct contender *holder_on(lf_client *client, const char *name)
-{
-    struct contender *holder = contender_on(client, name);
-    ck_assert_ok(lf_lock_acquire(holder->lock, PATIENCE_MS));
-    return holder;
-}
-
-struct contender *waiter_on(lf_client *client, const char *name)
-{
-    struct contender *waiter = contender_on(client, name);
-    start_acquire(waiter, -1);
-    expect(waiter->journal, LF_EVENT_WAITING);
-    return waiter;
-}
-
-struct remote open_remote(const char *const *settings)
-{
-    struct proxy *link = proxy_start(etcd->members[0].port);
-    return (struct remote){link, open_client_at(proxy_endpoint(link), settings)};
-}
-
-int64_t statistic(lf_client *client, lf_stat which)
-{
-    int64_t value = 0;
-    ck_assert_ok(lf_client_stat(client, which, &value));
-    return value;
-}
-
-void await_renewals(lf_client *client, int count)
-{
-    const int64_t goal = statistic(client, LF_STAT_RENEWALS) + count;
-    WAIT_UNTIL(statistic(client, LF_STAT_RENEWALS) >= goal);
-}
-
 void expect_loss(struct contender *holder, lf_loss reason)
 {
     const int64_t token = lf_lock_token(holder->lock);
-    const struct record *lost = expect(holder->journal, LF_EVENT_LOST);
+    const struct journal_record *lost = expect(holder->journal, LF_EVENT_LOST);
     ck_assert_str_eq(lf_loss_text(lost->loss), lf_loss_text(reason));
     ck_assert_int_eq(lost->token, token);
     ck_assert(!lf_lock_held(holder->lock));
@@ -367,52 +410,37 @@ void expect_loss(struct contender *holder, lf_loss reason)
     ck_assert_uint_eq(journal_count(holder->journal, LF_EVENT_LOST), 1);
 }
 
-void await_end_by(const lf_lock *lock, int64_t limit)
+#define MARKER "catch-up"
+
+static void await_marker(struct event_journal *journal, int64_t token)
 {
-    for (;; sleep_ms(5)) {
-        const int64_t asked_at = now_ms();
-        const int64_t remaining_ms = lf_lock_remaining_ms(lock);
-        if (!lf_lock_held(lock)) {
-            return;
-        }
-        ck_assert_int_le(asked_at + remaining_ms, limit);
-    }
+    ck_assert_int_eq(expect(journal, LF_EVENT_LEADER)->token, token);
 }
 
-const char *open_failure(const char *endpoints, const char *const *settings, int code)
+/* The client observes a name of the fixture's own. It may learn of the marker's creation by a read,
+ * while its watch is starting. The deletion comes by the watch, after all earlier changes. */
+void catch_up(lf_client *client)
 {
-    lf_config *config = make_config(endpoints, settings);
-    lf_client *client = NULL;
-    ck_assert_code(lf_client_open(config, &client), code);
-    ck_assert_ptr_null(client);
-    lf_config_free(config);
-    return format_text("%s", lf_last_error());
+    struct event_journal *journal = new_journal(client);
+    lf_observer *observer = NULL;
+    ck_assert_ok(lf_observer_new(client, MARKER, journal_add, journal, &observer));
+    await_marker(journal, 0);
+    const int64_t lease = cluster_grant(etcd, 0, 600);
+    await_marker(journal, cluster_put(etcd, format_text(MARKER "/%" PRIx64, lease), "", lease));
+    ck_assert(cluster_revoke(etcd, lease));
+    await_marker(journal, 0);
+    lf_observer_free(observer);
+    /* This read follows any that the earlier changes have set off. */
+    ck_assert_code(lf_leader_get(client, MARKER, NULL, NULL, NULL), LF_ENOTFOUND);
 }
 
-void assert_usable(lf_client *client, const char *name)
+bool is_waiting(struct contender *contender)
 {
-    lf_lock *lock = hold(client, name);
-    ck_assert(lf_lock_held(lock));
-    ck_assert_ok(lf_lock_release(lock));
+    return !has_outcome(contender) && !lf_lock_held(contender->lock);
 }
 
-pthread_t start_thread(void *(*run)(void *), void *argument)
+bool still_waits(struct contender *contender)
 {
-    pthread_t thread;
-    ck_assert_int_eq(pthread_create(&thread, NULL, run, argument), 0);
-    return thread;
-}
-
-int count_entries(const char *directory)
-{
-    DIR *listing = opendir(directory);
-    if (!listing) {
-        harness_fail("cannot list %s", directory);
-    }
-    int count = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        count += entry->d_name[0] != '.';
-    }
-    closedir(listing);
-    return count;
+    catch_up(contender->client);
+    return is_waiting(contender);
 }

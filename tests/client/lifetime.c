@@ -1,4 +1,4 @@
-/* Close, free and fork, also while other threads wait or run callbacks; and manners in a host. */
+/* Close, free and fork, also while other threads wait or run callbacks; and sharing a process. */
 #include "fixture.h"
 
 #include <fcntl.h>
@@ -11,8 +11,8 @@
 
 START_TEST(a_close_revokes_the_lease_and_leaves_handles_that_answer)
 {
-    struct contender *holder = new_contender(0, "job");
-    struct contender *waiter = new_contender(2, "job");
+    struct contender *holder = new_contender(STYLE_BLOCKING, "job");
+    struct contender *waiter = new_contender(STYLE_SAME_CLIENT, "job");
     ck_assert_ok(try_acquire(holder));
     join_queue(waiter);
     const int64_t lease = lf_client_lease(holder->client);
@@ -45,7 +45,7 @@ START_TEST(a_free_gives_up_a_hold_and_ends_a_wait_on_another_thread)
 }
 END_TEST
 
-static void *cycle_until_closed(void *lock)
+static void *acquire_until_closed(void *lock)
 {
     int code;
     while ((code = lf_lock_acquire(lock, -1)) == 0) {
@@ -64,7 +64,7 @@ START_TEST(a_close_races_with_acquires_releases_and_frees)
         for (int i = 0; i < RACERS; i++) {
             lf_lock *lock = NULL;
             ck_assert_ok(lf_lock_new(client, i % 2 ? "odd" : "even", &lock));
-            threads[i] = start_thread(cycle_until_closed, lock);
+            threads[i] = start_thread(acquire_until_closed, lock);
         }
         sleep_ms(round);
         close_client(client);
@@ -76,8 +76,9 @@ START_TEST(a_close_races_with_acquires_releases_and_frees)
 }
 END_TEST
 
-/* Its callback turns the lock over and over. It is on the heap, for the sanitizers' sake. */
-struct spinner {
+/* A lock whose callback releases and acquires it again. It is on the heap, so that a sanitizer
+ * reports a callback that runs after the free. */
+struct cycler {
     lf_lock *lock;
     pthread_mutex_t mutex; /* no call on the lock may begin once its free has */
     bool stopped;
@@ -85,41 +86,41 @@ struct spinner {
     atomic_bool running;
 };
 
-static void spin(const lf_event *event, void *user)
+static void release_and_acquire(const lf_event *event, void *user)
 {
-    struct spinner *spinner = user;
-    spinner->running = true;
-    spinner->calls++;
-    pthread_mutex_lock(&spinner->mutex);
-    if (!spinner->stopped && lf_event_get_type(event) == LF_EVENT_ACQUIRED) {
-        lf_lock_release_async(spinner->lock);
-        lf_lock_acquire_async(spinner->lock);
+    struct cycler *cycler = user;
+    cycler->running = true;
+    cycler->calls++;
+    pthread_mutex_lock(&cycler->mutex);
+    if (!cycler->stopped && lf_event_get_type(event) == LF_EVENT_ACQUIRED) {
+        lf_lock_release_async(cycler->lock);
+        lf_lock_acquire_async(cycler->lock);
     }
-    pthread_mutex_unlock(&spinner->mutex);
+    pthread_mutex_unlock(&cycler->mutex);
     sleep_ms(1);
-    spinner->running = false;
+    cycler->running = false;
 }
 
-static struct spinner *start_spinner(lf_client *client, const char *name)
+static struct cycler *start_cycler(lf_client *client, const char *name)
 {
-    struct spinner *spinner = calloc(1, sizeof *spinner);
-    ck_assert_ptr_nonnull(spinner);
-    pthread_mutex_init(&spinner->mutex, NULL);
-    ck_assert_ok(lf_lock_new(client, name, &spinner->lock));
-    ck_assert_ok(lf_lock_set_callback(spinner->lock, spin, spinner));
-    ck_assert_ok(lf_lock_acquire_async(spinner->lock));
-    return spinner;
+    struct cycler *cycler = calloc(1, sizeof *cycler);
+    ck_assert_ptr_nonnull(cycler);
+    pthread_mutex_init(&cycler->mutex, NULL);
+    ck_assert_ok(lf_lock_new(client, name, &cycler->lock));
+    ck_assert_ok(lf_lock_set_callback(cycler->lock, release_and_acquire, cycler));
+    ck_assert_ok(lf_lock_acquire_async(cycler->lock));
+    return cycler;
 }
 
-static void free_spinner(struct spinner *spinner)
+static void free_cycler(struct cycler *cycler)
 {
-    pthread_mutex_lock(&spinner->mutex);
-    spinner->stopped = true;
-    pthread_mutex_unlock(&spinner->mutex);
-    lf_lock_free(spinner->lock);
-    ck_assert(!spinner->running);
-    pthread_mutex_destroy(&spinner->mutex);
-    free(spinner);
+    pthread_mutex_lock(&cycler->mutex);
+    cycler->stopped = true;
+    pthread_mutex_unlock(&cycler->mutex);
+    lf_lock_free(cycler->lock);
+    ck_assert(!cycler->running);
+    pthread_mutex_destroy(&cycler->mutex);
+    free(cycler);
 }
 
 static atomic_bool finished;
@@ -138,9 +139,9 @@ START_TEST(a_free_races_with_callbacks_on_two_dispatching_threads)
     const pthread_t one = start_thread(dispatch_until_finished, client);
     const pthread_t other = start_thread(dispatch_until_finished, client);
     for (int round = 0; round < 3 * ROUNDS; round++) {
-        struct spinner *spinner = start_spinner(client, "job");
-        WAIT_UNTIL(spinner->calls >= round % 4);
-        free_spinner(spinner);
+        struct cycler *cycler = start_cycler(client, "job");
+        WAIT_UNTIL(cycler->calls >= round % 4);
+        free_cycler(cycler);
     }
     finished = true;
     pthread_join(one, NULL);
@@ -275,10 +276,10 @@ int main(void)
     tcase_add_test(races, a_free_races_with_callbacks_on_two_dispatching_threads);
     tcase_add_test(races, a_close_ends_a_callback_that_waits_and_starts_no_other);
 
-    TCase *manners = test_case_on_etcd("manners");
-    tcase_add_test(manners, a_forked_child_cannot_use_or_end_the_parents_hold);
-    tcase_add_test(manners, no_descriptor_reaches_a_program_that_the_host_starts);
-    tcase_add_test(manners, closed_clients_leave_no_descriptors_or_threads);
-    tcase_add_test(manners, the_librarys_threads_take_no_signals);
+    TCase *host = test_case_on_etcd("host");
+    tcase_add_test(host, a_forked_child_cannot_use_or_end_the_parents_hold);
+    tcase_add_test(host, no_descriptor_reaches_a_program_that_the_host_starts);
+    tcase_add_test(host, closed_clients_leave_no_descriptors_or_threads);
+    tcase_add_test(host, the_librarys_threads_take_no_signals);
     return test_run();
 }

@@ -71,6 +71,26 @@ START_TEST(extreme_limits_are_refused_or_harmless)
 }
 END_TEST
 
+#define ROUNDS 100
+
+START_TEST(an_acquire_at_the_moment_of_expiry_hides_no_loss)
+{
+    lf_client *client = open_client();
+    lf_lock *lock = new_lock(client, "job");
+    ck_assert_ok(lf_lock_set_max_hold(lock, 5));
+    for (int holds = 0; holds < ROUNDS;) {
+        const int code = lf_lock_acquire(lock, -1);
+        if (code != LF_EINVAL) {
+            ck_assert_ok(code);
+            holds++;
+        }
+    }
+    WAIT_UNTIL(!lf_lock_held(lock));
+    ck_assert_code(lf_lock_release(lock), LF_ELOST);
+    ck_assert_int_eq(statistic(client, LF_STAT_LOSSES_HOLD_LIMIT), ROUNDS);
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = test_case_on_etcd("limit");
@@ -78,5 +98,6 @@ int main(void)
     tcase_add_loop_test(tests, an_extension_moves_the_limit_either_way, 0, 2);
     tcase_add_loop_test(tests, the_limit_counts_from_the_grant, 0, 2);
     tcase_add_test(tests, extreme_limits_are_refused_or_harmless);
+    tcase_add_test(tests, an_acquire_at_the_moment_of_expiry_hides_no_loss);
     return test_run();
 }

@@ -35,8 +35,8 @@ static const char *list_lock(lf_client *client, const char *name)
     return summary;
 }
 
-/* A request as another client makes it. */
-static int64_t plant(const char *name, int64_t lease, const char *suffix)
+/* Stores a request as another client would, and gives its revision. */
+static int64_t put_request(const char *name, int64_t lease, const char *suffix)
 {
     if (cluster_lease_ttl(etcd, lease) < 0) {
         cluster_grant(etcd, lease, 600);
@@ -45,7 +45,7 @@ static int64_t plant(const char *name, int64_t lease, const char *suffix)
 }
 
 /* Writes `count` keys, from the prefix followed by 0, in txns of 128. */
-static void plant_many(const char *prefix, const char *suffix, int count, int64_t lease)
+static void put_many_keys(const char *prefix, const char *suffix, int count, int64_t lease)
 {
     for (int first = 0; first < count; first += 128) {
         char *body = NULL;
@@ -95,8 +95,8 @@ START_TEST(a_request_tells_who_asks_and_the_visitor_can_stop)
 {
     lf_client *client = open_client_at(etcd->endpoints, ARGV("label", "night \"shift\"\033"));
     lf_lock *lock = hold(client, "job");
-    plant("job", ODD_LEASE, "-1-c7");
-    plant("job", ODD_LEASE, "-2-s");
+    put_request("job", ODD_LEASE, "-1-c7");
+    put_request("job", ODD_LEASE, "-2-s");
     ck_assert_int_eq(lf_list(client, NULL, check_details, lock), 42);
 }
 END_TEST
@@ -104,10 +104,10 @@ END_TEST
 START_TEST(holders_follow_the_rules_of_admission)
 {
     for (const char *const *key = ARGV("-9-s", "-8-s", "-7", "-6-s"); *key; key++) {
-        plant("read", 0x11, *key);
+        put_request("read", 0x11, *key);
     }
     for (const char *const *key = ARGV("-3-c2", "-2-c2", "-1-c2"); *key; key++) {
-        plant("pool", 0x11, *key);
+        put_request("pool", 0x11, *key);
     }
     ck_assert_str_eq(list(open_client(), ""), "pool 0/3*, pool 1/3*, pool 2/3, "
                                               "read 0/4*, read 1/4*, read 2/4, read 3/4");
@@ -117,20 +117,20 @@ END_TEST
 START_TEST(nested_locks_amid_a_queue_do_not_split_it)
 {
     lf_client *client = open_client();
-    plant("a", 0x71, "");
-    plant("a/5", 0x11, "");
-    plant("a/5/x", 0x11, "");
-    plant("a", 0x11, "");
-    plant("a/0", 0x11, "");
-    plant("a-", 0x11, "");
-    plant("ab", 0x11, "");
-    plant("\xff\xff", 0x11, "");
+    put_request("a", 0x71, "");
+    put_request("a/5", 0x11, "");
+    put_request("a/5/x", 0x11, "");
+    put_request("a", 0x11, "");
+    put_request("a/0", 0x11, "");
+    put_request("a-", 0x11, "");
+    put_request("ab", 0x11, "");
+    put_request("\xff\xff", 0x11, "");
     ck_assert_str_eq(list(client, "a"),
                      "a- 0/1*, a/0 0/1*, a/5/x 0/1*, a/5 0/1*, a 0/2*, a 1/2, ab 0/1*");
     ck_assert_str_eq(list(client, "a/"), "a/0 0/1*, a/5/x 0/1*, a/5 0/1*");
     ck_assert_str_eq(list(client, "a/7"), "");
     ck_assert_str_eq(list(client, "\xff"), "\xff\xff 0/1*");
-    plant_many("a/3/", "", 2500, 0);
+    put_many_keys("a/3/", "", 2500, 0);
     ck_assert_str_eq(list_lock(client, "a"), "a 0/2*, a 1/2");
     ck_assert_str_eq(list_lock(client, "missing"), "");
 }
@@ -139,12 +139,12 @@ END_TEST
 START_TEST(ordinary_keys_are_no_requests_but_block_their_name)
 {
     lf_client *client = open_client();
-    plant("job", 0x11, "");
+    put_request("job", 0x11, "");
     cluster_put(etcd, "plain", "v", 0);
     cluster_put(etcd, "users/11", "no lease", 0);
     cluster_put(etcd, "users/12", "another lease", 0x11);
     const int64_t data = cluster_put(etcd, "billing/config", "v", 0x11);
-    plant("billing", 0x11, "");
+    put_request("billing", 0x11, "");
     ck_assert_str_eq(list(client, ""), "billing 0/1, job 0/1*");
     ck_assert_code(lf_break(client, "billing", data), LF_ENOTFOUND);
     ck_assert_code(lf_break(client, "billing", data + 1), LF_ESTALE);
@@ -153,7 +153,7 @@ START_TEST(ordinary_keys_are_no_requests_but_block_their_name)
 }
 END_TEST
 
-/* Reads of them, if they were batched with requests, would pass the limit on a reply's size. */
+/* A listing that fetched these values would pass the limit on a reply's size. */
 START_TEST(large_ordinary_values_stay_in_etcd)
 {
     lf_client *client = open_client();
@@ -167,7 +167,7 @@ END_TEST
 /* With this TTL, the first attempt gets half a second. */
 START_TEST(a_slow_reply_arrives_within_the_connect_timeout)
 {
-    plant("job", 0x11, "");
+    put_request("job", 0x11, "");
     struct proxy *link = proxy_start(etcd->members[0].port);
     lf_client *client = open_client_at(proxy_endpoint(link), ARGV("ttl", "2s"));
     proxy_delay(link, PROXY_REPLIES, 600);
@@ -176,53 +176,53 @@ START_TEST(a_slow_reply_arrives_within_the_connect_timeout)
 }
 END_TEST
 
-struct census {
+struct listing_counts {
     int requests;
     int holders;
     size_t most_heap;
     bool compacts;
 };
 
-static int take_census(const lf_request *request, void *user)
+static int count_request(const lf_request *request, void *user)
 {
-    struct census *census = user;
-    if (census->requests++ % 1000 == 0) {
+    struct listing_counts *counts = user;
+    if (counts->requests++ % 1000 == 0) {
         const struct mallinfo2 heap = mallinfo2();
         const size_t used = heap.uordblks + heap.hblkhd;
-        census->most_heap = used > census->most_heap ? used : census->most_heap;
+        counts->most_heap = used > counts->most_heap ? used : counts->most_heap;
     }
-    if (census->compacts && census->requests == 1) {
+    if (counts->compacts && counts->requests == 1) {
         cluster_compact(etcd, cluster_put(etcd, "unrelated", "v", 0));
     }
-    census->holders += lf_request_holds(request) && lf_request_lease_remaining_s(request) > 0;
+    counts->holders += lf_request_holds(request) && lf_request_lease_remaining_s(request) > 0;
     return 0;
 }
 
 START_TEST(a_compaction_does_not_end_a_listing)
 {
-    plant("z", 0x11, "");
-    plant_many("lock", "/11", 2200, 0x11);
-    plant_many("queue/11-", "", 2200, 0x11);
-    struct census census = {.compacts = true};
-    ck_assert_ok(lf_list(open_client(), "", take_census, &census));
-    ck_assert_int_eq(census.requests, 4401);
-    ck_assert_int_eq(census.holders, 2202);
+    put_request("z", 0x11, "");
+    put_many_keys("lock", "/11", 2200, 0x11);
+    put_many_keys("queue/11-", "", 2200, 0x11);
+    struct listing_counts counts = {.compacts = true};
+    ck_assert_ok(lf_list(open_client(), "", count_request, &counts));
+    ck_assert_int_eq(counts.requests, 4401);
+    ck_assert_int_eq(counts.holders, 2202);
 }
 END_TEST
 
 /* The heap is measured only without a sanitizer, whose allocator reports nothing to mallinfo2. */
 START_TEST(a_hundred_thousand_keys_take_little_memory)
 {
-    plant("z", 0x11, "");
-    plant_many("lock", "/11", 20000, 0x11);
-    plant_many("users/", "", 80000, 0);
+    put_request("z", 0x11, "");
+    put_many_keys("lock", "/11", 20000, 0x11);
+    put_many_keys("users/", "", 80000, 0);
     lf_client *client = open_client();
     const struct mallinfo2 before = mallinfo2();
-    struct census census = {0};
-    ck_assert_ok(lf_list(client, "", take_census, &census));
-    ck_assert_int_eq(census.requests, 20001);
-    ck_assert_int_eq(census.holders, 20001);
-    ck_assert_uint_le(census.most_heap, before.uordblks + before.hblkhd + ((size_t)3 << 20));
+    struct listing_counts counts = {0};
+    ck_assert_ok(lf_list(client, "", count_request, &counts));
+    ck_assert_int_eq(counts.requests, 20001);
+    ck_assert_int_eq(counts.holders, 20001);
+    ck_assert_uint_le(counts.most_heap, before.uordblks + before.hblkhd + ((size_t)3 << 20));
 }
 END_TEST
 
@@ -233,7 +233,7 @@ START_TEST(break_removes_only_the_holder_with_that_token)
     ck_assert_code(lf_break(admin, "job", 0), LF_EINVAL);
     lf_lock *lock = hold(open_client(), "job");
     const int64_t token = lf_lock_token(lock);
-    struct contender *next = new_contender(0, "job");
+    struct contender *next = new_contender(STYLE_BLOCKING, "job");
     join_queue(next);
     ck_assert_code(lf_break(admin, "job", queue_of("job").at[1].create_revision), LF_ESTALE);
     ck_assert_contains(lf_last_error(), format_text("token %" PRId64 " holds it", token));
@@ -250,9 +250,9 @@ END_TEST
 START_TEST(break_takes_any_admitted_holder)
 {
     lf_client *client = open_client();
-    plant("pool", 0x11, "-1-c2");
-    const int64_t second = plant("pool", 0x11, "-2-c2");
-    const int64_t third = plant("pool", 0x11, "-3-c2");
+    put_request("pool", 0x11, "-1-c2");
+    const int64_t second = put_request("pool", 0x11, "-2-c2");
+    const int64_t third = put_request("pool", 0x11, "-3-c2");
     ck_assert_code(lf_break(client, "pool", third), LF_ESTALE);
     ck_assert_ok(lf_break(client, "pool", second));
     ck_assert_ptr_null(cluster_get(etcd, "pool/11-2-c2"));

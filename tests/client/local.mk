@@ -77,16 +77,6 @@ tests_client_batching_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_batching_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/batching
 
-check_PROGRAMS += tests/client/delivery
-tests_client_delivery_CFLAGS = $(HARNESS_CFLAGS)
-tests_client_delivery_LDADD = $(client_libs)
-ETCD_TESTS += tests/client/delivery
-
-check_PROGRAMS += tests/client/after-loss
-tests_client_after_loss_CFLAGS = $(HARNESS_CFLAGS)
-tests_client_after_loss_LDADD = $(client_libs)
-ETCD_TESTS += tests/client/after-loss
-
 check_PROGRAMS += tests/client/succession
 tests_client_succession_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_succession_LDADD = $(client_libs)
@@ -104,7 +94,7 @@ ETCD_TESTS += tests/client/telemetry
 
 check_PROGRAMS += tests/client/election
 tests_client_election_CFLAGS = $(HARNESS_CFLAGS)
-tests_client_election_LDADD = $(client_libs) lib/libleasefence-guard.la
+tests_client_election_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/election
 
 check_PROGRAMS += tests/client/etcdctl

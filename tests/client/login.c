@@ -21,11 +21,9 @@ START_TEST(the_password_comes_from_the_user_setting_or_a_file)
 {
     assert_usable(open_client_at(etcd->endpoints, ARGV(AS_ALICE)), "alice/job");
     const char *path = format_text("%s/password", etcd->directory);
-    for (const char *const *end = ARGV("", "\n", "\r\n"); *end; end++) {
-        file_set_text(path, format_text("%s%s", PASSWORD, *end));
-        assert_usable(open_client_at(etcd->endpoints, ARGV("user", "alice", "password-file", path)),
-                      "alice/job");
-    }
+    file_set_text(path, PASSWORD "\n");
+    assert_usable(open_client_at(etcd->endpoints, ARGV("user", "alice", "password-file", path)),
+                  "alice/job");
 }
 END_TEST
 

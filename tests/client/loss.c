@@ -67,7 +67,7 @@ END_TEST
 
 #define ROUNDING_MS 2
 
-/* It comes before the loss is known, or after. */
+/* The delayed reply to a renewal comes before the hold has ended, or after. */
 START_TEST(a_late_good_reply_revives_nothing)
 {
     const struct remote remote = open_remote(ARGV("ttl", "6s"));

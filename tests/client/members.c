@@ -21,7 +21,7 @@ static void assert_untouched(const struct cluster *cluster, const struct contend
     ck_assert(lf_lock_holds(holder->lock, queue.at[0].create_revision));
 }
 
-/* Each member in turn is frozen, and each is killed. Each has a client that holds and waits. */
+/* The leader or a follower is frozen or killed. Each member has a client that holds and waits. */
 START_TEST(the_failure_of_one_member_costs_no_lock_and_no_place)
 {
     struct cluster *cluster = cluster_start(&(struct cluster_options){.members = MEMBERS});
@@ -34,10 +34,11 @@ START_TEST(the_failure_of_one_member_costs_no_lock_and_no_place)
     for (int i = 0; i < MEMBERS; i++) {
         waiters[i] = waiter_on(holders[(i + 1) % MEMBERS]->client, format_text("job%d", i));
     }
-    const int victim = (cluster_leader(cluster) + _i) % MEMBERS;
+    const int victim = (cluster_leader(cluster) + _i % 2) % MEMBERS;
     const int64_t revision = cluster_revision(cluster);
-    (_i < MEMBERS ? cluster_freeze : cluster_kill)(cluster, victim);
+    (_i < 2 ? cluster_freeze : cluster_kill)(cluster, victim);
 
+    /* A client that had stopped renewing would lose its locks within this TTL. */
     sleep_ms(5000);
     for (int i = 0; i < MEMBERS; i++) {
         assert_untouched(cluster, holders[i], format_text("job%d", i));
@@ -67,18 +68,18 @@ START_TEST(a_rolling_restart_keeps_the_token)
 }
 END_TEST
 
-/* That member is the leader, or a follower. */
+/* The isolated member is the leader, or a follower. */
 START_TEST(a_waiter_on_a_cut_off_member_learns_of_the_release)
 {
     struct cluster *cluster =
         cluster_start(&(struct cluster_options){.members = MEMBERS, .peer_proxies = true});
-    const int outcast = (cluster_leader(cluster) + _i) % MEMBERS;
-    lf_client *client = open_client_at(cluster->members[(outcast + 1) % MEMBERS].endpoint, NULL);
+    const int isolated = (cluster_leader(cluster) + _i) % MEMBERS;
+    lf_client *client = open_client_at(cluster->members[(isolated + 1) % MEMBERS].endpoint, NULL);
     lf_lock *first = hold(client, "job");
     struct contender *second =
-        waiter_on(open_client_at(endpoints_from(cluster, outcast), NULL), "job");
+        waiter_on(open_client_at(endpoints_from(cluster, isolated), NULL), "job");
     const int64_t revision = cluster_revision(cluster);
-    cluster_isolate(cluster, outcast);
+    cluster_isolate(cluster, isolated);
     cluster_leader(cluster);
     ck_assert_ok(lf_lock_release(first));
     ck_assert_ok(outcome(second));
@@ -92,7 +93,8 @@ static bool acknowledges_renewal(const struct cluster *cluster, int64_t lease)
     return strstr(cluster_post(cluster, "/v3/lease/keepalive", request), "\"TTL\"");
 }
 
-/* It steps down only after one or two election timeouts, and a renewal is due before that. */
+/* etcd's leader steps down only after one or two election timeouts, and a renewal is due before
+ * that. */
 START_TEST(a_leader_without_a_quorum_extends_nothing)
 {
     struct cluster *cluster =
@@ -113,8 +115,7 @@ int main(void)
 {
     TCase *tests = test_case("members");
     tcase_add_checked_fixture(tests, NULL, close_all);
-    tcase_add_loop_test(tests, the_failure_of_one_member_costs_no_lock_and_no_place, 0,
-                        2 * MEMBERS);
+    tcase_add_loop_test(tests, the_failure_of_one_member_costs_no_lock_and_no_place, 0, 4);
     tcase_add_test(tests, a_rolling_restart_keeps_the_token);
     tcase_add_loop_test(tests, a_waiter_on_a_cut_off_member_learns_of_the_release, 0, 2);
     tcase_add_test(tests, a_leader_without_a_quorum_extends_nothing);

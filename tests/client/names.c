@@ -92,7 +92,7 @@ START_TEST(a_holder_that_loses_one_key_loses_every_name)
     ck_assert(cluster_delete(etcd, queue_of("c").at[0].key));
     ck_assert_ok(outcome(next));
     ck_assert(!lf_lock_held(all->lock));
-    const struct record *lost = expect(all->journal, LF_EVENT_LOST);
+    const struct journal_record *lost = expect(all->journal, LF_EVENT_LOST);
     ck_assert_int_eq(lost->loss, LF_LOSS_KEY_DELETED);
     ck_assert_int_eq(lost->token, lf_lock_token(all->lock));
     WAIT_UNTIL(cluster_count(etcd, "") == 1);
@@ -122,14 +122,14 @@ static atomic_int users[ACCOUNTS];
 static _Atomic int64_t last_token[ACCOUNTS];
 static atomic_int faults;
 
-struct transfer {
+struct account_pair {
     lf_lock *lock;
     int accounts[2];
 };
 
 static void *transfer_often(void *argument)
 {
-    const struct transfer *transfer = argument;
+    const struct account_pair *transfer = argument;
     for (int round = 0; round < 15 && faults == 0; round++) {
         faults += lf_lock_acquire(transfer->lock, PATIENCE_MS) != 0;
         const int64_t token = lf_lock_token(transfer->lock);
@@ -148,13 +148,13 @@ static void *transfer_often(void *argument)
 START_TEST(opposite_orders_neither_deadlock_nor_overlap)
 {
     lf_client *clients[] = {open_client(), open_client()};
-    struct transfer transfers[WORKERS];
+    struct account_pair transfers[WORKERS];
     pthread_t threads[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         const int from = i % ACCOUNTS;
         const int to = (from + 1 + i / ACCOUNTS) % ACCOUNTS;
-        transfers[i] =
-            (struct transfer){new_lock(clients[i % 2], format_text("account%d", from)), {from, to}};
+        transfers[i] = (struct account_pair){
+            new_lock(clients[i % 2], format_text("account%d", from)), {from, to}};
         ck_assert_ok(lf_lock_add_name(transfers[i].lock, format_text("account%d", to)));
         ck_assert_int_eq(pthread_create(&threads[i], NULL, transfer_often, &transfers[i]), 0);
     }

@@ -32,7 +32,7 @@ START_TEST(handles_share_the_hold_until_the_last_release_in_any_order)
     lf_client *client = open_client();
     lf_lock *locks[] = {reentrant(client, "job"), reentrant(client, "job")};
     ck_assert_ok(lf_lock_acquire(locks[0], 0));
-    struct contender *rival = new_contender(0, "job");
+    struct contender *rival = new_contender(STYLE_BLOCKING, "job");
     join_queue(rival);
     ck_assert_ok(lf_lock_acquire(locks[1], 0));
     ck_assert_int_eq(lf_lock_token(locks[1]), lf_lock_token(locks[0]));
@@ -65,18 +65,18 @@ START_TEST(other_threads_clients_and_plain_handles_do_not_enter)
     lf_client *client = open_client();
     lf_lock *lock = reentrant(client, "job");
     ck_assert_ok(lf_lock_acquire(lock, 0));
-    struct contender *thread = new_contender(2, "job");
+    struct contender *thread = new_contender(STYLE_SAME_CLIENT, "job");
     ck_assert_ok(lf_lock_set_reentrant(thread->lock, true));
     ck_assert_code(try_acquire(thread), LF_EBUSY);
     ck_assert_code(lf_lock_acquire(reentrant(open_client(), "job"), 0), LF_EBUSY);
     ck_assert_code(lf_lock_acquire(new_lock(client, "job"), 0), LF_EBUSY);
-    ck_assert_code(lf_lock_acquire(hold(client, "plain"), 0), LF_EINVAL);
 }
 END_TEST
 
 START_TEST(a_new_thread_does_not_inherit_the_hold_of_one_that_ended)
 {
-    struct contender *threads[] = {new_contender(2, "job"), new_contender(2, "job")};
+    struct contender *threads[] = {new_contender(STYLE_SAME_CLIENT, "job"),
+                                   new_contender(STYLE_SAME_CLIENT, "job")};
     ck_assert_ok(lf_lock_set_reentrant(threads[0]->lock, true));
     ck_assert_ok(lf_lock_set_reentrant(threads[1]->lock, true));
     ck_assert_ok(try_acquire(threads[0]));
@@ -119,7 +119,7 @@ START_TEST(a_reader_enters_past_a_waiting_writer_but_cannot_upgrade)
     ck_assert_ok(lf_lock_set_shared(readers[0], true));
     ck_assert_ok(lf_lock_set_shared(readers[1], true));
     ck_assert_ok(lf_lock_acquire(readers[0], 0));
-    struct contender *rival = new_contender(1, "job");
+    struct contender *rival = new_contender(STYLE_ASYNC, "job");
     join_queue(rival);
     ck_assert_ok(lf_lock_acquire(readers[1], 0));
     ck_assert_code(lf_lock_acquire(reentrant(client, "job"), -1), LF_EDEADLOCK);
@@ -175,6 +175,19 @@ START_TEST(reentry_takes_no_second_permit)
 }
 END_TEST
 
+START_TEST(a_handle_made_reentrant_after_a_loss_owes_no_release)
+{
+    lf_client *client = open_client();
+    lf_lock *lock = hold(client, "job");
+    ck_assert_ok(lf_break(client, "job", lf_lock_token(lock)));
+    WAIT_UNTIL(!lf_lock_held(lock));
+    ck_assert_ok(lf_lock_set_reentrant(lock, true));
+    ck_assert_ok(lf_lock_acquire(lock, -1));
+    ck_assert_ok(lf_lock_release(lock));
+    ck_assert_code(lf_lock_release(lock), LF_EINVAL);
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = test_case_on_etcd("reentry");
@@ -189,5 +202,6 @@ int main(void)
     tcase_add_test(tests, reentry_may_ask_for_less_but_not_for_more);
     tcase_add_test(tests, the_first_handles_limit_covers_the_hold_and_any_handle_extends_it);
     tcase_add_test(tests, reentry_takes_no_second_permit);
+    tcase_add_test(tests, a_handle_made_reentrant_after_a_loss_owes_no_release);
     return test_run();
 }

@@ -53,7 +53,7 @@ START_TEST(read_on_the_name_is_enough_to_look_and_to_fence)
     lf_lock *lock = hold(owner, "locks/job");
     const int64_t token = lf_lock_token(lock);
     lf_client *watcher = log_in("watcher");
-    struct journal *observer = observe(watcher, "locks/job");
+    struct event_journal *observer = observe(watcher, "locks/job");
     ck_assert_int_eq(expect(observer, LF_EVENT_LEADER)->token, token);
     ck_assert_ok(lf_leader_get(watcher, "locks/job", NULL, NULL, NULL));
     int holders = 0;
@@ -78,7 +78,7 @@ START_TEST(a_forbidden_name_fails_alone)
     lf_client *owner = log_in("owner");
     lf_lock *lock = hold(owner, "locks/job");
     const struct candidate candidate = stand(owner, "forbidden", "one");
-    const struct record *failure = expect(candidate.journal, LF_EVENT_FAILED);
+    const struct journal_record *failure = expect(candidate.journal, LF_EVENT_FAILED);
     ck_assert_code(failure->code, LF_EAUTH);
     ck_assert_contains(failure->error, "forbidden");
     int64_t token = 0;

@@ -8,14 +8,14 @@
 /* libgrpc starts a few threads as it needs them. */
 #define FURTHER_THREADS_MAX 16
 
-struct locks {
+struct lock_array {
     lf_lock **at;
     int count;
 };
 
-static struct locks request_all(lf_client *client, int count)
+static struct lock_array request_all(lf_client *client, int count)
 {
-    const struct locks locks = {harness_alloc((size_t)count * sizeof(lf_lock *)), count};
+    const struct lock_array locks = {harness_alloc((size_t)count * sizeof(lf_lock *)), count};
     for (int i = 0; i < count; i++) {
         ck_assert_ok(lf_lock_new(client, format_text("job%d", i), &locks.at[i]));
         ck_assert_ok(lf_lock_acquire_async(locks.at[i]));
@@ -23,7 +23,7 @@ static struct locks request_all(lf_client *client, int count)
     return locks;
 }
 
-static int count_held(struct locks locks)
+static int count_held(struct lock_array locks)
 {
     int held = 0;
     for (int i = 0; i < locks.count; i++) {
@@ -32,7 +32,7 @@ static int count_held(struct locks locks)
     return held;
 }
 
-static void free_all(struct locks locks)
+static void free_all(struct lock_array locks)
 {
     for (int i = 0; i < locks.count; i++) {
         lf_lock_free(locks.at[i]);
@@ -44,7 +44,7 @@ static int count_threads(void)
     return count_entries("/proc/self/task");
 }
 
-static void assert_frugal(const struct remote *remote, int threads_before)
+static void assert_few_connections_and_threads(const struct remote *remote, int threads_before)
 {
     ck_assert_int_le(proxy_counts(remote->link).most_open, CONNECTIONS_MAX);
     ck_assert_int_le(count_threads(), threads_before + (test_on_grpc() ? FURTHER_THREADS_MAX : 0));
@@ -54,14 +54,14 @@ START_TEST(ten_thousand_holds_are_kept_and_a_deleted_one_is_noticed)
 {
     const struct remote remote = open_remote(ARGV("ttl", "15s"));
     const int threads = count_threads();
-    const struct locks locks = request_all(remote.client, HOLDS);
+    const struct lock_array locks = request_all(remote.client, HOLDS);
     WAIT_FOR_COUNT(count_held(locks), HOLDS);
     ck_assert_int_eq(cluster_count(etcd, "job"), HOLDS);
 
     cluster_delete(etcd, queue_of("job7777").at[0].key);
     WAIT_UNTIL(lf_lock_loss(locks.at[7777]) == LF_LOSS_KEY_DELETED);
     ck_assert_int_eq(count_held(locks), HOLDS - 1);
-    assert_frugal(&remote, threads);
+    assert_few_connections_and_threads(&remote, threads);
     free_all(locks);
     WAIT_FOR_COUNT(cluster_count(etcd, "job"), 0);
 }
@@ -69,18 +69,18 @@ END_TEST
 
 START_TEST(a_thousand_waits_all_get_their_turn)
 {
-    const struct locks taken = request_all(open_client(), WAITS);
+    const struct lock_array taken = request_all(open_client(), WAITS);
     WAIT_FOR_COUNT(count_held(taken), WAITS);
     const struct remote remote = open_remote(NULL);
     const int threads = count_threads();
-    const struct locks wanted = request_all(remote.client, WAITS);
+    const struct lock_array wanted = request_all(remote.client, WAITS);
     WAIT_FOR_COUNT(statistic(remote.client, LF_STAT_WAITS), WAITS);
     ck_assert_int_eq(count_held(wanted), 0);
-    assert_frugal(&remote, threads);
+    assert_few_connections_and_threads(&remote, threads);
 
     free_all(taken);
     WAIT_FOR_COUNT(count_held(wanted), WAITS);
-    assert_frugal(&remote, threads);
+    assert_few_connections_and_threads(&remote, threads);
     free_all(wanted);
 }
 END_TEST
@@ -91,7 +91,7 @@ START_TEST(a_request_past_the_limit_is_refused_without_asking_etcd)
     lf_lock *held = new_lock(remote.client, "held");
     ck_assert_ok(lf_lock_acquire(held, -1));
     proxy_cut(remote.link);
-    const struct locks locks = request_all(remote.client, LF_KEYS_MAX - 1);
+    const struct lock_array locks = request_all(remote.client, LF_KEYS_MAX - 1);
     lf_lock *extra = new_lock(remote.client, "extra");
     ck_assert_code(lf_lock_acquire(extra, -1), LF_ELIMIT);
     ck_assert_contains(lf_last_error(), "20000");

@@ -211,20 +211,22 @@ START_TEST(a_busy_semaphore_fills_and_never_overflows)
 }
 END_TEST
 
-#define CROWD 20
+#define REQUESTS_AHEAD 20
 
 /* Far back in a queue, a waiter watches one key instead of all. */
 START_TEST(a_distant_waiter_outwaits_every_request_ahead)
 {
     static const char *const kinds[] = {"", "-s", "-c2"};
     const int64_t lease = cluster_grant(etcd, 0, 600);
-    const char *keys[CROWD];
-    for (int i = 0; i < CROWD; i++) {
+    const char *keys[REQUESTS_AHEAD];
+    for (int i = 0; i < REQUESTS_AHEAD; i++) {
         keys[i] = format_text("table/%" PRIx64 "-%d%s", lease, i, kinds[i % 3]);
         cluster_put(etcd, keys[i], "", lease);
     }
-    struct contender *waiter = queued(_i == 0 ? writer(1) : _i == 1 ? reader(1) : counted(1, 2));
-    for (int i = CROWD - 1; i > 0; i--) {
+    struct contender *waiter = queued(_i == 0   ? writer(STYLE_ASYNC)
+                                      : _i == 1 ? reader(STYLE_ASYNC)
+                                                : counted(STYLE_ASYNC, 2));
+    for (int i = REQUESTS_AHEAD - 1; i > 0; i--) {
         ck_assert(cluster_delete(etcd, keys[i]));
     }
     ck_assert(still_waits(waiter));

@@ -12,7 +12,7 @@ START_TEST(a_short_outage_is_at_risk_and_then_safe)
         stand(open_client_at(proxy_endpoint(link), ARGV("ttl", "8s")), "boss", "one");
     const int64_t token = expect(leader.journal, LF_EVENT_ELECTED)->token;
     proxy_cut(link);
-    const struct record *warning = expect(leader.journal, LF_EVENT_AT_RISK);
+    const struct journal_record *warning = expect(leader.journal, LF_EVENT_AT_RISK);
     ck_assert_int_eq(warning->token, token);
     ck_assert(warning->remaining_ms > 0 && warning->remaining_ms < 8000);
     ck_assert(lf_election_leads(leader.election, token));
@@ -54,7 +54,7 @@ static int64_t running_term(int index)
 }
 
 /* A term that still runs after another was seen to have begun has overlapped with it. */
-static void *audit_terms(void *unused)
+static void *count_overlaps(void *unused)
 {
     int64_t terms[CANDIDATES] = {0};
     while (!stopping) {
@@ -86,12 +86,12 @@ static bool settled(const struct cluster *cluster)
            cluster_count(cluster, "boss/") == CANDIDATES;
 }
 
-static void assert_terms_alternate(const struct journal *journal)
+static void assert_terms_alternate(const struct event_journal *journal)
 {
     int64_t latest = 0;
     bool leading = false;
     for (size_t i = 0; i < journal->count; i++) {
-        const struct record *record = &journal->records[i];
+        const struct journal_record *record = &journal->records[i];
         ck_assert_int_ne(record->type, LF_EVENT_FAILED);
         if (record->type == LF_EVENT_ELECTED) {
             ck_assert(!leading && record->token > latest);
@@ -110,8 +110,8 @@ START_TEST(terms_never_overlap_while_etcd_restarts_again_and_again)
     for (int i = 0; i < CANDIDATES; i++) {
         candidates[i] = stand(open_client_at(cluster->endpoints, ARGV("ttl", "2s")), "boss", "x");
     }
-    pthread_t auditor;
-    ck_assert_int_eq(pthread_create(&auditor, NULL, audit_terms, NULL), 0);
+    pthread_t checker;
+    ck_assert_int_eq(pthread_create(&checker, NULL, count_overlaps, NULL), 0);
     for (int round = 0; round < 5; round++) {
         WAIT_UNTIL(settled(cluster));
         cluster_kill(cluster, 0);
@@ -122,7 +122,7 @@ START_TEST(terms_never_overlap_while_etcd_restarts_again_and_again)
     }
     WAIT_UNTIL(settled(cluster));
     stopping = true;
-    pthread_join(auditor, NULL);
+    pthread_join(checker, NULL);
     ck_assert_int_eq(overlaps, 0);
     ck_assert_uint_ge(count_all(LF_EVENT_ELECTED), 3);
     for (int i = 0; i < CANDIDATES; i++) {
@@ -131,7 +131,7 @@ START_TEST(terms_never_overlap_while_etcd_restarts_again_and_again)
 }
 END_TEST
 
-static int64_t latest_leader(struct journal *observer)
+static int64_t latest_leader(struct event_journal *observer)
 {
     const size_t count = journal_count(observer, LF_EVENT_LEADER);
     return count > 0 ? observer->records[count - 1].token : 0;
@@ -152,7 +152,7 @@ START_TEST(an_observer_leaves_a_cut_off_member_and_never_goes_back_in_time)
 
     proxy_cut(to_healthy);
     const char *both = format_text("%s,%s", proxy_endpoint(to_cut_off), proxy_endpoint(to_healthy));
-    struct journal *observer = observe(open_client_at(both, ARGV("ttl", "5s")), "boss");
+    struct event_journal *observer = observe(open_client_at(both, ARGV("ttl", "5s")), "boss");
     ck_assert_int_eq(expect(observer, LF_EVENT_LEADER)->token, old);
     proxy_heal(to_healthy);
     cluster_isolate(cluster, cut_off);
@@ -167,7 +167,7 @@ START_TEST(an_observer_leaves_a_cut_off_member_and_never_goes_back_in_time)
     cluster_rejoin(cluster, cut_off);
     WAIT_UNTIL(lf_election_proclaim(second.election, new, "final", 5) == 0);
     for (const char *value = ""; strcmp(value, "final") != 0;) {
-        const struct record *record = expect(observer, LF_EVENT_LEADER);
+        const struct journal_record *record = expect(observer, LF_EVENT_LEADER);
         ck_assert_int_eq(record->token, new);
         value = record->value;
     }
@@ -182,7 +182,7 @@ START_TEST(an_observer_catches_up_past_a_compaction)
     lf_client *direct = open_client_at(cluster->endpoints, NULL);
     const struct candidate first = stand(direct, "boss", "one");
     const int64_t old = expect(first.journal, LF_EVENT_ELECTED)->token;
-    struct journal *observer = observe(open_client_at(proxy_endpoint(link), NULL), "boss");
+    struct event_journal *observer = observe(open_client_at(proxy_endpoint(link), NULL), "boss");
     WAIT_UNTIL(latest_leader(observer) == old);
     proxy_cut(link);
     ck_assert_ok(lf_election_resign(first.election));
@@ -202,7 +202,7 @@ START_TEST(an_observer_leaves_a_silent_member)
                              proxy_start(cluster->members[0].port)};
     proxy_cut(links[1]);
     const char *both = format_text("%s,%s", proxy_endpoint(links[0]), proxy_endpoint(links[1]));
-    struct journal *observer = observe(open_client_at(both, ARGV("ttl", "3s")), "boss");
+    struct event_journal *observer = observe(open_client_at(both, ARGV("ttl", "3s")), "boss");
     ck_assert_int_eq(expect(observer, LF_EVENT_LEADER)->token, 0);
     proxy_black_hole(links[0]);
     proxy_heal(links[1]);
@@ -220,7 +220,7 @@ START_TEST(a_restore_ends_the_term_and_observers_follow_the_restored_cluster)
     }
     const struct candidate leader = stand(open_client_at(cluster->endpoints, NULL), "boss", "one");
     const int64_t old = expect(leader.journal, LF_EVENT_ELECTED)->token;
-    struct journal *observer = observe(open_client_at(cluster->endpoints, NULL), "boss");
+    struct event_journal *observer = observe(open_client_at(cluster->endpoints, NULL), "boss");
     WAIT_UNTIL(latest_leader(observer) == old);
     cluster_restore(cluster, snapshot, false);
     /* The next renewal is 18 s away, so only the watch can tell it this soon. */

@@ -92,7 +92,7 @@ static const char *metrics(lf_client *client)
 START_TEST(acquisitions_waits_and_losses_are_counted)
 {
     lf_lock *ahead = hold(open_client(), "job");
-    struct contender *waiter = new_contender(1, "job");
+    struct contender *waiter = new_contender(STYLE_ASYNC, "job");
     lf_client *client = waiter->client;
     start_acquire(waiter, -1);
     expect(waiter->journal, LF_EVENT_WAITING);

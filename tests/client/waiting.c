@@ -68,25 +68,25 @@ START_TEST(a_timed_wait_lasts_its_time_and_leaves_the_queue)
 }
 END_TEST
 
-/* More than follow the queue by a watch, so that the distant ones sleep on a key. */
+/* So long that the waiters at the back watch one key ahead, and not the whole queue. */
 #define LONG_QUEUE 18
 
 START_TEST(waiters_are_served_in_order_of_arrival)
 {
-    struct contender *line[LONG_QUEUE];
+    struct contender *waiters[LONG_QUEUE];
     for (size_t i = 0; i < LONG_QUEUE; i++) {
-        line[i] = new_contender(_i, "job");
-        join_queue(line[i]);
+        waiters[i] = new_contender(_i, "job");
+        join_queue(waiters[i]);
     }
     int64_t token = 0;
     for (size_t i = 0; i < LONG_QUEUE; i++) {
-        ck_assert_ok(outcome(line[i]));
-        ck_assert_int_gt(lf_lock_token(line[i]->lock), token);
-        token = lf_lock_token(line[i]->lock);
+        ck_assert_ok(outcome(waiters[i]));
+        ck_assert_int_gt(lf_lock_token(waiters[i]->lock), token);
+        token = lf_lock_token(waiters[i]->lock);
         for (size_t other = 0; other < LONG_QUEUE; other++) {
-            ck_assert_int_eq(lf_lock_held(line[other]->lock), other == i);
+            ck_assert_int_eq(lf_lock_held(waiters[other]->lock), other == i);
         }
-        ck_assert_ok(release(line[i]));
+        ck_assert_ok(release(waiters[i]));
     }
 }
 END_TEST
@@ -157,7 +157,7 @@ START_TEST(a_thousand_cancels_leave_no_key)
 }
 END_TEST
 
-/* Enough for those at the back to sleep, and to read only a part of the queue. */
+/* So many that the waiters at the back read only a part of the queue. */
 #define COUNTERS 20
 #define COUNTS_EACH 16
 
@@ -196,7 +196,7 @@ START_TEST(threads_never_overlap_and_tokens_rise)
 }
 END_TEST
 
-/* It loses its lease, or its key alone. */
+/* The waiter loses its lease, or only its key. */
 START_TEST(a_dead_waiter_does_not_win_and_queues_again_at_the_back)
 {
     lf_lock *first = hold(open_client(), "job");
