@@ -2,7 +2,7 @@
  * A flash sale: four processes sell 500 items under one lock, and two of them freeze past their
  * lease between reading the stock and writing it back. Unguarded, they oversell.
  *
- *     leasefence schema postgres | psql shop
+ *     leasefence schema postgres | psql -X -v ON_ERROR_STOP=1 shop
  *     export LEASEFENCE_ENDPOINTS=127.0.0.1:2379 LEASEFENCE_TTL=2s
  *     flash-sale dbname=shop --unguarded
  *     flash-sale dbname=shop
@@ -121,6 +121,9 @@ static void supervise(void)
             nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
         } else if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS) {
             running--;
+        } else if (WIFSIGNALED(status)) {
+            fprintf(stderr, "flash-sale: worker %d: %s\n", (int)pid, strsignal(WTERMSIG(status)));
+            exit(EXIT_FAILURE);
         } else if (!WIFSTOPPED(status)) {
             exit(EXIT_FAILURE);
         }

@@ -26,7 +26,7 @@ struct worker {
     char token[24]; /* of the present hold */
 };
 
-/* Runs one statement. *number, if it is wanted, is the result's first value. */
+/* Runs one statement. *number, if it is wanted, is the result's only value. */
 static enum outcome query(PGconn *db, const char *sql, int count, const char *const *values,
                           long *number)
 {
@@ -35,7 +35,12 @@ static enum outcome query(PGconn *db, const char *sql, int count, const char *co
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     enum outcome outcome = DONE;
     if (status == PGRES_TUPLES_OK && number) {
-        *number = strtol(PQgetvalue(result, 0, 0), NULL, 10);
+        if (PQntuples(result) == 1 && !PQgetisnull(result, 0, 0)) {
+            *number = strtol(PQgetvalue(result, 0, 0), NULL, 10);
+        } else {
+            fprintf(stderr, "worker %d: %s did not give one number\n", (int)getpid(), sql);
+            outcome = FAILED;
+        }
     } else if (state && strcmp(state, SQLSTATE_STALE) == 0) {
         printf("worker %d is refused: %s\n", (int)getpid(),
                PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
@@ -89,7 +94,7 @@ static enum outcome sell_one(struct worker *worker)
     if (outcome != DONE) {
         return outcome;
     }
-    if (items == 0) {
+    if (items <= 0) {
         return SOLD_OUT;
     }
 

@@ -4,26 +4,34 @@
 #include "harness/harness.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static struct postgres server;
 
-/* `flag` may be NULL. Gives what the example printed. */
-static const char *run_sale(const char *flag)
+static const char *sale_log;
+
+/* `flag` may be NULL. */
+static pid_t start_sale(const char *flag)
 {
     const struct cluster *cluster = cluster_start(NULL);
-    const char *log = format_text("%s/sale.log", cluster->directory);
+    sale_log = format_text("%s/sale.log", cluster->directory);
     const char *program = TEST_BUILD_DIR "/examples/flash-sale/flash-sale";
-    const pid_t sale = process_start(
+    return process_start(
         argv_join(ARGV(program, postgres_conninfo(&server, "shop")), ARGV(flag)),
         &(struct process_options){
-            .output = log,
+            .output = sale_log,
             .environment = ARGV(format_text("LEASEFENCE_ENDPOINTS=%s", cluster->endpoints),
                                 "LEASEFENCE_TTL=1s", "LEASEFENCE_CONNECT_TIMEOUT=30s")});
-    ck_assert_msg(process_wait_long(sale) == 0, "%.3000s", file_text(log));
-    ck_assert_contains(file_text(log), "stalls with item 150");
+}
+
+/* Gives what the example printed. */
+static const char *run_sale(const char *flag)
+{
+    ck_assert_msg(process_wait_long(start_sale(flag)) == 0, "%.3000s", file_text(sale_log));
+    ck_assert_contains(file_text(sale_log), "stalls with item 150");
     ck_assert_str_eq(postgres_run(&server, "SELECT count(DISTINCT item) FROM flash_sale.sales"),
                      "500\n");
-    return file_text(log);
+    return file_text(sale_log);
 }
 
 static long sold(void)
@@ -49,6 +57,19 @@ START_TEST(with_the_guard_exactly_500_are_sold)
 }
 END_TEST
 
+START_TEST(a_stock_that_cannot_be_read_is_not_sold_out)
+{
+    const pid_t sale = start_sale("--unguarded");
+    WAIT_UNTIL(strstr(file_text(sale_log), "stalls"));
+    process_freeze(sale); /* so that it wakes no worker meanwhile */
+    postgres_run(&server, _i ? "DELETE FROM flash_sale.stock"
+                             : "INSERT INTO flash_sale.stock VALUES (NULL)");
+    process_thaw(sale);
+    ck_assert_int_eq(process_wait_long(sale), EXIT_FAILURE);
+    ck_assert_contains(file_text(sale_log), "did not give one number");
+}
+END_TEST
+
 int main(void)
 {
     server = postgres_start();
@@ -58,5 +79,6 @@ int main(void)
     TCase *tests = test_case("sale");
     tcase_add_test(tests, without_the_guard_it_oversells);
     tcase_add_test(tests, with_the_guard_exactly_500_are_sold);
+    tcase_add_loop_test(tests, a_stock_that_cannot_be_read_is_not_sold_out, 0, 2);
     return test_run();
 }
