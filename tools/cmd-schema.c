@@ -40,7 +40,7 @@ const struct command command_schema = {
     .synopsis = "postgres|sqlite|redis",
     .summary = "print the guard for PostgreSQL, SQLite or Redis",
     .description = "Prints the guard that runs inside that store. Installing it twice is safe.\n\n"
-                   "  leasefence schema postgres | psql DATABASE\n"
+                   "  leasefence schema postgres | psql -X -v ON_ERROR_STOP=1 DATABASE\n"
                    "  leasefence schema sqlite | sqlite3 FILE\n"
                    "  leasefence schema redis | redis-cli -x FUNCTION LOAD REPLACE",
     .operands_min = 1,

@@ -34,7 +34,13 @@ embed = $(AM_V_GEN)$(MKDIR_P) tools && \
 	od -An -v -tu1 $? >$@.tmp && $(SED) 's/[0-9][0-9]*/&,/g' $@.tmp >$@ && rm $@.tmp
 
 $(tools_leasefence_OBJECTS): $(embedded_guards)
-tools/postgres.inc: lib/guard/postgres.sql
+# These are the parts of one statement, in order.
+postgres_guard = $(srcdir)/lib/guard/postgres/begin.sql $(srcdir)/lib/guard/postgres/fence.sql \
+	$(srcdir)/lib/guard/postgres/protect.sql $(srcdir)/lib/guard/postgres/end.sql
+tools/postgres.sql: $(postgres_guard)
+	$(AM_V_GEN)$(MKDIR_P) tools && cat $(postgres_guard) >$@.tmp && mv $@.tmp $@
+CLEANFILES += tools/postgres.sql
+tools/postgres.inc: tools/postgres.sql
 	$(embed)
 tools/redis.inc: lib/guard/redis.lua
 	$(embed)

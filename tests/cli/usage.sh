@@ -107,7 +107,7 @@ test_with_etcd_down_each_endpoint_is_named() {
 }
 
 test_schema_prints_each_guard_exactly() {
-    leasefence schema postgres | cmp - "$TEST_SOURCE_DIR/lib/guard/postgres.sql"
+    leasefence schema postgres | cmp - <(cat "$TEST_SOURCE_DIR"/lib/guard/postgres/{begin,fence,protect,end}.sql)
     leasefence schema sqlite | cmp - "$TEST_SOURCE_DIR/lib/guard/sqlite.sql"
     LEASEFENCE_TTL=unused leasefence schema redis | cmp - "$TEST_SOURCE_DIR/lib/guard/redis.lua"
     exits 74 sh -c 'leasefence schema postgres >/dev/full'

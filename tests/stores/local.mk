@@ -1,4 +1,4 @@
-EXTRA_DIST += lib/guard/postgres.sql lib/guard/sqlite.sql lib/guard/redis.lua
+EXTRA_DIST += $(postgres_guard) lib/guard/sqlite.sql lib/guard/redis.lua
 
 # These two need no Check, because the fault run uses them too.
 check_LTLIBRARIES += tests/stores/libschema.la
@@ -43,6 +43,7 @@ tests_stores_redis_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
 tests_stores_redis_LDADD = $(STORES_LIBS) $(HIREDIS_LIBS)
 endif
 
+EXTRA_DIST += tests/stores/postgres-0.1.0.sql
 if HAVE_LIBPQ
 POSTGRES_TEST_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS)
 POSTGRES_TEST_LIBS = tests/stores/libsession.la tests/stores/libpostgres.la $(STORES_LIBS)
@@ -52,7 +53,8 @@ tests_stores_libsession_la_SOURCES = tests/stores/postgres-session.c tests/store
 tests_stores_libsession_la_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 
 postgres_tests = tests/stores/postgres-conformance tests/stores/postgres-fence \
-	tests/stores/postgres-protect tests/stores/recipes
+	tests/stores/postgres-protect tests/stores/postgres-install tests/stores/postgres-copy \
+	tests/stores/recipes
 check_PROGRAMS += $(postgres_tests) tests/stores/flash-sale
 TESTS += $(postgres_tests)
 ETCD_TESTS += tests/stores/flash-sale
@@ -62,6 +64,10 @@ tests_stores_postgres_fence_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_postgres_fence_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_postgres_protect_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_postgres_protect_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_postgres_install_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_install_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_postgres_copy_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_copy_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_flash_sale_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_flash_sale_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_recipes_CFLAGS = $(POSTGRES_TEST_CFLAGS)

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-#define CLAIM(token) "SELECT leasefence.claim('sale', " #token ")"
-#define FENCE(token) "SELECT leasefence.fence('sale', " #token ")"
-#define SELL "UPDATE stock SET items = items - 1"
 #define BOUND_MS 300
 
 static void shorten_bound(void)
@@ -203,6 +200,29 @@ START_TEST(a_frozen_holder_is_ended_behind_a_pooler)
 }
 END_TEST
 
+START_TEST(a_statement_timeout_below_the_bound_does_not_save_a_frozen_holder)
+{
+    PGconn *old = holder_at_work(session("writer"), "READ COMMITTED", 5);
+    PGconn *new = session("writer");
+    sql_ok(new, "SET statement_timeout = '2s'");
+    /* On a busy machine, one try may still be cancelled. */
+    WAIT_UNTIL(!*sql_state(new, CLAIM(9)));
+    ck_assert_str_eq(sql_state(old, "COMMIT"), "lost");
+}
+END_TEST
+
+START_TEST(a_frozen_holder_is_ended_with_the_rights_of_the_owner_or_of_the_claimer)
+{
+    shorten_bound();
+    postgres_run(&server,
+                 _i ? "REVOKE pg_signal_backend FROM keeper"
+                    : "CREATE ROLE other LOGIN; GRANT USAGE ON SCHEMA leasefence TO other");
+    PGconn *old = holder_at_work(session("writer"), "READ COMMITTED", 5);
+    assert_claims_after_the_bound(session(_i ? "writer" : "other"));
+    ck_assert_str_eq(sql_state(old, "COMMIT"), "lost");
+}
+END_TEST
+
 START_TEST(a_frozen_claim_is_ended_too)
 {
     shorten_bound();
@@ -302,6 +322,9 @@ int main(void)
     tests = database_case("frozen");
     tcase_add_loop_test(tests, a_frozen_holder_is_ended_after_the_bound, 0,
                         sizeof freezes / sizeof *freezes);
+    tcase_add_test(tests, a_statement_timeout_below_the_bound_does_not_save_a_frozen_holder);
+    tcase_add_loop_test(
+        tests, a_frozen_holder_is_ended_with_the_rights_of_the_owner_or_of_the_claimer, 0, 2);
     tcase_add_test(tests, a_frozen_claim_is_ended_too);
     tcase_add_test(tests, a_claim_ends_every_stale_session_and_no_other);
     tcase_add_test(tests, stale_and_equal_claims_leave_the_holder_alone);

@@ -1,9 +1,12 @@
-/* Protected tables in PostgreSQL, what a writer's role can and cannot do, and the installation. */
+/* Protected tables in PostgreSQL, with their children and partitions. */
 #include "postgres-session.h"
-#include "schema.h"
+
+#include <string.h>
 
 #define FENCED(sql) "SELECT leasefence.fence('sale', 9); " sql
-#define SELL "UPDATE stock SET items = items - 1"
+#define ORDERS                                                                                     \
+    "CREATE TABLE orders (day int) PARTITION BY LIST (day);"                                       \
+    "CREATE TABLE early PARTITION OF orders FOR VALUES IN (1);"
 
 static PGconn *writer;
 
@@ -13,28 +16,22 @@ static void protect_stock(void)
     sql_ok(writer, "SELECT leasefence.protect('stock', 'sale'), leasefence.claim('sale', 9)");
 }
 
-static void assert_needs_the_fence(const char *sql)
-{
-    sql_fails(writer, sql, UNFENCED);
-    sql_ok(writer, format_text(FENCED("%s"), sql));
-    sql_fails(writer, sql, UNFENCED);
-}
-
 START_TEST(every_kind_of_write_needs_the_fence)
 {
     sql_ok(writer, format_text("SET default_transaction_isolation = '%s'", isolation_level[_i]));
     sql_ok(writer, "CREATE VIEW shelf AS TABLE stock");
-    assert_needs_the_fence(SELL);
-    assert_needs_the_fence("INSERT INTO stock VALUES (1) ON CONFLICT DO NOTHING");
-    assert_needs_the_fence("UPDATE shelf SET items = items + 1");
-    assert_needs_the_fence("WITH gone AS (DELETE FROM stock WHERE items = 2 RETURNING 1) SELECT 1");
-    assert_needs_the_fence("DELETE FROM stock WHERE false");
+    assert_needs_the_fence(writer, SELL);
+    assert_needs_the_fence(writer, "INSERT INTO stock VALUES (1) ON CONFLICT DO NOTHING");
+    assert_needs_the_fence(writer, "UPDATE shelf SET items = items + 1");
+    assert_needs_the_fence(writer,
+                           "WITH gone AS (DELETE FROM stock WHERE items = 2 RETURNING 1) SELECT 1");
+    assert_needs_the_fence(writer, "DELETE FROM stock WHERE false");
     if (PQserverVersion(writer) >= 150000) {
-        assert_needs_the_fence("MERGE INTO stock USING (SELECT) AS one ON true "
-                               "WHEN MATCHED THEN UPDATE SET items = items");
+        assert_needs_the_fence(writer, "MERGE INTO stock USING (SELECT) AS one ON true "
+                                       "WHEN MATCHED THEN UPDATE SET items = items");
     }
     ck_assert_str_eq(sql_value(writer, "SELECT string_agg(items::text, ',') FROM stock"), "10");
-    assert_needs_the_fence("TRUNCATE stock");
+    assert_needs_the_fence(writer, "TRUNCATE stock");
     ck_assert_contains(PQerrorMessage(writer), "public.stock is protected by lock \"sale\"");
 }
 END_TEST
@@ -115,13 +112,13 @@ START_TEST(partitions_are_protected_with_their_parent)
            "SELECT leasefence.protect('earliest', 'sale');"
            "SELECT leasefence.protect('orders', 'sale');"
            "CREATE TABLE later PARTITION OF orders FOR VALUES IN (2)");
-    assert_needs_the_fence("INSERT INTO orders VALUES (1)");
-    assert_needs_the_fence("INSERT INTO earliest VALUES (1)");
-    assert_needs_the_fence("INSERT INTO later VALUES (2)");
-    assert_needs_the_fence("UPDATE orders SET day = 3 - day");
-    assert_needs_the_fence("TRUNCATE earliest");
+    assert_needs_the_fence(writer, "INSERT INTO orders VALUES (1)");
+    assert_needs_the_fence(writer, "INSERT INTO earliest VALUES (1)");
+    assert_needs_the_fence(writer, "INSERT INTO later VALUES (2)");
+    assert_needs_the_fence(writer, "UPDATE orders SET day = 3 - day");
+    assert_needs_the_fence(writer, "TRUNCATE earliest");
     sql_ok(writer, "SELECT leasefence.protect('orders', 'sale')");
-    assert_needs_the_fence("TRUNCATE later");
+    assert_needs_the_fence(writer, "TRUNCATE later");
     sql_ok(writer, "SELECT leasefence.unprotect('orders', 'sale')");
     sql_ok(writer, "INSERT INTO orders VALUES (1), (2); TRUNCATE earliest, later");
 }
@@ -132,10 +129,10 @@ START_TEST(a_write_through_an_unprotected_parent_or_a_cascade_needs_the_fence)
     sql_ok(writer, "CREATE TABLE goods (items int); ALTER TABLE stock INHERIT goods;"
                    "CREATE TABLE sizes (size int PRIMARY KEY); INSERT INTO sizes VALUES (10);"
                    "ALTER TABLE stock ADD FOREIGN KEY (items) REFERENCES sizes ON UPDATE CASCADE");
-    assert_needs_the_fence("UPDATE goods SET items = items");
-    assert_needs_the_fence("UPDATE sizes SET size = size + 1");
-    assert_needs_the_fence("TRUNCATE goods");
-    assert_needs_the_fence("TRUNCATE sizes CASCADE");
+    assert_needs_the_fence(writer, "UPDATE goods SET items = items");
+    assert_needs_the_fence(writer, "UPDATE sizes SET size = size + 1");
+    assert_needs_the_fence(writer, "TRUNCATE goods");
+    assert_needs_the_fence(writer, "TRUNCATE sizes CASCADE");
 }
 END_TEST
 
@@ -155,145 +152,157 @@ START_TEST(protect_takes_odd_names_as_data_and_only_tables)
 }
 END_TEST
 
-/* ---- Roles and installation ---- */
-
-static const char *const generous_grants[] = {
-    "SELECT 'none'",
-    "GRANT pg_write_all_data TO writer",
-    ("GRANT ALL ON ALL TABLES IN SCHEMA leasefence TO writer;"
-     "GRANT ALL ON ALL FUNCTIONS IN SCHEMA leasefence TO writer"),
+static const char *const name_types[] = {
+    "varchar(9)", "char(9)", "name", "citext", "text COLLATE \"POSIX\"", "text COLLATE caseless",
 };
 
-START_TEST(a_writer_cannot_lower_a_mark)
+START_TEST(a_name_may_come_from_any_text_expression)
 {
-    sql_ok(session("postgres"), generous_grants[_i]);
-    const char *const attempts[] = {"UPDATE leasefence.marks SET token = 1",
-                                    "DELETE FROM leasefence.marks",
-                                    "TRUNCATE leasefence.marks",
-                                    "DROP TABLE leasefence.marks",
-                                    "SELECT leasefence.reset('sale')",
-                                    "UPDATE leasefence.settings SET bound = '0'"};
-    for (size_t i = 0; i < sizeof attempts / sizeof *attempts; i++) {
-        sql_fails(writer, attempts[i], FORBIDDEN);
+    sql_ok(session("postgres"), "CREATE EXTENSION IF NOT EXISTS citext");
+    if (strstr(name_types[_i], "caseless")) {
+        sql_ok(writer, "CREATE COLLATION caseless (provider = icu, deterministic = false, "
+                       "locale = '@colStrength=secondary')");
     }
-    ck_assert_str_eq(sql_value(writer, "SELECT leasefence.mark('sale')"), "9");
+    sql_ok(writer, format_text("CREATE TABLE locks (n %s); INSERT INTO locks VALUES ('Sale');"
+                               "GRANT SELECT ON locks TO keeper;" ORDERS,
+                               name_types[_i]));
+    sql_ok(writer, "SELECT leasefence.protect('orders', n), leasefence.protect('orders', n),"
+                   "leasefence.claim(n, 5) FROM locks");
+    sql_fails(writer, FENCED("TRUNCATE early"), UNFENCED);
+    sql_ok(writer, "SELECT leasefence.fence(n, 5) FROM locks; TRUNCATE early");
+    sql_fails(writer, "SELECT leasefence.fence(n, 4) FROM locks", STALE);
+    ck_assert_str_eq(sql_value(writer, "SELECT leasefence.mark(n) FROM locks"), "5");
+    sql_ok(writer, "SELECT leasefence.unprotect('orders', n), leasefence.unprotect('stock', n) "
+                   "FROM locks; TRUNCATE early");
+    ck_assert_str_eq(sql_value(session("keeper"), "SELECT leasefence.reset(n) FROM locks"), "t");
+    assert_needs_the_fence(writer, SELL);
 }
 END_TEST
 
-START_TEST(default_privileges_neither_open_nor_close_the_guard)
+/* ---- Tables that join or leave a protected one ---- */
+
+#define MEND "SELECT string_agg(\"table\" || ' ' || name, ',') FROM leasefence.mend()"
+
+static void protect_orders(void)
 {
-    PGconn *keeper = session("keeper");
-    sql_ok(keeper, "DROP SCHEMA leasefence CASCADE;"
-                   "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO writer, PUBLIC;"
-                   "ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM PUBLIC");
-    postgres_install_guard(&server, "keeper");
-    sql_fails(writer, "SELECT leasefence.claim('sale', 9)", FORBIDDEN);
-    sql_ok(keeper, "GRANT USAGE ON SCHEMA leasefence TO writer");
+    sql_ok(writer, ORDERS "SELECT leasefence.protect('orders', 'sale')");
+}
+
+static void install_as_superuser(void)
+{
+    sql_ok(session("postgres"), "DROP SCHEMA leasefence CASCADE");
+    postgres_install_guard(&server, "postgres");
+    sql_ok(session("postgres"), "GRANT USAGE ON SCHEMA leasefence TO writer");
     protect_stock();
-    assert_needs_the_fence(SELL);
-    ck_assert_str_eq(sql_value(writer, "SELECT has_table_privilege('leasefence.marks', "
-                                       "'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')"),
-                     "f");
-    ck_assert_str_eq(sql_value(keeper, "SELECT bound FROM leasefence.settings"), "00:00:02");
+}
+
+/* Each makes a table "later" below a protected one. */
+static const char *const additions[] = {
+    "CREATE TABLE later () INHERITS (stock)",
+    "CREATE TABLE later (items int); ALTER TABLE later INHERIT stock",
+    ("CREATE TABLE middle (items int); CREATE TABLE later () INHERITS (middle);"
+     "ALTER TABLE middle INHERIT stock"),
+    "CREATE TABLE later PARTITION OF orders FOR VALUES IN (2)",
+    "CREATE TABLE later (day int); ALTER TABLE orders ATTACH PARTITION later DEFAULT",
+    ("BEGIN; SAVEPOINT s; CREATE TABLE middle PARTITION OF orders DEFAULT PARTITION BY LIST (day);"
+     "CREATE TABLE later PARTITION OF middle DEFAULT; COMMIT"),
+};
+
+static void assert_later_needs_the_fence(void)
+{
+    assert_needs_the_fence(writer, "INSERT INTO later VALUES (2)");
+    assert_needs_the_fence(writer, "TRUNCATE later");
+    ck_assert_str_eq(sql_value(writer, MEND), "");
+}
+
+START_TEST(a_superusers_guard_covers_a_later_table_at_once)
+{
+    install_as_superuser();
+    protect_orders();
+    sql_ok(writer, additions[_i]);
+    assert_later_needs_the_fence();
 }
 END_TEST
 
-START_TEST(the_search_path_of_a_writer_changes_nothing)
+START_TEST(mend_finds_and_covers_a_later_table)
+{
+    protect_orders();
+    sql_ok(writer, additions[_i]);
+    sql_fails(session("keeper"), MEND, FORBIDDEN);
+    ck_assert_contains(sql_value(writer, MEND), "later sale");
+    assert_later_needs_the_fence();
+}
+END_TEST
+
+START_TEST(mend_restores_triggers_that_were_disabled_or_dropped)
+{
+    sql_ok(writer, _i ? "DROP TRIGGER leasefence_1f7101fe71011ba0_statement ON stock"
+                      : "ALTER TABLE stock DISABLE TRIGGER USER");
+    ck_assert_str_eq(sql_value(writer, MEND), "stock sale");
+    assert_needs_the_fence(writer, "TRUNCATE stock");
+}
+END_TEST
+
+START_TEST(a_protected_table_can_become_a_partition_of_its_successor)
+{
+    protect_orders();
+    sql_ok(writer,
+           "ALTER TABLE orders RENAME TO old_orders;"
+           "CREATE TABLE orders (day int) PARTITION BY LIST (day);"
+           "CREATE TABLE later (day int);"
+           "SELECT leasefence.protect('orders', 'sale'), leasefence.protect('later', 'sale');"
+           "ALTER TABLE orders ATTACH PARTITION old_orders FOR VALUES IN (1);"
+           "ALTER TABLE orders ATTACH PARTITION later DEFAULT");
+    assert_later_needs_the_fence();
+    sql_ok(writer, "SELECT leasefence.unprotect('orders', 'sale');"
+                   "INSERT INTO orders VALUES (1), (2)");
+}
+END_TEST
+
+START_TEST(a_detached_partition_is_protected_until_it_or_its_former_parent_is_unprotected)
+{
+    protect_orders();
+    sql_fails(writer, "SELECT leasefence.unprotect('early', 'sale')", "2BP01");
+    ck_assert_contains(PQerrorMessage(writer),
+                       "public.early is protected by lock \"sale\" through");
+    sql_ok(writer, "CREATE TABLE later PARTITION OF orders DEFAULT;" MEND ";"
+                   "ALTER TABLE orders RENAME TO renamed;"
+                   "ALTER TABLE renamed DETACH PARTITION early;"
+                   "ALTER TABLE renamed DETACH PARTITION later;"
+                   "SELECT leasefence.unprotect('stock', 'sale')");
+    assert_needs_the_fence(writer, "INSERT INTO early VALUES (1)");
+    sql_ok(writer, "SELECT leasefence.unprotect('early', 'sale'); INSERT INTO early VALUES (1)");
+    assert_needs_the_fence(writer, "INSERT INTO later VALUES (1)");
+    sql_ok(writer, "SELECT leasefence.unprotect('renamed', 'sale'); INSERT INTO later VALUES (1)");
+}
+END_TEST
+
+START_TEST(unprotect_spares_a_child_that_has_another_reason_to_be_protected)
 {
     sql_ok(writer,
-           "CREATE FUNCTION never(bigint, bigint) RETURNS boolean RETURN false;"
-           "CREATE OPERATOR public.> (LEFTARG = bigint, RIGHTARG = bigint, FUNCTION = never);"
-           "CREATE OPERATOR public.< (LEFTARG = bigint, RIGHTARG = bigint, FUNCTION = never);"
-           "CREATE TEMP TABLE marks (name text, token bigint);"
-           "CREATE TEMP TABLE pg_class (); CREATE DOMAIN pg_temp.jsonb AS int;"
-           "SET search_path = pg_temp, public, pg_catalog");
-    sql_fails(writer, "SELECT leasefence.claim('sale', 5)", STALE);
-    sql_fails(writer, "SELECT leasefence.fence('sale', 5)", STALE);
-    assert_needs_the_fence(SELL);
-    ck_assert_str_eq(sql_value(session("keeper"),
-                               "SELECT count(*) FROM pg_proc WHERE prosecdef "
-                               "AND pronamespace = 'leasefence'::regnamespace AND "
-                               "proconfig[1] IS DISTINCT FROM 'search_path=pg_catalog, pg_temp'"),
-                     "0");
+           "CREATE TABLE goods (items int); CREATE TABLE twice () INHERITS (goods, stock);"
+           "CREATE TABLE former () INHERITS (goods);"
+           "SELECT leasefence.protect('goods', 'sale'); ALTER TABLE former NO INHERIT goods;"
+           "SELECT leasefence.protect('former', 'sale');"
+           "SELECT leasefence.unprotect('goods', 'sale'); INSERT INTO goods VALUES (1)");
+    assert_needs_the_fence(writer, "INSERT INTO twice VALUES (1)");
+    assert_needs_the_fence(writer, "INSERT INTO former VALUES (1)");
 }
 END_TEST
 
-START_TEST(installing_again_keeps_marks_settings_grants_and_protection)
+START_TEST(a_foreign_partition_is_refused_by_name)
 {
-    PGconn *at_work = session("writer");
-    begin_fenced(at_work, "READ COMMITTED", 9);
-    postgres_install_guard(&server, "keeper");
-    postgres_install_guard(&server, "postgres");
-    sql_ok(at_work, SELL "; COMMIT");
-    sql_fails(writer, "SELECT leasefence.claim('sale', 5)", STALE);
-    assert_needs_the_fence(SELL);
-    ck_assert_str_eq(sql_value(session("keeper"), "SELECT bound FROM leasefence.settings"),
-                     "00:01:00");
-}
-END_TEST
-
-/* What every later release must open. Never edit it. */
-static const char stored_form_1[] =
-    "CREATE SCHEMA leasefence;"
-    "CREATE TABLE leasefence.settings (only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),"
-    "  version integer NOT NULL, bound interval NOT NULL CHECK (bound BETWEEN '0' AND '1 day'));"
-    "INSERT INTO leasefence.settings VALUES (true, 1, '2s');"
-    "CREATE TABLE leasefence.marks (name text COLLATE \"C\" PRIMARY KEY,"
-    "  token bigint NOT NULL CHECK (token >= 1), claimed_at timestamptz NOT NULL DEFAULT now(),"
-    "  claimed_in xid8 NOT NULL DEFAULT pg_current_xact_id());"
-    "INSERT INTO leasefence.marks VALUES ('sale', 9, '2001-02-03', '700');"
-    "CREATE FUNCTION leasefence._require_fence() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END';"
-    "CREATE TRIGGER leasefence_1f7101fe71011ba0_statement "
-    "  BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON stock "
-    "  EXECUTE FUNCTION leasefence._require_fence('sale');"
-    "CREATE TRIGGER leasefence_1f7101fe71011ba0_row BEFORE INSERT OR UPDATE OR DELETE ON stock "
-    "  FOR EACH ROW EXECUTE FUNCTION leasefence._require_fence('sale');"
-    "GRANT USAGE ON SCHEMA leasefence TO writer";
-
-START_TEST(stored_form_1_stays_readable)
-{
-    sql_ok(session("postgres"), format_text("DROP SCHEMA leasefence CASCADE; %s", stored_form_1));
-    postgres_install_guard(&server, "postgres");
-    sql_fails(writer, "SELECT leasefence.claim('sale', 5)", STALE);
-    assert_needs_the_fence(SELL);
-    sql_ok(writer, "SELECT leasefence.unprotect('stock', 'sale'); " SELL);
-}
-END_TEST
-
-START_TEST(a_dump_keeps_marks_and_protection)
-{
-    const char *dump = format_text("%s/dump.sql", scratch_dir());
-    process_run(ARGV("pg_dump", "-f", dump, "-d", postgres_conninfo(&server, "postgres")), NULL);
-    postgres_run(&server, "DROP TABLE stock; DROP SCHEMA leasefence CASCADE");
-    process_run(argv_join(postgres_psql(&server, "postgres"), ARGV("-f", dump)), NULL);
-    sql_fails(writer, "SELECT leasefence.claim('sale', 5)", STALE);
-    assert_needs_the_fence(SELL);
-}
-END_TEST
-
-START_TEST(an_installation_of_a_newer_form_is_left_alone)
-{
-    sql_ok(session("keeper"), "UPDATE leasefence.settings SET version = 2;"
-                              "DROP FUNCTION leasefence.reset");
-    int status;
-    ck_assert_contains(schema_pipe("postgres", postgres_psql(&server, "keeper"), &status), "newer");
-    ck_assert_int_ne(status, 0);
-    ck_assert_str_eq(sql_value(writer, "SELECT to_regproc('leasefence.reset')"), "");
-}
-END_TEST
-
-START_TEST(a_damaged_mark_is_refused_until_it_is_reset)
-{
-    PGconn *keeper = session("keeper");
-    sql_ok(keeper, "ALTER TABLE leasefence.marks DROP CONSTRAINT marks_token_check,"
-                   "ALTER token DROP NOT NULL");
-    sql_ok(keeper, format_text("UPDATE leasefence.marks SET token = %s", _i ? "NULL" : "-9"));
-    sql_fails(writer, "SELECT leasefence.fence('sale', 9)", DAMAGED);
-    sql_fails(writer, "SELECT leasefence.claim('sale', 12)", DAMAGED);
-    ck_assert_contains(PQerrorMessage(writer), "lock \"sale\" is damaged");
-    ck_assert_str_eq(sql_value(keeper, "SELECT leasefence.reset('sale')"), "t");
-    ck_assert_str_eq(sql_value(keeper, "SELECT leasefence.reset('sale')"), "f");
-    sql_ok(writer, "SELECT leasefence.claim('sale', 5)");
+#define ABROAD "CREATE FOREIGN TABLE abroad PARTITION OF orders DEFAULT SERVER far"
+    install_as_superuser();
+    sql_ok(session("postgres"), "CREATE FOREIGN DATA WRAPPER nowhere;"
+                                "CREATE SERVER far FOREIGN DATA WRAPPER nowhere;"
+                                "GRANT USAGE ON FOREIGN SERVER far TO writer");
+    sql_ok(writer, ORDERS ABROAD);
+    sql_fails(writer, "SELECT leasefence.protect('orders', 'sale')", "42809");
+    ck_assert_contains(PQerrorMessage(writer), "foreign table public.abroad");
+    sql_ok(writer, "DROP FOREIGN TABLE abroad; SELECT leasefence.protect('orders', 'sale')");
+    sql_fails(writer, ABROAD, "42809");
+    ck_assert_contains(PQerrorMessage(writer), "foreign table public.abroad");
 }
 END_TEST
 
@@ -311,17 +320,19 @@ int main(void)
     tcase_add_test(tests, partitions_are_protected_with_their_parent);
     tcase_add_test(tests, a_write_through_an_unprotected_parent_or_a_cascade_needs_the_fence);
     tcase_add_test(tests, protect_takes_odd_names_as_data_and_only_tables);
+    tcase_add_loop_test(tests, a_name_may_come_from_any_text_expression, 0,
+                        sizeof name_types / sizeof *name_types);
 
-    tests = database_case("roles");
+    tests = database_case("family");
     tcase_add_checked_fixture(tests, protect_stock, NULL);
-    tcase_add_loop_test(tests, a_writer_cannot_lower_a_mark, 0,
-                        sizeof generous_grants / sizeof *generous_grants);
-    tcase_add_test(tests, default_privileges_neither_open_nor_close_the_guard);
-    tcase_add_test(tests, the_search_path_of_a_writer_changes_nothing);
-    tcase_add_test(tests, installing_again_keeps_marks_settings_grants_and_protection);
-    tcase_add_test(tests, stored_form_1_stays_readable);
-    tcase_add_test(tests, a_dump_keeps_marks_and_protection);
-    tcase_add_test(tests, an_installation_of_a_newer_form_is_left_alone);
-    tcase_add_loop_test(tests, a_damaged_mark_is_refused_until_it_is_reset, 0, 2);
+    const int count = sizeof additions / sizeof *additions;
+    tcase_add_loop_test(tests, a_superusers_guard_covers_a_later_table_at_once, 0, count);
+    tcase_add_loop_test(tests, mend_finds_and_covers_a_later_table, 0, count);
+    tcase_add_loop_test(tests, mend_restores_triggers_that_were_disabled_or_dropped, 0, 2);
+    tcase_add_test(tests, a_protected_table_can_become_a_partition_of_its_successor);
+    tcase_add_test(tests,
+                   a_detached_partition_is_protected_until_it_or_its_former_parent_is_unprotected);
+    tcase_add_test(tests, unprotect_spares_a_child_that_has_another_reason_to_be_protected);
+    tcase_add_test(tests, a_foreign_partition_is_refused_by_name);
     return test_run();
 }

@@ -23,7 +23,8 @@ static const char *program(const char *name)
 
 static struct postgres reserve(void)
 {
-    const struct postgres server = {.port = port_reserve(), .directory = scratch_dir()};
+    const struct postgres server = {
+        .port = port_reserve(), .directory = scratch_dir(), .database = "postgres"};
     if (geteuid() == 0) {
         const struct passwd *user = getpwnam(SERVER_USER);
         if (!user || chown(server.directory, user->pw_uid, user->pw_gid) != 0) {
@@ -71,7 +72,8 @@ struct postgres postgres_start(void)
     serve(&server, ARGV(program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p",
                         format_text("%d", server.port), "--unix_socket_directories=",
                         "--shared_buffers=16MB", "--dynamic_shared_memory_type=mmap", "--fsync=off",
-                        "--autovacuum=off", "--max_prepared_transactions=2"));
+                        "--autovacuum=off", "--max_prepared_transactions=2", "--wal_level=logical",
+                        "--wal_retrieve_retry_interval=100ms"));
     return server;
 }
 
@@ -107,9 +109,9 @@ struct postgres postgres_start_pooler(const struct postgres *server, const char 
 
 const char *postgres_conninfo(const struct postgres *server, const char *role)
 {
-    return format_text("host=127.0.0.1 port=%d dbname=postgres user=%s sslmode=disable "
+    return format_text("host=127.0.0.1 port=%d dbname=%s user=%s sslmode=disable "
                        "gssencmode=disable client_encoding=UTF8",
-                       server->port, role);
+                       server->port, server->database, role);
 }
 
 const char *const *postgres_psql(const struct postgres *server, const char *role)

@@ -2,10 +2,11 @@
 #ifndef STORES_POSTGRES_SERVER_H
 #define STORES_POSTGRES_SERVER_H
 
-/* Every role logs in without a password. The superuser and the database are called postgres. */
+/* Every role logs in without a password. The superuser is called postgres. */
 struct postgres {
     int port;
     const char *directory;
+    const char *database; /* postgres at first; change it in a copy to reach another */
 };
 
 /* Returns once it accepts connections. The server's programs are those of `pg_config --bindir`. */

@@ -22,7 +22,8 @@ void database_reset(void)
     sql_ok(root, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                  "WHERE xact_start IS NOT NULL AND pid <> pg_backend_pid()");
     sql_ok(root, "DROP OWNED BY writer, keeper CASCADE; DROP SCHEMA IF EXISTS leasefence CASCADE;"
-                 "REVOKE pg_write_all_data FROM writer; GRANT pg_signal_backend TO keeper;"
+                 "REVOKE pg_write_all_data FROM writer; ALTER ROLE keeper INHERIT;"
+                 "REVOKE pg_signal_backend FROM keeper; GRANT pg_signal_backend TO keeper;"
                  "GRANT CREATE ON SCHEMA public TO writer");
     postgres_install_guard(&server, "keeper");
     sql_ok(root, "SET ROLE keeper; GRANT USAGE ON SCHEMA leasefence TO writer;"
@@ -110,4 +111,11 @@ void begin_fenced(PGconn *connection, const char *level, int token)
 {
     sql_ok(connection, format_text("BEGIN ISOLATION LEVEL %s; SELECT leasefence.fence('sale', %d)",
                                    level, token));
+}
+
+void assert_needs_the_fence(PGconn *connection, const char *sql)
+{
+    sql_fails(connection, sql, UNFENCED);
+    sql_ok(connection, format_text(FENCE(9) "; %s", sql));
+    sql_fails(connection, sql, UNFENCED);
 }

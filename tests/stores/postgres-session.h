@@ -15,6 +15,13 @@
 #define UNFENCED "LF005"
 #define FORBIDDEN "42501"
 
+#define CLAIM(token) "SELECT leasefence.claim('sale', " #token ")"
+#define FENCE(token) "SELECT leasefence.fence('sale', " #token ")"
+#define SELL "UPDATE stock SET items = items - 1"
+
+/* The script of the first release, which every later one must upgrade. Never edit it. */
+#define RELEASED_GUARD TEST_SOURCE_DIR "/tests/stores/postgres-0.1.0.sql"
+
 #define ISOLATION_LEVELS 3
 extern const char *const isolation_level[ISOLATION_LEVELS];
 
@@ -51,5 +58,8 @@ void sql_expect(PGconn *connection, const char *sql, const char *state, int line
 
 /* Begins a transaction and passes the fence of the lock "sale". */
 void begin_fenced(PGconn *connection, const char *level, int token);
+
+/* Asserts that a write is refused before and after it passes behind the fence of "sale" and 9. */
+void assert_needs_the_fence(PGconn *connection, const char *sql);
 
 #endif
