@@ -77,6 +77,7 @@ static void take_flag(struct invocation *call, int option, const char *value)
     for (int i = 0; call->command && call->command->flags[i].name; i++) {
         const struct flag *flag = &call->command->flags[i];
         if (option == OPTION_FLAG + i || option == flag->letter) {
+            call->repeated[i] = call->flags[i] != NULL;
             call->flags[i] = flag->value ? value : "";
         }
     }

@@ -19,6 +19,7 @@ struct flag {
 struct invocation {
     const struct command *command;
     const char *flags[FLAGS_MAX]; /* as command->flags; NULL if absent, "" if it has no value */
+    bool repeated[FLAGS_MAX];     /* the flag was given twice, and `flags` has the last value */
     char *settings[SETTINGS_MAX]; /* as lf_setting_key; copies, owned */
     char **operands;              /* the array is owned */
     size_t operand_count;

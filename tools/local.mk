@@ -21,13 +21,14 @@ tools_leasefence_SOURCES = \
 	tools/main.c \
 	tools/queue.c tools/queue.h \
 	tools/report.c tools/report.h \
+	tools/schema-sqlite.c tools/schema-sqlite.h \
 	tools/settings.c tools/settings.h \
 	tools/supervisor.c tools/supervisor.h \
 	tools/wrapper.c tools/wrapper.h
 tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la
 
 # `leasefence schema` carries the guards' sources as lists of bytes.
-embedded_guards = tools/postgres.inc tools/redis.inc tools/sqlite.inc
+embedded_guards = tools/postgres.inc tools/redis.inc tools/sqlite.inc tools/sqlite-hold.inc
 BUILT_SOURCES += $(embedded_guards)
 CLEANFILES += $(embedded_guards)
 embed = $(AM_V_GEN)$(MKDIR_P) tools && \
@@ -45,6 +46,8 @@ tools/postgres.inc: tools/postgres.sql
 tools/redis.inc: lib/guard/redis.lua
 	$(embed)
 tools/sqlite.inc: lib/guard/sqlite.sql
+	$(embed)
+tools/sqlite-hold.inc: lib/guard/sqlite-hold.sql
 	$(embed)
 
 dist_man1_MANS = tools/leasefence.1

@@ -6,6 +6,7 @@
 --   Read a mark:     FCALL_RO leasefence_mark 1 MARK NAME
 --   Forget a mark:   DEL MARK
 --
+-- A command that only reads also claims. Any other needs a claim of its token.
 -- MARK is the key of the lock's mark, a hash of version, lock and token that never expires. It
 -- starts with "leasefence:". In a cluster, give it the hash tag of the keys that it guards.
 
@@ -14,6 +15,7 @@ local MARK_PREFIX = 'leasefence:'
 local NAME_MAX = 1024
 local TOKEN_MAX = '9223372036854775807'
 local WORDS_MAX = 7000 -- Lua's stack takes 8,000
+local EXACT_BITS = 53 -- of a Lua number
 
 local function refuse(code, format, ...)
     error({ refusal = code .. ' leasefence: ' .. string.format(format, ...) })
@@ -78,31 +80,81 @@ local function read_mark(key, name)
     return token
 end
 
--- Where any key can be evicted, a missing mark proves nothing. A user without INFO goes unchecked.
+-- Runs a command that tells the guard about the server. Without the answer, it must refuse.
+local function ask_server(right, ...)
+    local reply = redis.pcall(...)
+    if failed(reply) then
+        refuse('LFDENIED', 'the guard cannot make its checks; the ACL of this user needs %s (%s)',
+            right, reply.err)
+    end
+    return reply
+end
+
+local function read_memory_info()
+    local info = ask_server('+info', 'INFO', 'memory')
+    local function field(name)
+        local _, last = string.find(info, '\n' .. name .. ':', 1, true)
+        return last and string.match(info, '^[^\r]+', last + 1)
+            or refuse('LFDENIED', 'the guard needs %s, which INFO does not show here', name)
+    end
+    local policy = field('maxmemory_policy')
+    return {
+        limit = tonumber(field('maxmemory')),
+        used = field('used_memory') - field('mem_not_counted_for_evict'),
+        evicts_nothing = policy == 'noeviction',
+        evicts_volatile = string.find(policy, '^volatile%-') ~= nil,
+    }
+end
+
+-- Where any key can be evicted, a missing mark proves nothing.
 local function check_eviction(name)
-    local memory = redis.pcall('INFO', 'memory')
-    if not failed(memory) and string.find(memory, '\nmaxmemory_policy:allkeys', 1, true)
-        and not string.find(memory, '\nmaxmemory:0\r', 1, true) then
+    local memory = read_memory_info()
+    if memory.limit ~= 0 and not memory.evicts_nothing and not memory.evicts_volatile then
         refuse('LFEVICTION', 'lock %s has no mark, and this server may have evicted it; ' ..
             'set maxmemory-policy to noeviction or a volatile policy', quoted(name))
     end
 end
 
-local function claim(key, name, token)
+-- The functions may run when memory is full, so that reads and deletes work. Redis then applies
+-- its limit to none of their commands, so this does: over the limit, with nothing left to evict.
+local function check_memory()
+    local memory = read_memory_info()
+    if memory.limit ~= 0 and memory.used > memory.limit and (memory.evicts_nothing
+        or memory.evicts_volatile
+        and not string.find(ask_server('+info', 'INFO', 'keyspace'), ',expires=[1-9]')) then
+        refuse('OOM', "command not allowed when used memory > 'maxmemory'")
+    end
+end
+
+-- Also for an unchanged mark: HSET ends the expiry of a field, and a WAIT covers only what its
+-- own connection wrote.
+local function write_mark(key, name, token)
+    redis.call('HSET', key, 'version', VERSION, 'lock', name, 'token', token)
+    redis.call('PERSIST', key)
+end
+
+local function check_mark(key, name, token, may_raise)
     check_token(name, token)
     local mark = read_mark(key, name)
     if not mark then
         check_eviction(name)
-    elseif below(token, mark) then
+    end
+    if may_raise and (not mark or below(mark, token)) then
+        mark = token
+    end
+    if mark then
+        write_mark(key, name, mark)
+    end
+    if not mark or below(mark, token) then
+        refuse('LFUNCLAIMED', 'token %s has not claimed lock %s, or a restart or failover lost ' ..
+            'the claim: the mark is %s. Call leasefence_claim, then read again before you write',
+            token, quoted(name), mark or 'missing')
+    elseif mark ~= token then
         refuse('LFSTALE', 'stale token %s for lock %s: the mark is %s. Another holder has taken ' ..
             'over, or etcd was restored from a snapshot: then restore it with --bump-revision, ' ..
             'or stop every holder and reset the mark with DEL %s',
             token, quoted(name), mark, quoted(key))
     end
-    if mark ~= token then
-        redis.call('HSET', key, 'version', VERSION, 'lock', name, 'token', token)
-    end
-    redis.call('PERSIST', key)
 end
 
 -- A command without keys, such as FLUSHDB or SWAPDB, could take the marks with it.
@@ -111,15 +163,150 @@ local function check_command(command)
         refuse('LFUSAGE', 'a guarded command has at most %d words', WORDS_MAX)
     end
     local keys = redis.pcall('COMMAND', 'GETKEYS', unpack(command))
-    if failed(keys) then
+    if failed(keys) or #keys == 0 then
         refuse('LFUSAGE', 'cannot guard %s: a guarded command must name its keys (%s)',
-            quoted(command[1]), keys.err)
+            quoted(command[1]), keys.err or 'it has none')
     end
     for _, key in ipairs(keys) do
         if is_mark_key(key) then
             refuse('LFUSAGE', 'a guarded command must not touch the mark %s', quoted(key))
         end
     end
+end
+
+-- The server's flags for a command, such as readonly and denyoom, as a set.
+local function command_flags(command)
+    local FLAGS, SUBCOMMANDS = 3, 10
+    local info = ask_server('+command|info', 'COMMAND', 'INFO', command[1])[1]
+    if #info[SUBCOMMANDS] > 0 then
+        info = redis.call('COMMAND', 'INFO', command[1] .. '|' .. command[2])[1]
+    end
+    local flags = {}
+    for _, flag in ipairs(info[FLAGS]) do
+        flags[flag.ok] = true
+    end
+    return flags
+end
+
+-- Whether an integer in a reply may have been rounded on its way into Lua.
+local function inexact(reply)
+    if type(reply) == 'table' then
+        for _, part in ipairs(reply) do
+            if inexact(part) then
+                return true
+            end
+        end
+    end
+    return type(reply) == 'number' and math.abs(reply) >= 2 ^ EXACT_BITS
+end
+
+-- Runs a counter's command. For a large result, `read` gives the digits that it stored.
+local function run_counter(command, read)
+    if not redis.acl_check_cmd(unpack(read)) then
+        refuse('LFDENIED', 'for an exact reply, the ACL of this user needs +%s on that key',
+            string.lower(read[1]))
+    end
+    local reply = redis.pcall(unpack(command))
+    return inexact(reply) and redis.call(unpack(read)) or reply
+end
+
+-- INCREX also gives the increment that it applied, which cannot be read back. If the old value and
+-- every argument are below 2^52, both replies are exact.
+local function check_increx(command)
+    local largest = math.abs(tonumber(redis.call('GET', command[2])) or 0)
+    for i = 3, #command do
+        if string.upper(command[i]) == 'BYFLOAT' then
+            return -- it replies with strings
+        end
+        largest = math.max(largest, math.abs(tonumber(command[i]) or 0))
+    end
+    if largest >= 2 ^ (EXACT_BITS - 1) then
+        refuse('LFINEXACT', 'Lua could round the reply of INCREX with such large numbers; use INCRBY')
+    end
+end
+
+-- The digits of high * 2^32 + low, where 2^32 is 4294 millions and 967296.
+local function decimal(high, low)
+    if high < 0 then
+        return '-' .. decimal(-high - 1, 2 ^ 32 - low)
+    end
+    local rest = high * 967296 + low
+    return string.format('%.0f%06d', high * 4294 + math.floor(rest / 1e6), rest % 1e6)
+end
+
+-- Runs BITFIELD with two more GETs for each wide field, which read its value in exact halves.
+local function run_bitfield(command)
+    local WORDS = { GET = 3, SET = 4, INCRBY = 4, OVERFLOW = 2 }
+    local words, replies, count = { command[1], command[2] }, {}, 0
+    local function add(...)
+        for _, word in ipairs({ ... }) do
+            words[#words + 1] = word
+        end
+        count = count + 1
+        return count
+    end
+    local i = 3
+    while i <= #command do
+        local action = string.upper(command[i])
+        local last = i + (WORDS[action] or math.huge) - 1
+        if last > #command then
+            return redis.pcall(unpack(command)) -- for the server's own syntax error
+        end
+        local sign, bits = string.match(command[i + 1], '^([iuIU])(%d%d)$')
+        local scaled, offset = string.match(command[i + 2] or '', '^(#?)(%d+)$')
+        local reply = {}
+        local function add_halves()
+            if bits and offset and tonumber(bits) > EXACT_BITS then
+                local start = offset * (scaled == '#' and bits or 1)
+                reply.high = add('GET', sign .. bits - 32, string.format('%.0f', start))
+                reply.low = add('GET', 'u32', string.format('%.0f', start + bits - 32))
+            end
+        end
+        if action == 'OVERFLOW' then
+            words[#words + 1] = command[i]
+            words[#words + 1] = command[i + 1]
+        elseif action == 'SET' then -- it gives the value before
+            add_halves()
+            reply.whole = add(unpack(command, i, last))
+        else
+            reply.whole = add(unpack(command, i, last))
+            add_halves()
+        end
+        replies[#replies + 1] = reply.whole and reply
+        i = last + 1
+    end
+    if #words > WORDS_MAX then
+        refuse('LFUSAGE', 'too many fields of over %d bits in one command', EXACT_BITS)
+    end
+    local values = redis.pcall(unpack(words))
+    if failed(values) then
+        return values
+    end
+    for n, reply in ipairs(replies) do
+        local value = values[reply.whole]
+        replies[n] = inexact(value) and decimal(values[reply.high], values[reply.low]) or value
+    end
+    return replies
+end
+
+-- Gives the command's reply, with an integer that Lua cannot hold as a string of its digits.
+local function run(command, reads_only)
+    local name = string.upper(command[1])
+    if name == 'INCR' or name == 'DECR' or name == 'INCRBY' or name == 'DECRBY' then
+        return run_counter(command, { 'GET', command[2] })
+    elseif name == 'HINCRBY' then
+        return run_counter(command, { 'HGET', command[2], command[3] })
+    elseif name == 'BITFIELD' or name == 'BITFIELD_RO' then
+        return run_bitfield(command)
+    elseif name == 'INCREX' then
+        check_increx(command)
+    end
+    local reply = redis.pcall(unpack(command))
+    if inexact(reply) then
+        refuse('LFINEXACT', 'the reply of %s has an integer of over %d bits, which Lua would round%s',
+            quoted(name), EXACT_BITS, reads_only and '' or '; the command has run')
+    end
+    return reply
 end
 
 -- Refusals become plain error replies, without the place in this script that Redis would append.
@@ -140,15 +327,15 @@ local function register(name, flags, body)
     }
 end
 
-register('leasefence_claim', {}, function(keys, args)
+register('leasefence_claim', { 'allow-oom' }, function(keys, args)
     if #keys ~= 1 or #args ~= 2 then
         refuse('LFUSAGE', 'usage: FCALL leasefence_claim 1 MARK NAME TOKEN')
     end
-    claim(keys[1], args[1], args[2])
+    check_mark(keys[1], args[1], args[2], true)
     return redis.status_reply('OK')
 end)
 
-register('leasefence_fence', {}, function(keys, args)
+register('leasefence_fence', { 'allow-oom' }, function(keys, args)
     if #keys < 1 or #args < 3 then
         refuse('LFUSAGE', 'usage: FCALL leasefence_fence NUMKEYS MARK KEY... NAME TOKEN COMMAND...')
     end
@@ -157,8 +344,12 @@ register('leasefence_fence', {}, function(keys, args)
         command[i - 2] = args[i]
     end
     check_command(command)
-    claim(keys[1], args[1], args[2])
-    return redis.pcall(unpack(command))
+    local flags = command_flags(command)
+    check_mark(keys[1], args[1], args[2], flags.readonly)
+    if flags.denyoom then
+        check_memory()
+    end
+    return run(command, flags.readonly)
 end)
 
 register('leasefence_mark', { 'no-writes' }, function(keys, args)

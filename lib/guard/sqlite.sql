@@ -1,16 +1,15 @@
--- The leasefence guard for SQLite. Stored form 1. Safe to install twice.
+-- The leasefence guard for SQLite. Stored form 1. Safe to install twice, and inside a transaction.
 --
---   Claim and fence:  INSERT INTO leasefence_fence VALUES (name, token);
+--   Protect a table:  leasefence schema sqlite --protect TABLE --lock NAME
+--   Claim, to write:  leasefence schema sqlite --hold
+--   Check a token:    INSERT INTO leasefence_fence VALUES (name, token);
 --   Read a mark:      SELECT token FROM leasefence_marks WHERE name = ...;
 --   Forget a mark:    DELETE FROM leasefence_marks WHERE name = ...;
---
--- A new holder commits that INSERT by itself, then opens each transaction with it. A refusal rolls
--- the transaction back, so later statements would commit one by one: stop at the first error
--- (sqlite3 -bail), or repeat the fence in TEMP triggers as the manual shows.
-
-BEGIN IMMEDIATE;
 
 CREATE TABLE IF NOT EXISTS leasefence_version (version INTEGER NOT NULL);
+
+-- The first statement of a transaction must write: after a read, SQLite waits for no other writer.
+SAVEPOINT leasefence_install;
 INSERT INTO leasefence_version SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM leasefence_version);
 
 CREATE TABLE IF NOT EXISTS leasefence_marks (
@@ -57,4 +56,13 @@ BEGIN
     WHERE NOT EXISTS (SELECT 1 FROM leasefence_marks WHERE name = CAST(NEW.name AS TEXT));
 END;
 
-COMMIT;
+-- A protected table inserts its lock's name here before each change, and is refused. A connection
+-- with a current hold has a TEMP trigger that skips the insert. So the table stays empty, and no
+-- commit or crash leaves a permission behind for another connection.
+CREATE TABLE IF NOT EXISTS leasefence_gate (name TEXT);
+CREATE TRIGGER IF NOT EXISTS leasefence_gate_refuse AFTER INSERT ON leasefence_gate
+BEGIN
+    SELECT RAISE(ABORT, 'leasefence: no current hold: the table is protected, and this connection has not claimed its lock, or the claim was lost. Run the output of `leasefence schema sqlite --hold` on it, then read again');
+END;
+
+RELEASE leasefence_install;

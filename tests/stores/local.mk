@@ -1,4 +1,5 @@
 EXTRA_DIST += $(postgres_guard) lib/guard/sqlite.sql lib/guard/redis.lua
+EXTRA_DIST += lib/guard/sqlite-hold.sql tests/stores/sqlite-0.1.0.sql tests/stores/redis-0.1.0.lua
 
 # These two need no Check, because the fault run uses them too.
 check_LTLIBRARIES += tests/stores/libschema.la
@@ -30,17 +31,29 @@ tests_stores_etcd_CFLAGS = $(HARNESS_CFLAGS)
 tests_stores_etcd_LDADD = $(STORES_LIBS) lib/libleasefence.la
 
 if HAVE_SQLITE
-check_PROGRAMS += tests/stores/sqlite
-TESTS += tests/stores/sqlite
+check_LTLIBRARIES += tests/stores/libsqlitetest.la
+tests_stores_libsqlitetest_la_SOURCES = tests/stores/sqlite-database.c tests/stores/sqlite-database.h
+tests_stores_libsqlitetest_la_CFLAGS = $(HARNESS_CFLAGS) $(SQLITE_CFLAGS)
+
+check_PROGRAMS += tests/stores/sqlite tests/stores/sqlite-protect
+TESTS += tests/stores/sqlite tests/stores/sqlite-protect
 tests_stores_sqlite_CFLAGS = $(HARNESS_CFLAGS) $(SQLITE_CFLAGS)
-tests_stores_sqlite_LDADD = $(STORES_LIBS) $(SQLITE_LIBS)
+tests_stores_sqlite_LDADD = tests/stores/libsqlitetest.la $(STORES_LIBS) $(SQLITE_LIBS)
+tests_stores_sqlite_protect_CFLAGS = $(HARNESS_CFLAGS) $(SQLITE_CFLAGS)
+tests_stores_sqlite_protect_LDADD = tests/stores/libsqlitetest.la $(STORES_LIBS) $(SQLITE_LIBS)
 endif
 
 if HAVE_HIREDIS
-check_PROGRAMS += tests/stores/redis
-TESTS += tests/stores/redis
+check_LTLIBRARIES += tests/stores/libredistest.la
+tests_stores_libredistest_la_SOURCES = tests/stores/redis-server.c tests/stores/redis-server.h
+tests_stores_libredistest_la_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
+
+check_PROGRAMS += tests/stores/redis tests/stores/redis-marks
+TESTS += tests/stores/redis tests/stores/redis-marks
 tests_stores_redis_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
-tests_stores_redis_LDADD = $(STORES_LIBS) $(HIREDIS_LIBS)
+tests_stores_redis_LDADD = tests/stores/libredistest.la $(STORES_LIBS) $(HIREDIS_LIBS)
+tests_stores_redis_marks_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
+tests_stores_redis_marks_LDADD = tests/stores/libredistest.la $(STORES_LIBS) $(HIREDIS_LIBS)
 endif
 
 EXTRA_DIST += tests/stores/postgres-0.1.0.sql

@@ -95,7 +95,7 @@ START_TEST(the_sqlite_recipe_works)
 {
     shell("sqlite3 shop.db 'CREATE TABLE stock AS SELECT 10 AS items'");
     shell(block("SQLite", 0));
-    assert_job_is_fenced(block("SQLite", 1), odd_lock, "sqlite3 shop.db 'SELECT * FROM stock'");
+    assert_job_is_fenced(block("SQLite", 1), "sale", "sqlite3 shop.db 'SELECT * FROM stock'");
 }
 END_TEST
 
@@ -109,6 +109,11 @@ START_TEST(the_redis_recipe_works)
     WAIT_UNTIL(strstr(shell("redis-cli SET '{shop}:stock' 10 || true"), "OK"));
     shell(block("Redis", 0));
     assert_job_is_fenced(block("Redis", 1), odd_lock, "redis-cli GET '{shop}:stock'");
+
+    shell("redis-cli CONFIG SET requirepass unknown");
+    int status;
+    process_run(ARGV("sh", "-c", block("Redis", 0)), &status);
+    ck_assert_int_ne(status, 0);
 }
 END_TEST
 

@@ -1,116 +1,19 @@
-/* The Redis guard, on a plain server and on one in cluster mode. */
+/* The Redis guard's calls and replies, on each kind of server. */
 #include "conformance.h"
-#include "schema.h"
+#include "redis-server.h"
 
-#include "harness/harness.h"
-
-#include <hiredis/hiredis.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MARK "leasefence:{shop}:sale"
-#define CLAIM "FCALL leasefence_claim 1 " MARK " sale "
-#define FENCE "FCALL leasefence_fence 1 " MARK " sale "
-#define READ_MARK "FCALL_RO leasefence_mark 1 " MARK " sale"
-
-enum {
-    PLAIN,
-    CLUSTER
-};
-
-static int port;
-static const char *const *server_argv;
-static const char *server_log;
-static pid_t server;
-static redisContext *redis;
-
-/* A reply as text. An error starts with "-", and the parts of an array end with ",". */
-static const char *scalar_text(const redisReply *reply)
+static void start_durable(int kind)
 {
-    switch (reply->type) {
-    case REDIS_REPLY_ERROR:
-        return format_text("-%s", reply->str);
-    case REDIS_REPLY_INTEGER:
-        return format_text("%lld", reply->integer);
-    case REDIS_REPLY_NIL:
-        return "nil";
-    default:
-        return format_text("%s", reply->str ? reply->str : "");
-    }
-}
-
-static const char *reply_text(redisReply *reply)
-{
-    if (!reply) {
-        return "-no reply";
-    }
-    const char *text = scalar_text(reply);
-    for (size_t i = 0; i < reply->elements; i++) {
-        text = format_text("%s%s,", text, scalar_text(reply->element[i]));
-    }
-    freeReplyObject(reply);
-    return text;
-}
-
-#define ask(connection, ...) reply_text(redisCommand(connection, __VA_ARGS__))
-#define assert_reply(expected, ...) ck_assert_str_eq(ask(redis, __VA_ARGS__), expected)
-#define assert_error(part, ...) ck_assert_contains(ask(redis, __VA_ARGS__), part)
-
-static void *open_connection(void)
-{
-    return redisConnect("127.0.0.1", port);
+    redis_start(kind, ARGV("--appendonly", "yes", "--appendfsync", "always"));
 }
 
 static void close_connection(void *connection)
 {
     redisFree(connection);
-}
-
-static bool answers(void)
-{
-    if (!process_alive(server)) {
-        harness_fail("redis-server did not start:\n%s", file_text(server_log));
-    }
-    redisFree(redis);
-    redis = open_connection();
-    return strcmp(ask(redis, "PING"), "PONG") == 0;
-}
-
-static void launch(void)
-{
-    server = process_start(server_argv, &(struct process_options){.output = server_log});
-    WAIT_UNTIL(answers());
-}
-
-static void install(void)
-{
-    ck_assert_str_eq(schema_pipe("redis",
-                                 ARGV("redis-cli", "-h", "127.0.0.1", "-p", format_text("%d", port),
-                                      "-x", "FUNCTION", "LOAD", "REPLACE"),
-                                 NULL),
-                     "leasefence\n");
-}
-
-static void start(int mode)
-{
-    const char *directory = scratch_dir();
-    port = port_reserve();
-    server_log = format_text("%s/log", directory);
-    server_argv = argv_join(
-        ARGV("redis-server", "--bind", "127.0.0.1", "--port", format_text("%d", port), "--dir",
-             directory, "--save", "", "--appendonly", "yes", "--appendfsync", "always"),
-        mode == CLUSTER
-            ? ARGV("--cluster-enabled", "yes", "--cluster-port", format_text("%d", port_reserve()))
-            : NULL);
-    launch();
-    install();
-}
-
-static void restart(void)
-{
-    process_kill(server);
-    launch();
 }
 
 static refusal outcome(const char *reply, int64_t *value)
@@ -165,46 +68,37 @@ static void reset(void *connection, struct hold hold)
     ck_assert_str_eq(ask(connection, "DEL leasefence:%s", hold.lock), "1");
 }
 
-START_TEST(a_guarded_command_claims_and_gives_its_own_reply)
+START_TEST(a_guarded_command_gives_its_own_reply)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
     assert_reply("nil", FENCE "5 GET stock");
+    assert_reply("nil", FENCE "9 GET stock");
     assert_reply("2", FENCE "9 RPUSH list a b");
     assert_reply("a,b,", FENCE "9 lrange list 0 -1");
     assert_error("-WRONGTYPE", FENCE "9 INCR list");
     assert_error("-LFSTALE", FENCE "5 DEL list");
-    install();
+    redis_install();
     assert_reply("1,sale,9,", "HMGET " MARK " version lock token");
-}
-END_TEST
-
-/* What every later release must open. Never edit it. */
-START_TEST(stored_form_1_stays_readable)
-{
-    start(PLAIN);
-    assert_reply("3", "HSET " MARK " version 1 lock sale token 9");
-    assert_reply("9", READ_MARK);
-    assert_error("-LFSTALE", FENCE "5 SET stock 1");
-    assert_reply("OK", FENCE "9 SET stock 1");
 }
 END_TEST
 
 START_TEST(calls_in_one_transaction_pass_or_fail_together)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
     assert_reply("OK", CLAIM "9");
-    const char *token = _i ? "9" : "5";
-    assert_reply("OK", "MULTI");
-    assert_reply("QUEUED", FENCE "%s DECR stock", token);
-    assert_reply("QUEUED", FENCE "%s INCR sold", token);
-    ck_assert_contains(ask(redis, "EXEC"), _i ? "-1,1," : ",-LFSTALE");
-    assert_reply(_i ? "2" : "0", "EXISTS stock sold");
+    for (int token = 5; token <= 9; token += 4) {
+        assert_reply("OK", "MULTI");
+        assert_reply("QUEUED", FENCE "%d DECR stock", token);
+        assert_reply("QUEUED", FENCE "%d INCR sold", token);
+        ck_assert_contains(ask(redis, "EXEC"), token == 9 ? "-1,1," : ",-LFSTALE");
+        assert_reply(token == 9 ? "2" : "0", "EXISTS stock sold");
+    }
 }
 END_TEST
 
 START_TEST(malformed_tokens_and_calls_change_nothing)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
     const char *const tokens[] = {"",    "nine", "09",  "+9",  " 9",  "9\n",
                                   "9.0", "1e3",  "0x9", "inf", "nan", "9223372036854775808"};
     for (size_t i = 0; i < sizeof tokens / sizeof *tokens; i++) {
@@ -226,7 +120,8 @@ END_TEST
 
 START_TEST(a_command_has_at_most_7000_words)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
+    assert_reply("OK", CLAIM "9");
     const char *words[6 + 7001] = {"FCALL", "leasefence_fence", "1", MARK, "sale", "9", "RPUSH"};
     for (int i = 7; i < 6 + 7001; i++) {
         words[i] = "list";
@@ -238,7 +133,8 @@ END_TEST
 
 START_TEST(a_guarded_command_cannot_touch_a_mark)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
+    assert_reply("OK", CLAIM "9");
     assert_reply("OK", FENCE "9 SET stock " MARK);
     assert_error("-LFUSAGE", FENCE "9 DEL stock " MARK);
     assert_error("-LFUSAGE", FENCE "9 HSET " MARK " token 1");
@@ -257,7 +153,7 @@ END_TEST
 
 START_TEST(a_damaged_mark_and_another_locks_have_their_own_refusals)
 {
-    start(PLAIN);
+    redis_start(_i, NULL);
     const char *const damage[] = {"HSET " MARK " token nine", "HSET " MARK " token 0",
                                   "HSET " MARK " version 2",  "HDEL " MARK " token",
                                   "HDEL " MARK " lock",       "SET " MARK " 9"};
@@ -276,50 +172,97 @@ START_TEST(a_damaged_mark_and_another_locks_have_their_own_refusals)
 }
 END_TEST
 
-START_TEST(a_mark_never_expires_and_survives_volatile_eviction)
+START_TEST(only_a_claim_or_a_read_raises_the_mark)
 {
-    start(PLAIN);
-    assert_reply("OK", FENCE "9 SET stock 1 EX 1000");
-    assert_reply("-1", "TTL " MARK);
-    assert_reply("1", "EXPIRE " MARK " 1000");
-    assert_reply("OK", CLAIM "9");
-    assert_reply("-1", "TTL " MARK);
-
-    assert_reply("OK", "CONFIG SET maxmemory-policy volatile-lru maxmemory 1");
-    WAIT_UNTIL(strcmp(ask(redis, "GET stock"), "nil") == 0);
-    assert_error("-OOM", FENCE "12 SET stock 1");
-    assert_reply("9", READ_MARK);
+    redis_start(_i, NULL);
+    assert_error("-LFUNCLAIMED", FENCE "5 SET stock 1");
+    assert_reply("0", "DBSIZE");
+    assert_reply("OK", CLAIM "5");
+    const char *const writes[] = {"SET stock 1",
+                                  "DEL stock",
+                                  "GETEX stock PERSIST",
+                                  "SORT list STORE stock",
+                                  "XGROUP CREATE log g $ MKSTREAM",
+                                  "XREADGROUP GROUP g c STREAMS log >"};
+    for (size_t i = 0; i < sizeof writes / sizeof *writes; i++) {
+        assert_error("-LFUNCLAIMED", format_text(FENCE "7 %s", writes[i]), NULL);
+    }
+    assert_reply("5", READ_MARK);
+    assert_reply("1", "DBSIZE");
+    const char *const reads[] = {"get stock", "MGET a b", "object Encoding stock", "SORT_RO list"};
+    for (size_t i = 0; i < sizeof reads / sizeof *reads; i++) {
+        ck_assert(*ask(redis, format_text(FENCE "%zu %s", 7 + i, reads[i]), NULL) != '-');
+        assert_reply(format_text("%zu", 7 + i), READ_MARK);
+    }
 }
 END_TEST
 
-START_TEST(a_mark_that_may_have_been_evicted_lets_nobody_in)
+/* The fenced command must answer as the plain one does in another database. */
+static void assert_same_reply(const char *command)
 {
-    start(PLAIN);
-    assert_reply("OK", CLAIM "9");
-    assert_reply("OK", "CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
-    WAIT_UNTIL(strcmp(ask(redis, READ_MARK), "nil") == 0);
-    assert_reply("OK", "CONFIG SET maxmemory 1gb");
-    assert_error("-LFEVICTION", FENCE "5 SET stock 1");
-    assert_reply("OK", "CONFIG SET maxmemory 0");
-    assert_reply("OK", CLAIM "12");
+    assert_reply("OK", "SELECT 1");
+    const char *plain = ask(redis, command, NULL);
+    assert_reply("OK", "SELECT 0");
+    const char *fenced = ask(redis, format_text(FENCE "9 %s", command), NULL);
+    ck_assert_msg(strcmp(fenced, plain) == 0, "%s gave %s, not %s", command, fenced, plain);
 }
-END_TEST
 
-START_TEST(the_rights_of_the_caller_apply)
+START_TEST(no_reply_is_rounded)
 {
-    start(PLAIN);
-    assert_reply("OK", "ACL SETUSER shop on nopass ~stock ~leasefence:* +@all -@dangerous");
-    assert_reply("OK", "AUTH shop any");
-    assert_reply("OK", FENCE "9 SET stock 1");
-    assert_error("can't access", FENCE "9 SET prices 1");
+    redis_start(_i, NULL);
+    assert_reply("OK", CLAIM "9");
+    const char *const commands[] = {
+        "SET k 1800000000000000000",
+        "INCR k",
+        "incrby k 2",
+        "DECR k",
+        "DECRBY k 3600000000000000005",
+        "SET k 9007199254740990",
+        "INCR k",
+        "INCR k",
+        "INCR k",
+        "SET k 9223372036854775806",
+        "INCR k",
+        "INCR k",
+        "GET k",
+        "HINCRBY h f -9223372036854775807",
+        "HINCRBY h f -1",
+        "INCRBYFLOAT x 0.1",
+        "ZINCRBY z 1800000000000000001 m",
+        "BITFIELD b SET i64 #1 1800000000000000001 incrby i64 64 2 GET u8 64 SET i64 #1 7",
+        "BITFIELD b SET i64 3 -9223372036854775808 GET i64 3 INCRBY i64 3 4294967297",
+        "BITFIELD b OVERFLOW FAIL INCRBY i64 3 -9223372036854775807 OVERFLOW SAT GET u63 3",
+        "BITFIELD b INCRBY u54 #4 -1 SET i55 #5 -9007199254740993",
+        "BITFIELD_RO b GET i55 #5",
+        "BITFIELD b",
+        "BITFIELD b SET i64 0 1 GET",
+        "BITFIELD b SET i64 0 1 GET u64 0",
+        "BITFIELD b GET i64 0"};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        assert_same_reply(commands[i]);
+    }
+    redisReply *small = redisCommand(redis, FENCE "9 INCR small");
+    ck_assert_int_eq(small->type, REDIS_REPLY_INTEGER);
+    freeReplyObject(small);
+
+    assert_reply("1", "PEXPIREAT k 1800000000000000001");
+    assert_error("-LFINEXACT", FENCE "9 PEXPIRETIME k");
+    if (_i == REDIS_8) {
+        assert_same_reply("INCREX n BYINT 5");
+        assert_error("-LFINEXACT", FENCE "9 INCREX n BYINT 1800000000000000001");
+        assert_error("-LFINEXACT", FENCE "9 INCREX k BYINT -1");
+        assert_reply("5,9223372036854775807,", "MGET n k");
+    }
 }
 END_TEST
 
 START_TEST(in_a_cluster_the_mark_and_the_keys_share_a_slot)
 {
-    start(CLUSTER);
+    redis_start(
+        _i, ARGV("--cluster-enabled", "yes", "--cluster-port", format_text("%d", port_reserve())));
     assert_reply("OK", "CLUSTER ADDSLOTSRANGE 0 16383");
     WAIT_UNTIL(strstr(ask(redis, "CLUSTER INFO"), "cluster_state:ok"));
+    assert_reply("OK", CLAIM "9");
     assert_reply("OK", "FCALL leasefence_fence 2 " MARK " {shop}:stock sale 9 SET {shop}:stock 1");
     assert_error("-LFSTALE", FENCE "5 SET {shop}:stock 2");
     assert_error("-CROSSSLOT", "FCALL leasefence_fence 2 " MARK " stock sale 9 SET stock 1");
@@ -330,28 +273,34 @@ END_TEST
 
 int main(void)
 {
-    conformance_add((struct store){.name = "conformance",
-                                   .variant = PLAIN,
-                                   .start = start,
-                                   .restart = restart,
-                                   .connect = open_connection,
-                                   .disconnect = close_connection,
-                                   .claim = claim,
-                                   .read = read_cell,
-                                   .write = write_cell,
-                                   .mark = mark,
-                                   .reset = reset});
-    TCase *tests = test_case("traps");
-    tcase_add_test(tests, a_guarded_command_claims_and_gives_its_own_reply);
-    tcase_add_test(tests, stored_form_1_stays_readable);
-    tcase_add_loop_test(tests, calls_in_one_transaction_pass_or_fail_together, 0, 2);
-    tcase_add_test(tests, malformed_tokens_and_calls_change_nothing);
-    tcase_add_test(tests, a_command_has_at_most_7000_words);
-    tcase_add_test(tests, a_guarded_command_cannot_touch_a_mark);
-    tcase_add_test(tests, a_damaged_mark_and_another_locks_have_their_own_refusals);
-    tcase_add_test(tests, a_mark_never_expires_and_survives_volatile_eviction);
-    tcase_add_test(tests, a_mark_that_may_have_been_evicted_lets_nobody_in);
-    tcase_add_test(tests, the_rights_of_the_caller_apply);
-    tcase_add_test(tests, in_a_cluster_the_mark_and_the_keys_share_a_slot);
+    for (int kind = 0; kind < SERVER_KINDS; kind++) {
+        if (!redis_available(kind)) {
+            continue;
+        }
+        const char *name = redis_kind_name(kind);
+        conformance_add((struct store){.name = format_text("%s-conformance", name),
+                                       .variant = kind,
+                                       .start = start_durable,
+                                       .restart = redis_restart,
+                                       .connect = redis_connect,
+                                       .disconnect = close_connection,
+                                       .claim = claim,
+                                       .read = read_cell,
+                                       .write = write_cell,
+                                       .mark = mark,
+                                       .reset = reset});
+        TCase *tests = test_case(name);
+#define ADD(test) tcase_add_loop_test(tests, test, kind, kind + 1)
+        ADD(a_guarded_command_gives_its_own_reply);
+        ADD(calls_in_one_transaction_pass_or_fail_together);
+        ADD(malformed_tokens_and_calls_change_nothing);
+        ADD(a_command_has_at_most_7000_words);
+        ADD(a_guarded_command_cannot_touch_a_mark);
+        ADD(a_damaged_mark_and_another_locks_have_their_own_refusals);
+        ADD(only_a_claim_or_a_read_raises_the_mark);
+        ADD(no_reply_is_rounded);
+        ADD(in_a_cluster_the_mark_and_the_keys_share_a_slot);
+#undef ADD
+    }
     return test_run();
 }

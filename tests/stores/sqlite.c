@@ -1,102 +1,17 @@
-/* The SQLite guard, in WAL and rollback modes. */
-#include "conformance.h"
-#include "schema.h"
+/* The marks of the SQLite guard, in WAL and rollback modes. */
+#include "sqlite-database.h"
 
 #include "harness/harness.h"
 
 #include <inttypes.h>
-#include <sqlite3.h>
-
-#define FENCE(token) "INSERT INTO leasefence_fence VALUES ('sale', " #token ");"
-#define SET(value) "UPDATE cells SET value = " #value " WHERE cell = 0;"
-
-enum {
-    WAL,
-    ROLLBACK,
-    MODES
-};
-
-static const char *path;
-static sqlite3 *db;
-
-static void *open_database(void)
-{
-    sqlite3 *opened = NULL;
-    ck_assert_int_eq(sqlite3_open(path, &opened), SQLITE_OK);
-    sqlite3_busy_timeout(opened, PATIENCE_MS);
-    return opened;
-}
-
-static void close_database(void *connection)
-{
-    ck_assert_int_eq(sqlite3_close(connection), SQLITE_OK);
-}
-
-static refusal failure(sqlite3 *connection, int code)
-{
-    return code == SQLITE_OK ? NULL : format_text("%s", sqlite3_errmsg(connection));
-}
-
-static refusal attempt(sqlite3 *connection, const char *sql)
-{
-    return failure(connection, sqlite3_exec(connection, sql, NULL, NULL, NULL));
-}
-
-static void run(sqlite3 *connection, const char *sql)
-{
-    const refusal failed = attempt(connection, sql);
-    ck_assert_msg(!failed, "%s: %s", sql, failed);
-}
-
-/* Binds ?1 to the lock and ?2 to the token. *value is the first one of the result, if any. */
-static refusal step(sqlite3 *connection, const char *sql, struct hold hold, int64_t *value)
-{
-    sqlite3_stmt *statement = NULL;
-    ck_assert_int_eq(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
-    sqlite3_bind_text(statement, 1, hold.lock, -1, SQLITE_STATIC);
-    sqlite3_bind_int64(statement, 2, hold.token);
-    if (sqlite3_step(statement) == SQLITE_ROW && value) {
-        *value = sqlite3_column_int64(statement, 0);
-    }
-    return failure(connection, sqlite3_finalize(statement));
-}
-
-static int64_t number(const char *sql)
-{
-    int64_t value = -1;
-    ck_assert(!step(db, sql, (struct hold){0}, &value));
-    return value;
-}
-
-static void assert_state(int64_t mark, int64_t value)
-{
-    ck_assert_int_eq(number("SELECT token FROM leasefence_marks WHERE name = 'sale'"), mark);
-    ck_assert_int_eq(number("SELECT value FROM cells WHERE cell = 0"), value);
-}
-
-static void install(void)
-{
-    ck_assert_str_eq(schema_pipe("sqlite", ARGV("sqlite3", "-init", "/dev/null", path), NULL), "");
-}
-
-static void start(int mode)
-{
-    path = format_text("%s/shop.db", scratch_dir());
-    install();
-    db = open_database();
-    run(db, mode == WAL ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = DELETE");
-    run(db, "CREATE TABLE cells (cell INTEGER PRIMARY KEY, value)");
-    for (int cell = 0; cell < CELLS_MAX; cell++) {
-        run(db, format_text("INSERT INTO cells VALUES (%d, 0)", cell));
-    }
-}
 
 /* A process dies with a transaction half written, which the next one to open must undo. */
 static void restart(void)
 {
     close_database(db);
     int status;
-    process_run(ARGV("sqlite3", path, "PRAGMA cache_size = 1; BEGIN; DELETE FROM leasefence_marks",
+    process_run(ARGV("sqlite3", database_path,
+                     "PRAGMA cache_size = 1; BEGIN; DELETE FROM leasefence_marks",
                      "CREATE TABLE spill AS SELECT zeroblob(1000000)", ".system kill -9 $PPID"),
                 &status);
     ck_assert_int_eq(status, 128 + 9);
@@ -149,7 +64,7 @@ static void reset(void *connection, struct hold hold)
 
 START_TEST(no_conflict_clause_softens_a_refusal_or_loses_a_claim)
 {
-    start(_i);
+    start_database(_i);
     const char *const clauses[] = {"ABORT", "FAIL", "IGNORE", "REPLACE", "ROLLBACK"};
     for (int i = 0; i < (int)(sizeof clauses / sizeof *clauses); i++) {
         const char *insert = format_text("INSERT OR %s INTO leasefence_fence VALUES", clauses[i]);
@@ -164,7 +79,7 @@ END_TEST
 
 START_TEST(the_type_that_a_value_is_bound_as_does_not_matter)
 {
-    start(WAL);
+    start_database(WAL);
     run(db, "INSERT INTO leasefence_fence VALUES (42, '9'), (x'3432', 10.0)");
     const char *const stale[] = {"'42', 9", "42, '9'", "x'3432', 9.0", "'42', x'39'"};
     for (size_t i = 0; i < sizeof stale / sizeof *stale; i++) {
@@ -179,7 +94,7 @@ END_TEST
 
 START_TEST(malformed_tokens_and_names_roll_back)
 {
-    start(WAL);
+    start_database(WAL);
     const char *const refusals[][2] = {{"'sale', 'nine'", "malformed"},
                                        {"'sale', ''", "malformed"},
                                        {"'sale', '9x'", "malformed"},
@@ -206,7 +121,7 @@ END_TEST
 
 START_TEST(a_damaged_mark_or_a_newer_form_is_refused)
 {
-    start(WAL);
+    start_database(WAL);
     run(db, FENCE(9));
     const char *const damage[] = {"'nine'", "0", "9.5", "x'09'"};
     for (size_t i = 0; i < sizeof damage / sizeof *damage; i++) {
@@ -214,16 +129,16 @@ START_TEST(a_damaged_mark_or_a_newer_form_is_refused)
         ck_assert_contains(attempt(db, FENCE(12)), "mark of this lock is damaged");
     }
     run(db, "DELETE FROM leasefence_marks;" FENCE(5) "UPDATE leasefence_version SET version = 2");
-    install();
+    install_guard();
     ck_assert_contains(attempt(db, FENCE(5)), "newer");
 }
 END_TEST
 
 START_TEST(installing_again_keeps_the_marks)
 {
-    start(_i);
+    start_database(_i);
     run(db, FENCE(9));
-    install();
+    install_guard();
     ck_assert_contains(attempt(db, FENCE(5)), "stale");
     ck_assert_int_eq(number("SELECT sum(version) FROM leasefence_version"), 1);
 }
@@ -232,37 +147,23 @@ END_TEST
 /* What every later release must open. Never edit it. */
 START_TEST(stored_form_1_stays_readable)
 {
-    path = format_text("%s/old.db", scratch_dir());
+    database_path = format_text("%s/old.db", scratch_dir());
     db = open_database();
     run(db, "CREATE TABLE leasefence_version (version INTEGER NOT NULL);"
             "INSERT INTO leasefence_version VALUES (1);"
             "CREATE TABLE leasefence_marks (name TEXT NOT NULL PRIMARY KEY, "
             "token INTEGER NOT NULL) WITHOUT ROWID;"
             "INSERT INTO leasefence_marks VALUES ('sale', 9)");
-    install();
+    install_guard();
     ck_assert_contains(attempt(db, FENCE(5)), "stale");
     run(db, FENCE(9));
 }
 END_TEST
 
-START_TEST(the_shell_stops_after_a_refusal_only_with_bail)
-{
-    start(_i);
-    run(db, FENCE(9));
-    const char *script = format_text("%s.sql", path);
-    file_set_text(script, "BEGIN IMMEDIATE;\n" FENCE(5) "\n" SET(1) "\nCOMMIT;\n");
-    int status;
-    process_run(ARGV("sqlite3", "-bail", path, format_text(".read %s", script)), &status);
-    ck_assert_int_ne(status, 0);
-    assert_state(9, 0);
-    process_run(ARGV("sqlite3", path, format_text(".read %s", script)), &status);
-    assert_state(9, 1);
-}
-END_TEST
-
+/* The manual of 0.1.0 gave these triggers. */
 START_TEST(temp_triggers_stop_a_caller_that_ignores_the_refusal)
 {
-    start(_i);
+    start_database(_i);
     run(db, "CREATE TEMP TABLE hold (name, token); INSERT INTO hold VALUES ('sale', 5);" FENCE(5));
     const char *const events[] = {"INSERT", "UPDATE", "DELETE"};
     for (size_t i = 0; i < sizeof events / sizeof *events; i++) {
@@ -288,7 +189,7 @@ END_TEST
 
 START_TEST(a_snapshot_from_before_the_takeover_cannot_write)
 {
-    start(WAL);
+    start_database(WAL);
     run(db, FENCE(5) "BEGIN; SELECT * FROM cells");
     sqlite3 *successor = open_database();
     run(successor, FENCE(9));
@@ -302,7 +203,7 @@ END_TEST
 
 START_TEST(a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark)
 {
-    start(_i);
+    start_database(_i);
     run(db, FENCE(5) "BEGIN;" FENCE(5));
     sqlite3 *successor = open_database();
     sqlite3_busy_timeout(successor, 0);
@@ -320,7 +221,7 @@ int main(void)
         conformance_add((struct store){.name = mode == WAL ? "wal" : "rollback",
                                        .variant = mode,
                                        .constant_messages = true,
-                                       .start = start,
+                                       .start = start_database,
                                        .restart = restart,
                                        .connect = open_database,
                                        .disconnect = close_database,
@@ -337,7 +238,6 @@ int main(void)
     tcase_add_test(tests, a_damaged_mark_or_a_newer_form_is_refused);
     tcase_add_loop_test(tests, installing_again_keeps_the_marks, 0, MODES);
     tcase_add_test(tests, stored_form_1_stays_readable);
-    tcase_add_loop_test(tests, the_shell_stops_after_a_refusal_only_with_bail, 0, MODES);
     tcase_add_loop_test(tests, temp_triggers_stop_a_caller_that_ignores_the_refusal, 0, MODES);
     tcase_add_test(tests, a_snapshot_from_before_the_takeover_cannot_write);
     tcase_add_loop_test(tests, a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark, 0,
