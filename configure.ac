@@ -21,7 +21,7 @@ AC_DEFUN([LF_OPTIONAL], [PKG_CHECK_MODULES([$1], [$2], [have_$1=yes], [have_$1=n
     AC_MSG_WARN([$2 is missing; install the Debian package $3 for $4])])
     AM_CONDITIONAL([HAVE_$1], [test "$have_$1" = yes])])
 
-LF_REQUIRE([CURL], [libcurl >= 7.84], [libcurl4-openssl-dev])
+LF_REQUIRE([CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
 LF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
 LF_OPTIONAL([CHECK], [check], [check], [the tests])
 LF_OPTIONAL([LIBPQ], [libpq], [libpq-dev], [the PostgreSQL example and tests])
@@ -35,17 +35,14 @@ AC_ARG_WITH([grpc],
 have_grpc=no
 AS_IF([test "$with_grpc" != no], [
     AC_CHECK_PROGS([PROTOC_C], [protoc-c])
-    PKG_CHECK_MODULES([GRPC], [grpc libprotobuf-c], [test -z "$PROTOC_C" || have_grpc=yes], [:])
-    grpc_missing="gRPC is missing; install the Debian packages libgrpc-dev, libprotobuf-c-dev and protobuf-c-compiler"
+    PKG_CHECK_MODULES([GRPC], [libnghttp2 >= 1.43 libprotobuf-c], [test -z "$PROTOC_C" || have_grpc=yes], [:])
+    grpc_missing="gRPC is missing; install the Debian packages libnghttp2-dev, libprotobuf-c-dev and protobuf-c-compiler"
     AS_CASE([$have_grpc:$with_grpc],
         [no:yes], [AC_MSG_ERROR([$grpc_missing])],
         [no:*], [AC_MSG_NOTICE([$grpc_missing])])])
-dnl libgrpc is loaded on first use, so only protobuf-c is linked.
 AS_IF([test "$have_grpc" = yes], [
     AC_DEFINE([HAVE_GRPC], [1], [The gRPC transport is built.])
-    grpc_version=$($PKG_CONFIG --modversion grpc)
-    AC_DEFINE_UNQUOTED([LIBGRPC_MAJOR], ["${grpc_version%%.*}"], [The number in libgrpc's soname.])
-    GRPC_LIBS="$($PKG_CONFIG --libs libprotobuf-c) -ldl"], [GRPC_LIBS=])
+    GRPC_LIBS="$GRPC_LIBS -ldl"], [GRPC_LIBS=])
 AM_CONDITIONAL([HAVE_GRPC], [test "$have_grpc" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

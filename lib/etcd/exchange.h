@@ -11,8 +11,8 @@ struct exchange {
     bool is_watch;
 };
 
-/* No token is a token of its own. */
-static inline bool same_token(const char *left, const char *right)
+/* NULL, for no login, equals only NULL. */
+static inline bool same_auth_token(const char *left, const char *right)
 {
     return left && right ? strcmp(left, right) == 0 : left == right;
 }

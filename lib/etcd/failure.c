@@ -7,7 +7,7 @@
 
 #define QUOTE_MAX 400
 
-struct rule {
+struct status_rule {
     const char *phrase;
     const char *cure;
     int code;
@@ -15,7 +15,7 @@ struct rule {
 };
 
 /* One code covers both refusals and doubts, so an error is definite only if its text is known. */
-static const struct rule rules[] = {
+static const struct status_rule rules[] = {
     {"etcdserver: no leader", NULL, RPC_UNAVAILABLE, ETCD_UNREACHED},
     {"etcdserver: too many requests", NULL, RPC_RESOURCE_EXHAUSTED, ETCD_UNREACHED},
     {"not supported for learner", "list voting members only", RPC_UNAVAILABLE, ETCD_UNREACHED},
@@ -92,7 +92,8 @@ bool lfi_failure_quote(struct failure *failure, enum etcd_outcome outcome, const
     return compose(failure, outcome, cause, quoted, cure);
 }
 
-static bool apply_rule(struct failure *failure, const struct rule *rule, struct bytes message)
+static bool apply_rule(struct failure *failure, const struct status_rule *rule,
+                       struct bytes message)
 {
     if (reveals_secret(failure, message)) {
         return compose(failure, rule->outcome, NULL, rule->phrase, rule->cure);
@@ -161,7 +162,15 @@ bool lfi_failure_oversized(struct failure *failure)
                            TRANSPORT_REPLY_MAX >> 20);
 }
 
+bool lfi_failure_no_http2(struct failure *failure, bool tls)
+{
+    return lfi_failure_set(failure, ETCD_NO_GRPC,
+                           "the port does not speak HTTP/2, which gRPC needs; %sbehind a proxy "
+                           "that speaks only HTTP/1.1, " CURE_NO_GRPC,
+                           tls ? "" : CURE_TLS_PORT "; ");
+}
+
 bool lfi_failure_no_memory(struct failure *failure)
 {
-    return lfi_failure_set(failure, ETCD_UNKNOWN, "out of memory");
+    return lfi_failure_set(failure, ETCD_NO_RESOURCES, "out of memory");
 }

@@ -12,6 +12,7 @@
 #define CURE_CLIENT_CERTIFICATE "set cert and key to a client certificate that etcd trusts"
 #define CURE_PLAIN_PORT "if this port does not speak TLS, write the endpoint with http://"
 #define CURE_TLS_PORT "if this port speaks TLS, write the endpoint with https://"
+#define CURE_NO_GRPC "set transport to auto or gateway"
 
 /* gRPC's status codes, as far as they matter here. The gateway passes them on. */
 enum rpc_code {
@@ -28,7 +29,7 @@ enum rpc_code {
 };
 
 struct failure {
-    const char *secret; /* the exchange's password or token, never quoted; may be NULL */
+    const char *secret; /* the exchange's password or auth token, never quoted; may be NULL */
     enum etcd_outcome outcome;
     char text[FAILURE_TEXT_MAX];
 };
@@ -52,6 +53,7 @@ bool lfi_failure_from_cancel(struct failure *failure, struct bytes reason);
 bool lfi_failure_malformed(struct failure *failure, const char *what);
 bool lfi_failure_timed_out(struct failure *failure, bool sent, int timeout_ms);
 bool lfi_failure_oversized(struct failure *failure);
+bool lfi_failure_no_http2(struct failure *failure, bool tls);
 bool lfi_failure_no_memory(struct failure *failure);
 
 static inline bool mentions(struct bytes text, const char *phrase)

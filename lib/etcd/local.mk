@@ -4,19 +4,23 @@ lib_libetcd_la_LIBADD = lib/libjson.la $(CURL_LIBS) $(CJSON_LIBS)
 lib_libetcd_la_SOURCES = \
 	lib/etcd/arena.c \
 	lib/etcd/arena.h \
+	lib/etcd/buffer.c \
+	lib/etcd/buffer.h \
+	lib/etcd/easy.c \
+	lib/etcd/easy.h \
 	lib/etcd/exchange.h \
 	lib/etcd/failure.c \
 	lib/etcd/failure.h \
 	lib/etcd/messages.h \
 	lib/etcd/options.c \
 	lib/etcd/options.h \
+	lib/etcd/poller.c \
+	lib/etcd/poller.h \
 	lib/etcd/rpc.c \
 	lib/etcd/rpc.h \
 	lib/etcd/transport.h \
 	lib/etcd/gateway/base64.c \
 	lib/etcd/gateway/base64.h \
-	lib/etcd/gateway/buffer.c \
-	lib/etcd/gateway/buffer.h \
 	lib/etcd/gateway/framing.c \
 	lib/etcd/gateway/framing.h \
 	lib/etcd/gateway/gateway.c \
@@ -29,8 +33,6 @@ lib_libetcd_la_SOURCES = \
 	lib/etcd/gateway/json_encode.h \
 	lib/etcd/gateway/json_fields.c \
 	lib/etcd/gateway/json_fields.h \
-	lib/etcd/gateway/poller.c \
-	lib/etcd/gateway/poller.h \
 	lib/etcd/gateway/watches.c \
 	lib/etcd/gateway/watches.h
 
@@ -40,19 +42,21 @@ if HAVE_GRPC
 lib_libetcd_la_CPPFLAGS += $(GRPC_CFLAGS)
 lib_libetcd_la_LIBADD += lib/libetcdproto.la $(GRPC_LIBS)
 lib_libetcd_la_SOURCES += \
-	lib/etcd/grpc/channel.c \
-	lib/etcd/grpc/channel.h \
+	lib/etcd/grpc/connection.c \
+	lib/etcd/grpc/connection.h \
 	lib/etcd/grpc/grpc.c \
-	lib/etcd/grpc/library.c \
-	lib/etcd/grpc/library.h \
+	lib/etcd/grpc/pool.c \
+	lib/etcd/grpc/pool.h \
 	lib/etcd/grpc/proto_decode.c \
 	lib/etcd/grpc/proto_decode.h \
 	lib/etcd/grpc/proto_encode.c \
 	lib/etcd/grpc/proto_encode.h \
-	lib/etcd/grpc/queue.c \
-	lib/etcd/grpc/queue.h \
-	lib/etcd/grpc/streams.c \
-	lib/etcd/grpc/streams.h
+	lib/etcd/grpc/session.c \
+	lib/etcd/grpc/session.h \
+	lib/etcd/grpc/stream.c \
+	lib/etcd/grpc/stream.h \
+	lib/etcd/grpc/watches.c \
+	lib/etcd/grpc/watches.h
 
 # Generated code is a library of its own, to keep it out of the strict warnings.
 ETCD_PROTO_OUTPUT = lib/etcd/grpc/etcd.pb-c.c lib/etcd/grpc/etcd.pb-c.h

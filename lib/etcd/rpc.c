@@ -1,6 +1,6 @@
 #include "etcd/rpc.h"
 
-#define TOKEN_MAX 8192
+#define AUTH_TOKEN_MAX 8192
 #define VERSION_MAX 64
 
 /* etcd's own limit. Within it, a TTL in nanoseconds fits 64 bits. */
@@ -42,9 +42,9 @@ void lfi_request_shape(const struct etcd_request *request, struct request_shape 
     }
 }
 
-const char *lfi_request_secret(const struct etcd_request *request, const char *token)
+const char *lfi_request_secret(const struct etcd_request *request, const char *auth_token)
 {
-    return request->method == ETCD_AUTHENTICATE ? request->password : token;
+    return request->method == ETCD_AUTHENTICATE ? request->password : auth_token;
 }
 
 static bool is_word(const char *text, size_t length_max)
@@ -56,9 +56,9 @@ static bool is_word(const char *text, size_t length_max)
     return length > 0 && length <= length_max && text[length] == '\0';
 }
 
-bool lfi_token_is_sound(const char *token)
+bool lfi_auth_token_is_sound(const char *auth_token)
 {
-    return is_word(token, TOKEN_MAX);
+    return is_word(auth_token, AUTH_TOKEN_MAX);
 }
 
 void lfi_decoder_begin(struct decoder *decoder, const char *secret)
@@ -155,7 +155,7 @@ bool lfi_check_reply(struct failure *failure, const struct request_shape *shape,
     case RPC_STATUS:
         return is_word(reply->version, VERSION_MAX) || lfi_failure_malformed(failure, "no version");
     case RPC_AUTHENTICATE:
-        return lfi_token_is_sound(reply->token) ||
+        return lfi_auth_token_is_sound(reply->token) ||
                lfi_failure_malformed(failure, "no usable auth token");
     case RPC_GRANT:
     case RPC_KEEPALIVE:

@@ -48,10 +48,10 @@ struct watch_message {
 void lfi_request_shape(const struct etcd_request *request, struct request_shape *shape);
 
 /* The credential that travels with a request, or NULL. */
-const char *lfi_request_secret(const struct etcd_request *request, const char *token);
+const char *lfi_request_secret(const struct etcd_request *request, const char *auth_token);
 
-/* Whether a token can stand in a header as it is. */
-bool lfi_token_is_sound(const char *token);
+/* Whether an auth token can stand in a header as it is. */
+bool lfi_auth_token_is_sound(const char *auth_token);
 
 /* Forgets the last reply. */
 void lfi_decoder_begin(struct decoder *decoder, const char *secret);
@@ -78,7 +78,7 @@ static inline bool decoder_intact(const struct decoder *decoder)
     return decoder->failure.outcome == ETCD_OK;
 }
 
-/* For fields of libcurl, libgrpc and protobuf-c that are only read, yet lack the const. */
+/* For fields of libcurl, libnghttp2 and protobuf-c that are only read, yet lack the const. */
 static inline void *without_const(const void *pointer)
 {
     const union {
@@ -88,9 +88,12 @@ static inline void *without_const(const void *pointer)
     return both.taken;
 }
 
-static inline struct etcd_reply failed_reply(const struct failure *failure)
+/* Once a write may have left, a shortage in this process leaves its outcome unknown. */
+static inline struct etcd_reply failed_reply(const struct failure *failure, bool write_sent)
 {
-    return (struct etcd_reply){.outcome = failure->outcome, .error = failure->text};
+    const bool in_doubt = write_sent && failure->outcome == ETCD_NO_RESOURCES;
+    return (struct etcd_reply){.outcome = in_doubt ? ETCD_UNKNOWN : failure->outcome,
+                               .error = failure->text};
 }
 
 static inline struct etcd_watch_reply failed_watch_reply(const struct failure *failure)

@@ -5,9 +5,6 @@
 #define WAITS 1000
 #define CONNECTIONS_MAX 64
 
-/* libgrpc starts a few threads as it needs them. */
-#define FURTHER_THREADS_MAX 16
-
 struct lock_array {
     lf_lock **at;
     int count;
@@ -47,7 +44,7 @@ static int count_threads(void)
 static void assert_few_connections_and_threads(const struct remote *remote, int threads_before)
 {
     ck_assert_int_le(proxy_counts(remote->link).most_open, CONNECTIONS_MAX);
-    ck_assert_int_le(count_threads(), threads_before + (test_on_grpc() ? FURTHER_THREADS_MAX : 0));
+    ck_assert_int_le(count_threads(), threads_before);
 }
 
 START_TEST(ten_thousand_holds_are_kept_and_a_deleted_one_is_noticed)

@@ -21,7 +21,7 @@ bin/grpc-reply: LIBS += $(shell pkg-config --libs libprotobuf-c)
 bin/lock-value: api/requester.o util/json.o
 bin/queue-key: core/key.o
 bin/settings: api/config.o api/duration.o api/endpoints.o api/resolve.o api/setting.o
-bin/stream-framing: etcd/gateway/buffer.o etcd/gateway/framing.o
+bin/stream-framing: etcd/buffer.o etcd/gateway/framing.o
 
 bin/%: fuzz/%.o fuzz/fuzz.o harness/support.o util/error.o
 	mkdir -p $(@D)

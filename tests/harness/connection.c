@@ -87,6 +87,7 @@ void connection_reset(struct proxied_connection *connection)
 void connection_free(struct proxied_connection *connection)
 {
     connection_reset(connection);
+    wire_reader_free(&connection->reader);
     free(connection);
 }
 

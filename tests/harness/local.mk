@@ -17,8 +17,8 @@ tests_harness_libharness_la_SOURCES = \
 	tests/harness/proxy.c tests/harness/proxy.h \
 	tests/harness/support.c tests/harness/support.h \
 	tests/harness/wire.c tests/harness/wire.h
-tests_harness_libharness_la_CFLAGS = $(AM_CFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS)
-tests_harness_libharness_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS) -lresolv
+tests_harness_libharness_la_CFLAGS = $(AM_CFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS) $(GRPC_CFLAGS)
+tests_harness_libharness_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS) $(GRPC_LIBS) -lresolv
 
 check_LTLIBRARIES += tests/harness/libsuite.la
 tests_harness_libsuite_la_SOURCES = \

@@ -23,7 +23,7 @@ struct process_options {
 pid_t process_start(const char *const *argv, const struct process_options *options);
 
 /* Forks, and gives 0 in the child, which must end with _exit and must not use Check's assertions.
- * A child that opens a gRPC client must be forked before the test opens one. */
+ */
 pid_t process_fork(void);
 
 /* Waits for the end, and gives the status as a shell does: the exit code, or 128 + the signal. */

@@ -12,13 +12,6 @@
 
 static Suite *suite;
 
-/* c-ares 1.18, under libgrpc, loses a copy of the name each time it looks up "localhost". */
-__attribute__((weak)) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libcares.so";
-}
-
 TCase *test_case(const char *name)
 {
     if (!suite) {

@@ -1,10 +1,15 @@
 #include "wire.h"
 
+#include "support.h"
+
 #include <string.h>
+
+#ifdef HAVE_GRPC
+#include <nghttp2/nghttp2.h>
+#endif
 
 #define PREFACE_SIZE 24
 #define FRAME_PAYLOAD_MAX 16384
-#define STATIC_TABLE_SIZE 61
 #define DEFAULT_WINDOW 65535
 #define MESSAGE_PREFIX 5
 #define SETTING_SIZE 6
@@ -161,57 +166,49 @@ struct hpack_cursor {
     const uint8_t *end;
 };
 
-static size_t take_integer(struct hpack_cursor *cursor, int prefix_bits)
+#ifdef HAVE_GRPC
+static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct hpack_cursor block)
 {
-    const size_t full = ((size_t)1 << prefix_bits) - 1;
-    size_t value = cursor->at < cursor->end ? *cursor->at++ & full : 0;
-    bool more = value == full;
-    for (int shift = 0; more && shift < 32 && cursor->at < cursor->end; shift += 7) {
-        more = *cursor->at & 0x80;
-        value += (size_t)(*cursor->at++ & 0x7f) << shift;
+    if (!reader->inflater && nghttp2_hd_inflate_new(&reader->inflater) != 0) {
+        harness_fail("out of memory");
     }
-    return value;
-}
-
-static enum proxy_rpc take_string(struct hpack_cursor *cursor)
-{
-    const size_t claimed = take_integer(cursor, 7);
-    const size_t left = (size_t)(cursor->end - cursor->at);
-    const size_t size = claimed < left ? claimed : left;
-    cursor->at += size;
-    return rpc_of_path(cursor->at - size, size);
-}
-
-/* libgrpc spells a path out once, without Huffman coding, and then refers to it by its place in the
- * table. Places count from the newest entry, so evictions do not matter. */
-static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct hpack_cursor cursor)
-{
     enum proxy_rpc found = PROXY_RPC_ANY;
-    while (cursor.at < cursor.end) {
-        const uint8_t first = *cursor.at;
-        enum proxy_rpc rpc = PROXY_RPC_ANY;
-        if (first & 0x80) {
-            const size_t index = take_integer(&cursor, 7);
-            if (index > STATIC_TABLE_SIZE) {
-                const size_t place = reader->table_size - (index - STATIC_TABLE_SIZE);
-                rpc = reader->table[place % WIRE_TABLE_SIZE];
-            }
-        } else if ((first & 0xe0) == 0x20) {
-            take_integer(&cursor, 5); /* a new size for the table */
-        } else {
-            const bool enters_table = first & 0x40;
-            if (take_integer(&cursor, enters_table ? 6 : 4) == 0) {
-                take_string(&cursor); /* the name */
-            }
-            rpc = take_string(&cursor);
-            if (enters_table) {
-                reader->table[reader->table_size++ % WIRE_TABLE_SIZE] = (uint8_t)rpc;
-            }
+    for (int flags = 0; !(flags & NGHTTP2_HD_INFLATE_FINAL);) {
+        nghttp2_nv header;
+        const ssize_t used = nghttp2_hd_inflate_hd2(reader->inflater, &header, &flags, block.at,
+                                                    (size_t)(block.end - block.at), true);
+        if (used < 0) {
+            return found;
         }
-        found = rpc == PROXY_RPC_ANY ? found : rpc;
+        block.at += used;
+        if (flags & NGHTTP2_HD_INFLATE_EMIT && strcmp((const char *)header.name, ":path") == 0) {
+            found = rpc_of_path(header.value, header.valuelen);
+        }
     }
+    nghttp2_hd_inflate_end_headers(reader->inflater);
     return found;
 }
+
+void wire_reader_free(struct wire_reader *reader)
+{
+    if (reader->inflater) {
+        nghttp2_hd_inflate_del(reader->inflater);
+        reader->inflater = NULL;
+    }
+}
+#else
+static enum proxy_rpc rpc_of_headers(struct wire_reader *reader, struct hpack_cursor block)
+{
+    (void)reader;
+    (void)block;
+    return PROXY_RPC_ANY;
+}
+
+void wire_reader_free(struct wire_reader *reader)
+{
+    (void)reader;
+}
+#endif
 
 static size_t big_endian(const uint8_t *bytes, size_t size)
 {

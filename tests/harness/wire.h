@@ -9,7 +9,6 @@
 #include <stdio.h>
 
 #define WIRE_FRAME_HEADER 9
-#define WIRE_TABLE_SIZE 256
 
 /* What a fake member says. */
 struct wire_answer {
@@ -40,8 +39,7 @@ struct wire_reader {
     size_t skip;                             /* bytes that are of no interest */
     uint8_t frame[WIRE_FRAME_HEADER + 4096]; /* the HTTP/2 frame that is arriving */
     size_t frame_size;
-    uint8_t table[WIRE_TABLE_SIZE]; /* HPACK's dynamic table, as a ring: the RPC of each path */
-    size_t table_size;
+    struct nghttp2_hd_inflater *inflater; /* decodes HTTP/2 headers */
     struct wire_body body;
 };
 
@@ -49,5 +47,7 @@ struct wire_reader {
  * `out` is NULL, it writes there what a member that gives that answer would send. */
 void wire_read(struct wire_reader *reader, const uint8_t *bytes, size_t size, int *requests,
                const struct wire_answer *answer, FILE *out);
+
+void wire_reader_free(struct wire_reader *reader);
 
 #endif

@@ -1,5 +1,4 @@
-/* Fails each of the transport's own allocations in turn, and the loading of libgrpc. The linker
- * puts these wrappers in. */
+/* Fails each of the transport's own allocations in turn. The linker puts these wrappers in. */
 #include "driver.h"
 
 #include "util/error.h"
@@ -16,7 +15,6 @@ void *__real_realloc(void *memory, size_t size);
 char *__real_strdup(const char *text);
 void *__real_tsearch(const void *key, void **root, comparison *compare);
 void *__real_harness_alloc(size_t size);
-void *__real_dlopen(const char *name, int flags);
 
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
@@ -24,7 +22,6 @@ void *__wrap_realloc(void *memory, size_t size);
 char *__wrap_strdup(const char *text);
 void *__wrap_tsearch(const void *key, void **root, comparison *compare);
 void *__wrap_harness_alloc(size_t size);
-void *__wrap_dlopen(const char *name, int flags);
 int __wrap_asprintf(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* The allocation that takes it to 0 fails. */
@@ -76,13 +73,6 @@ void *__wrap_harness_alloc(size_t size)
     void *memory = __real_harness_alloc(size);
     countdown = paused;
     return memory;
-}
-
-static bool libraries_missing;
-
-void *__wrap_dlopen(const char *name, int flags)
-{
-    return __real_dlopen(libraries_missing ? format_text("/nonexistent/%s", name) : name, flags);
 }
 
 static bool watch_is_created(struct driver *driver, struct watcher **out)
@@ -142,24 +132,8 @@ START_TEST(each_failed_allocation_is_reported_and_survived)
 }
 END_TEST
 
-START_TEST(only_grpc_needs_libgrpc)
-{
-    libraries_missing = true;
-    struct driver *driver = driver_new(format_text("http://127.0.0.1:%d", port_reserve()), NULL,
-                                       (struct certificate){0});
-    ck_assert_int_eq(driver_try_open(driver), test_on_grpc() ? LF_EUNAVAILABLE : 0);
-    if (test_on_grpc()) {
-        ck_assert_contains(lfi_error_text(),
-                           "No such file or directory; install the Debian package");
-    } else {
-        driver_close(driver);
-    }
-}
-END_TEST
-
 int main(void)
 {
     tcase_add_test(test_case("allocation"), each_failed_allocation_is_reported_and_survived);
-    tcase_add_test(test_case("loading"), only_grpc_needs_libgrpc);
     return test_run();
 }

@@ -27,7 +27,7 @@ static struct etcd_reply decode(enum rpc rpc, long status, struct bytes body, co
     struct etcd_reply reply;
     return lfi_json_decode_reply(decoder, &shape, status, body, &reply)
                ? reply
-               : failed_reply(&decoder->failure);
+               : failed_reply(&decoder->failure, false);
 }
 
 static const char range_reply[] =

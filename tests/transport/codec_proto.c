@@ -2,7 +2,7 @@
 #include "codec.h"
 
 #include "etcd/grpc/proto_decode.h"
-#include "etcd/grpc/queue.h"
+#include "etcd/grpc/stream.h"
 
 #define WIRE(literal)                                                                              \
     {                                                                                              \
@@ -19,7 +19,7 @@ static struct etcd_reply decode(enum rpc rpc, struct bytes encoded)
     struct etcd_reply reply;
     return lfi_proto_decode_reply(decoder, &shape, encoded, &reply)
                ? reply
-               : failed_reply(&decoder->failure);
+               : failed_reply(&decoder->failure, false);
 }
 
 /* One key, a field that a later etcd might add, and the header last. */
@@ -78,25 +78,30 @@ END_TEST
 
 START_TEST(a_watch_message_in_pieces_is_whole)
 {
-    const struct bytes whole = WIRE(HEADER "\x10\x03\x5a\x19\x08\x01\x12\x15" KEY_VALUE);
-    for (size_t piece = 1; piece <= GRPC_SLICE_INLINED_SIZE; piece++) {
-        grpc_slice slices[64];
-        size_t count = 0;
+    /* The same message twice, each behind its prefix. */
+#define EVENT "\0\0\0\0\x21" HEADER "\x10\x03\x5a\x19\x08\x01\x12\x15" KEY_VALUE
+    const struct bytes whole = WIRE(EVENT EVENT);
+    for (size_t piece = 1; piece <= whole.size; piece++) {
+        struct grpc_stream stream;
+        lfi_stream_init(&stream, RPC_WATCH);
+        int count = 0;
         for (size_t at = 0; at < whole.size; at += piece) {
             const size_t size = piece < whole.size - at ? piece : whole.size - at;
-            slices[count++] = (grpc_slice){.data.inlined.length = (uint8_t)size};
-            memcpy(slices[count - 1].data.inlined.bytes, whole.data + at, size);
+            lfi_buffer_append(&stream.reply, (struct bytes){whole.data + at, size});
+            struct decoder *decoder = fresh_decoder(NULL);
+            struct bytes encoded;
+            for (; lfi_stream_next_message(&stream, NULL, &encoded, &decoder->failure); count++) {
+                struct watch_message message;
+                ck_assert(lfi_proto_decode_watch(decoder, encoded, &message));
+                ck_assert_int_eq(message.watch_id, 3);
+                ck_assert(message.reply.events[0].deleted);
+                ck_assert_int_eq(message.reply.events[0].kv.mod_revision, PAST_DOUBLE);
+            }
+            ck_assert(decoder_intact(decoder));
         }
-        const grpc_slice_buffer parts = {.slices = slices, .count = count, .length = whole.size};
-        grpc_byte_buffer buffer = {.data.raw.slice_buffer = parts};
-        struct decoder *decoder = fresh_decoder(NULL);
-        struct bytes joined;
-        struct watch_message message;
-        ck_assert(lfi_message_bytes(decoder, &buffer, &joined));
-        ck_assert(lfi_proto_decode_watch(decoder, joined, &message));
-        ck_assert_int_eq(message.watch_id, 3);
-        ck_assert(message.reply.events[0].deleted);
-        ck_assert_int_eq(message.reply.events[0].kv.mod_revision, PAST_DOUBLE);
+        ck_assert_int_eq(count, 2);
+        ck_assert_uint_eq(stream.reply.size, 0);
+        lfi_stream_free(&stream);
     }
 }
 END_TEST

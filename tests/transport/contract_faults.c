@@ -163,14 +163,13 @@ START_TEST(destroy_does_not_wait_for_a_silent_member)
     DRIVE_UNTIL(driver, proxy_counts(proxy).held_bytes);
     const int64_t began_ms = now_ms();
     driver_close(driver);
-    /* libgrpc's own patience, with a handshake or at its shutdown, is 10 s and more. */
     ck_assert_int_lt(now_ms() - began_ms, 5000);
     ck_assert(!answer->done && !watcher->error);
     WAIT_UNTIL_WITHIN(10000, proxy_counts(proxy).open == 0);
 }
 END_TEST
 
-/* For less than libgrpc's handshake may take, and for more. */
+/* For less than a gRPC handshake may take, and for more. */
 START_TEST(a_member_that_thaws_during_a_handshake_leaves_no_socket)
 {
     const int sockets_before = count_sockets();

@@ -1,8 +1,6 @@
 /* A transport is a guest in someone's process. */
 #include "driver.h"
 
-#include "leasefence-error.h"
-
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -51,15 +49,6 @@ START_TEST(descriptors_close_on_exec)
 }
 END_TEST
 
-START_TEST(libgrpc_is_loaded_only_when_used)
-{
-    struct driver *driver = driver_open(cluster->endpoints);
-    const char *maps = process_run(ARGV("cat", format_text("/proc/%d/maps", getpid())), NULL);
-    ck_assert_int_eq(strstr(maps, "/libgrpc.so") != NULL, test_on_grpc());
-    driver_close(driver);
-}
-END_TEST
-
 START_TEST(a_failed_handshake_prints_nothing)
 {
     const struct cluster *secure = cluster_start(&(struct cluster_options){.tls = true});
@@ -67,7 +56,7 @@ START_TEST(a_failed_handshake_prints_nothing)
     const int saved = dup(STDERR_FILENO);
     ck_assert_int_ge(dup2(open(path, O_WRONLY | O_CREAT, 0600), STDERR_FILENO), 0);
     struct driver *driver = driver_open(secure->endpoints);
-    ck_assert_outcome(driver_run_past_handshake(driver, get_op("key")), ETCD_TLS_FAILED);
+    ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_TLS_FAILED);
     driver_close(driver);
     dup2(saved, STDERR_FILENO);
     ck_assert_str_eq(file_text(path), "");
@@ -148,11 +137,11 @@ static int read_in_child(void)
     return process_wait(child);
 }
 
-START_TEST(a_forked_child_works_or_is_told_why_not)
+START_TEST(a_forked_child_opens_a_transport_of_its_own)
 {
     struct driver *driver = driver_open(cluster->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
-    ck_assert_int_eq(read_in_child(), test_on_grpc() ? -LF_EFORKED : 0);
+    ck_assert_int_eq(read_in_child(), 0);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     driver_close(driver);
     ck_assert_int_eq(read_in_child(), 0);
@@ -190,11 +179,10 @@ void add_host_tests(void)
     tcase_add_unchecked_fixture(tests, start_cluster, NULL);
     tcase_add_test(tests, proxy_variables_are_ignored);
     tcase_add_test(tests, descriptors_close_on_exec);
-    tcase_add_test(tests, libgrpc_is_loaded_only_when_used);
     tcase_add_test(tests, a_failed_handshake_prints_nothing);
     tcase_add_test(tests, an_ipv6_address_works);
     tcase_add_test(tests, a_host_name_works);
     tcase_add_test(tests, no_wake_is_lost);
-    tcase_add_test(tests, a_forked_child_works_or_is_told_why_not);
+    tcase_add_test(tests, a_forked_child_opens_a_transport_of_its_own);
     tcase_add_test(tests, transports_come_and_go_on_several_threads);
 }

@@ -29,7 +29,7 @@ static struct etcd_reply log_in(struct driver *driver, const char *password)
 /* Closes the driver. */
 static struct etcd_reply verdict(struct driver *driver)
 {
-    const struct etcd_reply reply = driver_run_past_handshake(driver, put_op("ann/key", ""));
+    const struct etcd_reply reply = driver_run(driver, put_op("ann/key", ""));
     driver_close(driver);
     return reply;
 }

@@ -179,18 +179,6 @@ struct etcd_reply driver_run(struct driver *driver, struct etcd_op op)
     return driver_call(driver, lone_request(op));
 }
 
-static bool timed_out_connecting(struct etcd_reply reply)
-{
-    return reply.outcome == ETCD_UNREACHED && strstr(reply.error, "timed out while connecting");
-}
-
-struct etcd_reply driver_run_past_handshake(struct driver *driver, struct etcd_op op)
-{
-    struct etcd_reply reply;
-    DRIVE_UNTIL(driver, !timed_out_connecting(reply = driver_run(driver, op)));
-    return reply;
-}
-
 struct watcher *driver_watch(struct driver *driver, const char *key)
 {
     struct watcher *watcher =

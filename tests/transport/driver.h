@@ -56,10 +56,6 @@ struct etcd_reply driver_call(struct driver *driver, struct etcd_request request
 struct etcd_reply driver_run(struct driver *driver, struct etcd_op op);
 struct watcher *driver_watch(struct driver *driver, const char *key);
 
-/* Asks again after a timeout while connecting, as the core does. libgrpc's limit on a process's
- * first handshake includes parsing the system's trust store, which a busy machine can exceed. */
-struct etcd_reply driver_run_past_handshake(struct driver *driver, struct etcd_op op);
-
 /* Those of the whole process, a proxy's included. */
 int count_sockets(void);
 

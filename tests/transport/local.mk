@@ -20,7 +20,7 @@ tests_transport_allocation_SOURCES = tests/transport/allocation.c tests/transpor
 tests_transport_allocation_CFLAGS = $(HARNESS_CFLAGS)
 tests_transport_allocation_LDADD = $(TRANSPORT_TEST_LIBS)
 tests_transport_allocation_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
-	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc,--wrap=dlopen
+	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc
 
 check_PROGRAMS += tests/transport/codec
 TESTS += tests/transport/codec

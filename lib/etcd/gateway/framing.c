@@ -1,17 +1,5 @@
 #include "etcd/gateway/framing.h"
 
-static void drop_read_messages(struct framer *framer, struct buffer *received)
-{
-    const size_t left = received->size - framer->start;
-    if (left && framer->start) {
-        memmove(received->data, received->data + framer->start, left);
-        received->size = left;
-    } else if (!left && !received->failed) {
-        lfi_buffer_clear(received);
-    }
-    *framer = (struct framer){.searched = left};
-}
-
 bool lfi_framer_next(struct framer *framer, struct buffer *received, bool ended,
                      struct bytes *message)
 {
@@ -28,6 +16,7 @@ bool lfi_framer_next(struct framer *framer, struct buffer *received, bool ended,
             return true;
         }
     }
-    drop_read_messages(framer, received);
+    lfi_buffer_drop_front(received, framer->start);
+    *framer = (struct framer){.searched = received->size};
     return false;
 }

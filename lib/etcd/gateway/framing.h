@@ -2,7 +2,7 @@
 #ifndef LF_ETCD_GATEWAY_FRAMING_H
 #define LF_ETCD_GATEWAY_FRAMING_H
 
-#include "etcd/gateway/buffer.h"
+#include "etcd/buffer.h"
 
 /* A zeroed framer stands at the start of its buffer. */
 struct framer {

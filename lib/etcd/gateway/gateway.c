@@ -9,12 +9,12 @@ struct gateway {
     struct transport transport;
     struct transport_options options;
     struct http http;
-    struct watches watches;
+    struct gateway_watches watches;
     struct decoder decoder;
     struct list calls;
 };
 
-struct call {
+struct gateway_call {
     struct exchange exchange;
     struct http_transfer *transfer;
     struct request_shape shape;
@@ -26,7 +26,7 @@ static struct gateway *gateway_of(struct transport *transport)
     return CONTAINER_OF(transport, struct gateway, transport);
 }
 
-static void free_call(struct call *call)
+static void free_call(struct gateway_call *call)
 {
     list_remove(&call->exchange.link);
     lfi_http_release(call->transfer);
@@ -38,7 +38,7 @@ static struct exchange *gateway_call(struct transport *self, const struct route 
                                      const struct etcd_request *request)
 {
     struct gateway *gateway = gateway_of(self);
-    struct call *call = calloc(1, sizeof *call);
+    struct gateway_call *call = calloc(1, sizeof *call);
     if (!call) {
         return NULL;
     }
@@ -50,7 +50,7 @@ static struct exchange *gateway_call(struct transport *self, const struct route 
     const struct http_request http_request = {
         .endpoint = &gateway->options.endpoints[route->member],
         .rpc = call->shape.rpc,
-        .token = route->token,
+        .auth_token = route->token,
         .timeout_ms = route->timeout_ms,
         .send_once = call->shape.writes,
         .owner = call,
@@ -77,11 +77,11 @@ static void gateway_cancel(struct transport *self, struct exchange *exchange)
     if (exchange->is_watch) {
         lfi_watches_cancel(&gateway_of(self)->watches, exchange);
     } else {
-        free_call(CONTAINER_OF(exchange, struct call, exchange));
+        free_call(CONTAINER_OF(exchange, struct gateway_call, exchange));
     }
 }
 
-static void finish_call(struct gateway *gateway, struct call *call)
+static void finish_call(struct gateway *gateway, struct gateway_call *call)
 {
     const struct http_transfer *transfer = call->transfer;
     struct decoder *decoder = &gateway->decoder;
@@ -93,7 +93,7 @@ static void finish_call(struct gateway *gateway, struct call *call)
                                     buffer_bytes(&transfer->response), &reply)
             : lfi_http_explain(transfer, &decoder->failure);
     if (!decoded) {
-        reply = failed_reply(&decoder->failure);
+        reply = failed_reply(&decoder->failure, call->shape.writes && transfer->sent);
     }
     void *tag = call->exchange.tag;
     free_call(call);
@@ -124,7 +124,7 @@ static void gateway_destroy(struct transport *self)
 {
     struct gateway *gateway = gateway_of(self);
     for (struct list *link; (link = list_pop(&gateway->calls));) {
-        free_call(CONTAINER_OF(link, struct call, exchange.link));
+        free_call(CONTAINER_OF(link, struct gateway_call, exchange.link));
     }
     lfi_watches_close(&gateway->watches);
     lfi_http_close(&gateway->http);

@@ -6,12 +6,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define KEEPALIVE_IDLE_S 10L
-#define KEEPALIVE_INTERVAL_S 5L
-
-/* A member may come back under its name at another address. */
-#define NAME_CACHE_S 2L
-
 int lfi_http_open(struct http *http, const struct transport_options *options)
 {
     http->options = options;
@@ -30,7 +24,7 @@ int lfi_http_open(struct http *http, const struct transport_options *options)
 
 static void free_transfer(struct http_transfer *transfer)
 {
-    curl_easy_cleanup(transfer->easy);
+    lfi_easy_close(&transfer->easy);
     lfi_buffer_free(&transfer->request);
     lfi_buffer_free(&transfer->response);
     free(transfer);
@@ -84,18 +78,17 @@ static int before_sending(void *context, char *peer, char *local, int peer_port,
 
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
-    (void)purpose;
     struct http_transfer *transfer = context;
     transfer->repeated = transfer->sent;
     struct http *http = transfer->http;
     if (http->socket_count == POLLER_SOCKETS_MAX) {
         return CURL_SOCKET_BAD;
     }
-    const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (fd < 0) {
+    const int fd = lfi_easy_open_socket(&transfer->easy, purpose, address);
+    if (fd == CURL_SOCKET_BAD) {
         return CURL_SOCKET_BAD;
     }
-    http->sockets[http->socket_count++] = (struct http_socket){fd, transfer->endpoint};
+    http->sockets[http->socket_count++] = (struct http_socket){fd, transfer->easy.endpoint};
     if (transfer->streaming) {
         /* Each hand-over closes a watch. A reset keeps those ports out of TIME_WAIT. */
         const struct linger reset = {.l_onoff = 1};
@@ -128,45 +121,17 @@ static void spoil_idle_connections(const struct http *http, const struct endpoin
     }
 }
 
-static bool set_pem(CURL *easy, CURLoption option, struct bytes pem)
+static void set_callbacks(struct http_transfer *transfer)
 {
-    struct curl_blob blob = {without_const(pem.data), pem.size, CURL_BLOB_NOCOPY};
-    return pem.size == 0 || curl_easy_setopt(easy, option, &blob) == CURLE_OK;
-}
-
-static bool configure(struct http_transfer *transfer, const struct transport_options *options)
-{
-    CURL *easy = transfer->easy;
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, transfer->http);
-    curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, NAME_CACHE_S);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    curl_easy_setopt(easy, CURLOPT_TCP_NODELAY, 1L);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-    /* Leaves a slow name lookup to end by itself, instead of joining its thread. */
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-#endif
-    if (options->cacert.size) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    }
-    return curl_easy_setopt(easy, CURLOPT_PROXY, "") == CURLE_OK &&
-           set_pem(easy, CURLOPT_CAINFO_BLOB, options->cacert) &&
-           set_pem(easy, CURLOPT_SSLCERT_BLOB, options->cert) &&
-           set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key);
+    CURL *curl = transfer->easy.curl;
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(curl, CURLOPT_CLOSESOCKETDATA, transfer->http);
 }
 
 struct http_transfer *lfi_http_prepare(struct http *http)
@@ -181,11 +146,11 @@ struct http_transfer *lfi_http_prepare(struct http *http)
     }
     transfer->http = http;
     list_init(&transfer->link);
-    transfer->easy = curl_easy_init();
-    if (!transfer->easy || !configure(transfer, http->options)) {
+    if (!lfi_easy_open(&transfer->easy, http->options, transfer)) {
         free_transfer(transfer);
         return NULL;
     }
+    set_callbacks(transfer);
     return transfer;
 }
 
@@ -198,10 +163,11 @@ static bool add_header(struct http_transfer *transfer, const char *line)
     return headers;
 }
 
-static bool add_token(struct http_transfer *transfer, const char *token)
+static bool add_auth_token(struct http_transfer *transfer, const char *auth_token)
 {
     char *line;
-    if (!lfi_token_is_sound(token) || asprintf(&line, "Authorization: %s", token) < 0) {
+    if (!lfi_auth_token_is_sound(auth_token) ||
+        asprintf(&line, "Authorization: %s", auth_token) < 0) {
         return false;
     }
     const bool added = add_header(transfer, line);
@@ -209,27 +175,15 @@ static bool add_token(struct http_transfer *transfer, const char *token)
     return added;
 }
 
-static bool set_headers(struct http_transfer *transfer, const char *token)
+static bool set_headers(struct http_transfer *transfer, const char *auth_token)
 {
     /* Without "Connection: close" etcd drops the rest of a body once it begins to answer. */
     return add_header(transfer, "Content-Type: application/json") &&
            add_header(transfer, "Grpc-Metadata-hasleader: true") &&
            add_header(transfer, "Accept:") && add_header(transfer, "Expect:") &&
            (!transfer->streaming || add_header(transfer, "Connection: close")) &&
-           (!token || add_token(transfer, token)) &&
-           curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
-}
-
-static bool set_url(CURL *easy, const struct endpoint *endpoint, enum rpc rpc)
-{
-    char *url;
-    if (asprintf(&url, "%s://%s%s", endpoint->tls ? "https" : "http", endpoint->address,
-                 lfi_json_path(rpc)) < 0) {
-        return false;
-    }
-    const CURLcode result = curl_easy_setopt(easy, CURLOPT_URL, url);
-    free(url);
-    return result == CURLE_OK;
+           (!auth_token || add_auth_token(transfer, auth_token)) &&
+           curl_easy_setopt(transfer->easy.curl, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
 }
 
 bool lfi_http_start(struct http_transfer *transfer, const struct http_request *request)
@@ -237,27 +191,26 @@ bool lfi_http_start(struct http_transfer *transfer, const struct http_request *r
     const bool streaming = request->rpc == RPC_WATCH;
     transfer->owner = request->owner;
     transfer->streaming = streaming;
-    transfer->endpoint = request->endpoint;
     transfer->timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : 1;
     transfer->send_once = request->send_once;
     transfer->done = transfer->sent = transfer->repeated = transfer->oversized = false;
-    transfer->error[0] = '\0';
 
-    CURL *easy = transfer->easy;
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, streaming ? 0L : (long)transfer->timeout_ms);
-    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE, streaming ? 0L : (long)TRANSPORT_REPLY_MAX);
+    CURL *curl = transfer->easy.curl;
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, streaming ? 0L : (long)transfer->timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, streaming ? 0L : (long)TRANSPORT_REPLY_MAX);
     /* A stream uses up its connection, so it leaves the warm ones to the calls. */
-    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)streaming);
-    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)streaming);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)streaming);
+    curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, (long)streaming);
     if (request->rpc == RPC_STATUS) {
-        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     } else {
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->request.size);
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, transfer->request.data);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->request.size);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->request.data);
     }
-    return !transfer->request.failed && set_url(easy, request->endpoint, request->rpc) &&
-           set_headers(transfer, request->token) &&
-           curl_multi_add_handle(transfer->http->poller.multi, easy) == CURLM_OK;
+    return !transfer->request.failed &&
+           lfi_easy_set_target(&transfer->easy, request->endpoint, lfi_json_path(request->rpc)) &&
+           set_headers(transfer, request->auth_token) &&
+           curl_multi_add_handle(transfer->http->poller.multi, curl) == CURLM_OK;
 }
 
 void lfi_http_release(struct http_transfer *transfer)
@@ -266,7 +219,7 @@ void lfi_http_release(struct http_transfer *transfer)
         return;
     }
     struct http *http = transfer->http;
-    curl_multi_remove_handle(http->poller.multi, transfer->easy);
+    curl_multi_remove_handle(http->poller.multi, transfer->easy.curl);
     curl_slist_free_all(transfer->headers);
     transfer->headers = NULL;
     lfi_buffer_clear(&transfer->request);
@@ -276,15 +229,13 @@ void lfi_http_release(struct http_transfer *transfer)
 
 static void collect_finished(struct http *http)
 {
-    int left;
-    for (const CURLMsg *message; (message = curl_multi_info_read(http->poller.multi, &left));) {
-        void *context = NULL;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &context);
-        struct http_transfer *transfer = context;
+    CURLcode result;
+    for (struct http_transfer *transfer;
+         (transfer = lfi_poller_next_finished(&http->poller, &result));) {
         transfer->done = true;
-        transfer->result = message->data.result;
+        transfer->result = result;
         if (transfer->result == CURLE_OPERATION_TIMEDOUT) {
-            spoil_idle_connections(http, transfer->endpoint);
+            spoil_idle_connections(http, transfer->easy.endpoint);
         }
         mark_ready(transfer);
     }
@@ -293,11 +244,11 @@ static void collect_finished(struct http *http)
 void lfi_http_wait(struct http *http, int timeout_ms)
 {
     const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_poller_now_ms() + timeout_ms;
-    bool may_go_on;
+    bool woken;
     do {
-        may_go_on = lfi_poller_turn(&http->poller, deadline_ms);
+        woken = lfi_poller_turn(&http->poller, deadline_ms, NULL, 0);
         collect_finished(http);
-    } while (may_go_on && list_empty(&http->ready));
+    } while (!woken && list_empty(&http->ready) && lfi_poller_now_ms() < deadline_ms);
 }
 
 struct http_transfer *lfi_http_next_ready(struct http *http)
@@ -309,6 +260,6 @@ struct http_transfer *lfi_http_next_ready(struct http *http)
 long lfi_http_status(const struct http_transfer *transfer)
 {
     long status = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(transfer->easy.curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }

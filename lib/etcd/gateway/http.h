@@ -2,8 +2,9 @@
 #ifndef LF_ETCD_GATEWAY_HTTP_H
 #define LF_ETCD_GATEWAY_HTTP_H
 
-#include "etcd/gateway/buffer.h"
-#include "etcd/gateway/poller.h"
+#include "etcd/buffer.h"
+#include "etcd/easy.h"
+#include "etcd/poller.h"
 #include "etcd/rpc.h"
 #include "etcd/transport.h"
 #include "util/list.h"
@@ -13,7 +14,7 @@
 struct http_request {
     const struct endpoint *endpoint;
     enum rpc rpc;
-    const char *token;
+    const char *auth_token;
     int timeout_ms;
     bool send_once;
     void *owner;
@@ -29,15 +30,13 @@ struct http_transfer {
 
     struct http *http;
     struct list link; /* in the ready or the spare list */
-    CURL *easy;
+    struct easy_handle easy;
     struct curl_slist *headers;
-    const struct endpoint *endpoint;
     int timeout_ms;
     bool send_once;
     bool sent;     /* bytes of the request may have left */
     bool repeated; /* and then libcurl turned to another connection */
     bool oversized;
-    char error[CURL_ERROR_SIZE];
 };
 
 struct http_socket {

@@ -2,7 +2,7 @@
 #ifndef LF_ETCD_GATEWAY_JSON_ENCODE_H
 #define LF_ETCD_GATEWAY_JSON_ENCODE_H
 
-#include "etcd/gateway/buffer.h"
+#include "etcd/buffer.h"
 #include "etcd/rpc.h"
 
 const char *lfi_json_path(enum rpc rpc);

@@ -10,12 +10,12 @@
 _Static_assert(WATCH_STREAMS_MAX > 2 * TRANSPORT_MEMBERS_MAX,
                "a full set of streams must hold two that can merge");
 
-struct watch {
+struct gateway_watch {
     struct exchange exchange;
     struct watch_stream *stream; /* NULL until it starts */
     size_t slot;
     size_t member;
-    const char *token;
+    const char *auth_token;
     struct etcd_watch_request request;
     char storage[];
 };
@@ -25,18 +25,19 @@ struct watch_stream {
     struct list link;
     struct http_transfer *transfer;
     struct framer framer;
-    char *token;
+    char *auth_token;
     size_t member;
     bool deletes_only;
     size_t live;
     size_t answered; /* etcd answers creates in order, and a refusal names no watch */
     size_t slot_count;
-    struct watch *slots[]; /* by watch id - 1; NULL once ended, though etcd may still report it */
+    struct gateway_watch
+        *slots[]; /* by watch id - 1; NULL once ended, though etcd may still report it */
 };
 
-static struct watch *watch_of(struct list *link)
+static struct gateway_watch *watch_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct watch, exchange.link);
+    return CONTAINER_OF(link, struct gateway_watch, exchange.link);
 }
 
 static struct watch_stream *stream_of(struct list *link)
@@ -44,15 +45,16 @@ static struct watch_stream *stream_of(struct list *link)
     return CONTAINER_OF(link, struct watch_stream, link);
 }
 
-void lfi_watches_open(struct watches *watches, struct http *http, struct decoder *decoder)
+void lfi_watches_open(struct gateway_watches *watches, struct http *http, struct decoder *decoder)
 {
-    *watches = (struct watches){.http = http, .decoder = decoder};
+    *watches = (struct gateway_watches){.http = http, .decoder = decoder};
     list_init(&watches->unstarted);
     list_init(&watches->streams);
 }
 
 /* Closes the stream, and moves the watches it still has to `orphans`. */
-static void close_stream(struct watches *watches, struct watch_stream *stream, struct list *orphans)
+static void close_stream(struct gateway_watches *watches, struct watch_stream *stream,
+                         struct list *orphans)
 {
     for (size_t i = 0; stream->live && i < stream->slot_count; i++) {
         if (stream->slots[i]) {
@@ -63,11 +65,11 @@ static void close_stream(struct watches *watches, struct watch_stream *stream, s
     list_remove(&stream->link);
     watches->stream_count--;
     lfi_http_release(stream->transfer);
-    free(stream->token);
+    free(stream->auth_token);
     free(stream);
 }
 
-void lfi_watches_close(struct watches *watches)
+void lfi_watches_close(struct gateway_watches *watches)
 {
     for (struct list *link; (link = list_pop(&watches->streams));) {
         close_stream(watches, stream_of(link), &watches->unstarted);
@@ -77,12 +79,12 @@ void lfi_watches_close(struct watches *watches)
     }
 }
 
-struct exchange *lfi_watches_add(struct watches *watches, const struct route *route,
+struct exchange *lfi_watches_add(struct gateway_watches *watches, const struct route *route,
                                  const struct etcd_watch_request *request)
 {
-    const struct bytes token = bytes_of(route->token ? route->token : "");
-    struct watch *watch =
-        calloc(1, sizeof *watch + request->key.size + request->range_end.size + token.size + 3);
+    const struct bytes auth_token = bytes_of(route->token ? route->token : "");
+    struct gateway_watch *watch = calloc(1, sizeof *watch + request->key.size +
+                                                request->range_end.size + auth_token.size + 3);
     if (!watch) {
         return NULL;
     }
@@ -91,7 +93,7 @@ struct exchange *lfi_watches_add(struct watches *watches, const struct route *ro
     watch->request.range_end = bytes_store(range_end, request->range_end);
     watch->request.deletes_only = request->deletes_only;
     if (route->token) {
-        watch->token = bytes_store(range_end + request->range_end.size + 1, token).data;
+        watch->auth_token = bytes_store(range_end + request->range_end.size + 1, auth_token).data;
     }
     watch->member = route->member;
     watch->exchange = (struct exchange){.tag = route->tag, .is_watch = true};
@@ -100,9 +102,9 @@ struct exchange *lfi_watches_add(struct watches *watches, const struct route *ro
     return &watch->exchange;
 }
 
-void lfi_watches_cancel(struct watches *watches, struct exchange *exchange)
+void lfi_watches_cancel(struct gateway_watches *watches, struct exchange *exchange)
 {
-    struct watch *watch = CONTAINER_OF(exchange, struct watch, exchange);
+    struct gateway_watch *watch = CONTAINER_OF(exchange, struct gateway_watch, exchange);
     struct watch_stream *stream = watch->stream;
     if (stream) {
         stream->slots[watch->slot] = NULL;
@@ -114,14 +116,14 @@ void lfi_watches_cancel(struct watches *watches, struct exchange *exchange)
     free(watch);
 }
 
-static void report(struct watches *watches, void *tag, const struct etcd_watch_reply *reply)
+static void report(struct gateway_watches *watches, void *tag, const struct etcd_watch_reply *reply)
 {
     const struct transport_receiver *receiver = &watches->http->options->receiver;
     receiver->watch_reply(receiver->context, tag, reply);
 }
 
 /* Ends the watch with the decoder's failure. */
-static void fail_watch(struct watches *watches, struct watch *watch)
+static void fail_watch(struct gateway_watches *watches, struct gateway_watch *watch)
 {
     void *tag = watch->exchange.tag;
     const struct etcd_watch_reply reply = failed_watch_reply(&watches->decoder->failure);
@@ -129,7 +131,7 @@ static void fail_watch(struct watches *watches, struct watch *watch)
     report(watches, tag, &reply);
 }
 
-static void fail_group(struct watches *watches, struct list *group)
+static void fail_group(struct gateway_watches *watches, struct list *group)
 {
     for (struct list *link; (link = list_pop(group));) {
         fail_watch(watches, watch_of(link));
@@ -146,10 +148,11 @@ static size_t length_of(const struct list *list)
 }
 
 /* Empties the group into a new stream. Without memory, the group stays as it was. */
-static void open_stream(struct watches *watches, struct list *group, const char *token)
+static void open_stream(struct gateway_watches *watches, struct list *group, const char *auth_token)
 {
     const size_t count = length_of(group);
-    struct watch_stream *stream = calloc(1, sizeof *stream + count * sizeof(struct watch *));
+    struct watch_stream *stream =
+        calloc(1, sizeof *stream + count * sizeof(struct gateway_watch *));
     if (!stream) {
         return;
     }
@@ -158,7 +161,7 @@ static void open_stream(struct watches *watches, struct list *group, const char 
     watches->stream_count++;
     stream->transfer = lfi_http_prepare(watches->http);
     for (struct list *link; stream->transfer && (link = list_pop(group));) {
-        struct watch *watch = watch_of(link);
+        struct gateway_watch *watch = watch_of(link);
         watch->stream = stream;
         watch->slot = stream->slot_count++;
         stream->slots[watch->slot] = watch;
@@ -171,10 +174,10 @@ static void open_stream(struct watches *watches, struct list *group, const char 
     const struct http_request request = {
         .endpoint = &watches->http->options->endpoints[stream->member],
         .rpc = RPC_WATCH,
-        .token = token,
+        .auth_token = auth_token,
         .owner = stream,
     };
-    if (!stream->transfer || !copy_optional(&stream->token, token) ||
+    if (!stream->transfer || !copy_optional(&stream->auth_token, auth_token) ||
         !lfi_http_start(stream->transfer, &request)) {
         close_stream(watches, stream, group);
     }
@@ -188,7 +191,7 @@ static bool merges_with(const struct watch_stream *stream, const struct watch_st
 }
 
 /* The cheapest stream that has a partner no larger than itself. */
-static struct watch_stream *choose_merge(struct watches *watches)
+static struct watch_stream *choose_merge(struct gateway_watches *watches)
 {
     struct watch_stream *best = NULL;
     size_t best_cost = SIZE_MAX;
@@ -207,7 +210,7 @@ static struct watch_stream *choose_merge(struct watches *watches)
 
 /* Closes the smallest streams of one kind, at least two, and collects their watches. Taking all
  * up to twice the size frees many streams at a time, so a watch is seldom restarted. */
-static void gather_smallest(struct watches *watches, struct list *group)
+static void gather_smallest(struct gateway_watches *watches, struct list *group)
 {
     struct watch_stream bound = *choose_merge(watches);
     bound.live *= 2;
@@ -218,25 +221,27 @@ static void gather_smallest(struct watches *watches, struct list *group)
     }
 }
 
-static void gather_alike(struct watches *watches, const struct watch *first, struct list *group)
+static void gather_alike(struct gateway_watches *watches, const struct gateway_watch *first,
+                         struct list *group)
 {
     LIST_EACH (link, &watches->unstarted) {
-        const struct watch *watch = watch_of(link);
-        if (watch->member == first->member && same_token(watch->token, first->token) &&
+        const struct gateway_watch *watch = watch_of(link);
+        if (watch->member == first->member &&
+            same_auth_token(watch->auth_token, first->auth_token) &&
             watch->request.deletes_only == first->request.deletes_only) {
             list_append(group, link);
         }
     }
 }
 
-bool lfi_watches_start(struct watches *watches)
+bool lfi_watches_start(struct gateway_watches *watches)
 {
     const bool must_share =
         length_of(&watches->unstarted) > WATCH_STREAMS_MAX - watches->stream_count;
     struct list group;
     list_init(&group);
     while (!list_empty(&watches->unstarted) && list_empty(&group)) {
-        struct watch *first = watch_of(watches->unstarted.next);
+        struct gateway_watch *first = watch_of(watches->unstarted.next);
         if (watches->stream_count == WATCH_STREAMS_MAX) {
             gather_smallest(watches, &group);
         } else if (must_share) {
@@ -244,8 +249,8 @@ bool lfi_watches_start(struct watches *watches)
         } else {
             list_append(&group, &first->exchange.link);
         }
-        /* Restarted watches take the newcomer's token too: their own may have expired. */
-        open_stream(watches, &group, first->token);
+        /* Restarted watches take the newcomer's auth token too: their own may have expired. */
+        open_stream(watches, &group, first->auth_token);
     }
     if (list_empty(&group)) {
         return true;
@@ -256,11 +261,12 @@ bool lfi_watches_start(struct watches *watches)
 }
 
 /* False if the message breaks the stream. */
-static bool deliver_message(struct watches *watches, struct watch_stream *stream, struct bytes text)
+static bool deliver_message(struct gateway_watches *watches, struct watch_stream *stream,
+                            struct bytes text)
 {
     struct decoder *decoder = watches->decoder;
     struct watch_message message;
-    lfi_decoder_begin(decoder, stream->token);
+    lfi_decoder_begin(decoder, stream->auth_token);
     if (!lfi_json_decode_watch(decoder, text, &message)) {
         return false;
     }
@@ -278,7 +284,7 @@ static bool deliver_message(struct watches *watches, struct watch_stream *stream
     if (message.watch_id < 1 || (uint64_t)message.watch_id > stream->answered) {
         return lfi_failure_malformed(&decoder->failure, "news of a watch that was not created");
     }
-    struct watch *watch = stream->slots[message.watch_id - 1];
+    struct gateway_watch *watch = stream->slots[message.watch_id - 1];
     if (watch && message.canceled) {
         lfi_explain_cancel(&decoder->failure, &message);
         fail_watch(watches, watch);
@@ -289,7 +295,7 @@ static bool deliver_message(struct watches *watches, struct watch_stream *stream
 }
 
 /* False if the stream is over, with the cause in the decoder. */
-static bool deliver_received(struct watches *watches, struct watch_stream *stream)
+static bool deliver_received(struct gateway_watches *watches, struct watch_stream *stream)
 {
     struct http_transfer *transfer = stream->transfer;
     struct decoder *decoder = watches->decoder;
@@ -305,7 +311,7 @@ static bool deliver_received(struct watches *watches, struct watch_stream *strea
     if (!transfer->done) {
         return true;
     }
-    lfi_decoder_begin(decoder, stream->token);
+    lfi_decoder_begin(decoder, stream->auth_token);
     if (!whole) {
         return lfi_http_explain(transfer, &decoder->failure);
     }
@@ -315,7 +321,7 @@ static bool deliver_received(struct watches *watches, struct watch_stream *strea
     return lfi_failure_set(&decoder->failure, ETCD_UNKNOWN, "etcd ended the watch stream");
 }
 
-void lfi_watches_deliver(struct watches *watches, struct http_transfer *transfer)
+void lfi_watches_deliver(struct gateway_watches *watches, struct http_transfer *transfer)
 {
     struct watch_stream *stream = transfer->owner;
     watches->delivering = stream;

@@ -8,7 +8,7 @@
 
 #define WATCH_STREAMS_MAX (HTTP_CONNECTIONS_MAX - TRANSPORT_CALLS_MAX)
 
-struct watches {
+struct gateway_watches {
     struct http *http;
     struct decoder *decoder;
     struct list unstarted;
@@ -17,17 +17,17 @@ struct watches {
     const struct watch_stream *delivering; /* outlives its last watch until delivery is over */
 };
 
-void lfi_watches_open(struct watches *watches, struct http *http, struct decoder *decoder);
-void lfi_watches_close(struct watches *watches);
+void lfi_watches_open(struct gateway_watches *watches, struct http *http, struct decoder *decoder);
+void lfi_watches_close(struct gateway_watches *watches);
 
-struct exchange *lfi_watches_add(struct watches *watches, const struct route *route,
+struct exchange *lfi_watches_add(struct gateway_watches *watches, const struct route *route,
                                  const struct etcd_watch_request *request);
-void lfi_watches_cancel(struct watches *watches, struct exchange *exchange);
+void lfi_watches_cancel(struct gateway_watches *watches, struct exchange *exchange);
 
 /* Gives a stream to the watches added since the last call. False if it had to fail some. */
-bool lfi_watches_start(struct watches *watches);
+bool lfi_watches_start(struct gateway_watches *watches);
 
 /* For a streaming transfer that is ready. */
-void lfi_watches_deliver(struct watches *watches, struct http_transfer *transfer);
+void lfi_watches_deliver(struct gateway_watches *watches, struct http_transfer *transfer);
 
 #endif

@@ -1,240 +1,204 @@
-/* The transport over gRPC, on libgrpc's C core. */
+/* The transport over gRPC. It runs on the caller's thread alone. */
 #include "etcd/grpc/proto_decode.h"
 #include "etcd/grpc/proto_encode.h"
-#include "etcd/grpc/streams.h"
+#include "etcd/grpc/watches.h"
 #include "etcd/options.h"
 #include "util/error.h"
 
-/* A flood of events must not keep the caller from its timers. */
-#define EVENTS_AT_HAND_MAX 256
-
-struct native {
+struct grpc_transport {
     struct transport transport;
     struct transport_options options;
-    struct queue queue;
-    struct streams streams;
-    struct arena scratch;
-    struct list calls; /* those whose reply the caller awaits */
+    struct grpc_pool pool;
+    struct grpc_watches watches;
+    struct decoder decoder;
+    struct arena scratch; /* for encoding, which a receiver may do while it borrows a reply */
+    struct list calls;    /* by deadline */
 };
 
-struct call {
-    struct exchange exchange; /* unlinked once abandoned */
-    struct rpc_call rpc;
-    struct batch batch;
+struct grpc_call {
+    struct exchange exchange;
+    struct grpc_stream stream;
     struct request_shape shape;
-    grpc_byte_buffer *request;
-    grpc_byte_buffer *response;
-    char *secret;
-    int timeout_ms;
     int64_t deadline_ms;
+    char secret[]; /* the password of a login, or else the auth token; empty if there is none */
 };
 
-static struct native *native_of(struct transport *transport)
+static struct grpc_transport *grpc_of(struct transport *transport)
 {
-    return CONTAINER_OF(transport, struct native, transport);
+    return CONTAINER_OF(transport, struct grpc_transport, transport);
 }
 
-static struct call *call_of(struct list *link)
+static struct grpc_call *call_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct call, exchange.link);
+    return CONTAINER_OF(link, struct grpc_call, exchange.link);
 }
 
-static void report(struct queue *queue, void *tag, const struct etcd_reply *reply)
+static void free_call(struct grpc_call *call, bool answered)
 {
-    const struct transport_receiver *receiver = &queue->channels.options->receiver;
-    queue->delivered = true;
-    receiver->reply(receiver->context, tag, reply);
-}
-
-static bool decode(struct call *call, struct queue *queue, struct etcd_reply *reply)
-{
-    lfi_decoder_begin(&queue->decoder, call->secret);
-    if (call->rpc.code != GRPC_STATUS_OK) {
-        return lfi_rpc_call_explain(&call->rpc, queue);
-    }
-    lfi_rpc_call_heard(&call->rpc);
-    struct bytes encoded;
-    return lfi_message_bytes(&queue->decoder, call->response, &encoded) &&
-           lfi_proto_decode_reply(&queue->decoder, &call->shape, encoded, reply);
-}
-
-static void free_call(struct call *call)
-{
-    if (call->rpc.handle) {
-        lfi_rpc_call_close(&call->rpc);
-    }
-    lfi_grpc.byte_buffer_destroy(call->request);
-    lfi_grpc.byte_buffer_destroy(call->response);
-    free(call->secret);
+    list_remove(&call->exchange.link);
+    lfi_session_release(&call->stream, answered);
     free(call);
 }
 
-static void on_done(struct batch *batch, struct queue *queue)
+static void insert_by_deadline(struct list *calls, struct grpc_call *call)
 {
-    struct call *call = CONTAINER_OF(batch, struct call, batch);
-    if (!list_empty(&call->exchange.link)) {
-        list_remove(&call->exchange.link);
-        struct etcd_reply reply;
-        if (!decode(call, queue, &reply)) {
-            reply = failed_reply(&queue->decoder.failure);
-        }
-        report(queue, call->exchange.tag, &reply);
+    struct list *later = calls;
+    while (later->previous != calls && call_of(later->previous)->deadline_ms > call->deadline_ms) {
+        later = later->previous;
     }
-    free_call(call);
+    list_append(later, &call->exchange.link);
 }
 
-static bool start_call(struct queue *queue, struct call *call, const struct route *route)
+static bool can_send_auth_token(const struct route *route)
 {
-    struct channel *channel = lfi_channel_acquire(&queue->channels, route->member);
-    if (!channel) {
-        return false;
-    }
-    const int64_t now_ms = lfi_grpc_now_ms();
-    call->timeout_ms = route->timeout_ms;
-    call->deadline_ms = now_ms + route->timeout_ms + 1;
-    if (!channel->awaits_answer) {
-        channel->awaits_answer = true;
-        channel->quiet_since_ms = now_ms;
-    }
-    /* A keepalive is a stream, but one request and a half-close make a call of it. */
-    grpc_op ops[] = {
-        [RPC_CALL_OPS] = {.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {call->request}},
-        {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
-        {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->response}},
-    };
-    call->batch.done = on_done;
-    lfi_rpc_call_open(&call->rpc, queue, channel, call->shape.rpc, route->token, ops);
-    lfi_rpc_call_start(&call->rpc, queue, ops, sizeof ops / sizeof *ops, &call->batch);
-    return call->batch.pending;
+    return !route->token || lfi_auth_token_is_sound(route->token);
 }
 
-static struct exchange *native_call(struct transport *self, const struct route *route,
-                                    const struct etcd_request *request)
+static struct exchange *grpc_call(struct transport *self, const struct route *route,
+                                  const struct etcd_request *request)
 {
-    struct native *native = native_of(self);
-    struct call *call = calloc(1, sizeof *call);
+    struct grpc_transport *grpc = grpc_of(self);
+    const char *given_secret = lfi_request_secret(request, route->token);
+    const struct bytes secret = bytes_of(given_secret ? given_secret : "");
+    struct grpc_call *call =
+        can_send_auth_token(route) ? malloc(sizeof *call + secret.size + 1) : NULL;
     if (!call) {
         return NULL;
     }
+    call->exchange = (struct exchange){.tag = route->tag};
+    list_init(&call->exchange.link);
     lfi_request_shape(request, &call->shape);
-    call->request = lfi_proto_encode_request(&native->scratch, call->shape.rpc, request);
-    if (!call->request || (route->token && !lfi_token_is_sound(route->token)) ||
-        !copy_optional(&call->secret, lfi_request_secret(request, route->token)) ||
-        !start_call(&native->queue, call, route)) {
-        free_call(call);
+    bytes_store(call->secret, secret);
+
+    struct grpc_stream *stream = &call->stream;
+    lfi_stream_init(stream, call->shape.rpc);
+    stream->auth_token = route->token && stream->rpc != RPC_AUTHENTICATE ? call->secret : NULL;
+    stream->timeout_ms = route->timeout_ms > 0 ? route->timeout_ms : 1;
+    lfi_proto_encode_request(&stream->request, &grpc->scratch, stream->rpc, request);
+    if (stream->request.failed ||
+        !lfi_pool_start(&grpc->pool, stream, route->member, call->shape.writes)) {
+        free_call(call, false);
         return NULL;
     }
-    call->exchange.tag = route->tag;
-    list_init(&call->exchange.link);
-    list_append(&native->calls, &call->exchange.link);
+    /* The clock rounds down, and a call must get all of its time. */
+    call->deadline_ms = lfi_poller_now_ms() + stream->timeout_ms + 1;
+    insert_by_deadline(&grpc->calls, call);
     return &call->exchange;
 }
 
-static struct exchange *native_watch(struct transport *self, const struct route *route,
-                                     const struct etcd_watch_request *request)
+static struct exchange *grpc_watch(struct transport *self, const struct route *route,
+                                   const struct etcd_watch_request *request)
 {
-    if (route->token && !lfi_token_is_sound(route->token)) {
-        return NULL;
-    }
-    return lfi_streams_add(&native_of(self)->streams, route, request);
+    return can_send_auth_token(route)
+               ? lfi_grpc_watches_add(&grpc_of(self)->watches, route, request)
+               : NULL;
 }
 
-/* The call is freed when its batch completes. A connection that has said nothing for most of the
- * call's time may be a black hole, which would swallow every later request and event. */
-static void abandon_call(struct native *native, struct call *call)
-{
-    list_remove(&call->exchange.link);
-    lfi_grpc.call_cancel(call->rpc.handle, NULL);
-    struct channel *channel = call->rpc.channel;
-    if (lfi_grpc_now_ms() - channel->quiet_since_ms > call->timeout_ms / 2) {
-        lfi_streams_break(&native->streams, channel);
-        if (!lfi_channel_never_connected(channel)) {
-            lfi_channel_retire(&native->queue.channels, channel);
-        }
-    }
-}
-
-static void native_cancel(struct transport *self, struct exchange *exchange)
+static void grpc_cancel(struct transport *self, struct exchange *exchange)
 {
     if (exchange->is_watch) {
-        lfi_streams_cancel(exchange);
+        lfi_grpc_watches_cancel(exchange);
     } else {
-        abandon_call(native_of(self), call_of(&exchange->link));
+        struct grpc_call *call = call_of(&exchange->link);
+        lfi_pool_note_unanswered(&grpc_of(self)->pool, &call->stream);
+        free_call(call, false);
     }
 }
 
-static struct call *most_urgent_call(struct native *native)
+static void finish_call(struct grpc_transport *grpc, struct grpc_call *call,
+                        const struct etcd_reply *reply)
 {
-    struct call *urgent = NULL;
-    LIST_EACH (link, &native->calls) {
-        if (!urgent || call_of(link)->deadline_ms < urgent->deadline_ms) {
-            urgent = call_of(link);
+    void *tag = call->exchange.tag;
+    free_call(call, reply->outcome == ETCD_OK);
+    grpc->options.receiver.reply(grpc->options.receiver.context, tag, reply);
+}
+
+/* False if the reply is not whole yet. The first message is the answer: etcd sends one only on
+ * success, so there is no need to wait for the status that follows it. */
+static bool deliver_reply(struct grpc_transport *grpc, struct grpc_call *call)
+{
+    struct grpc_stream *stream = &call->stream;
+    struct decoder *decoder = &grpc->decoder;
+    struct bytes encoded;
+    struct etcd_reply reply;
+    lfi_decoder_begin(decoder, call->secret);
+    if (!lfi_stream_next_message(stream, &stream->session->failure, &encoded, &decoder->failure) ||
+        !lfi_proto_decode_reply(decoder, &call->shape, encoded, &reply)) {
+        if (decoder_intact(decoder)) {
+            return false;
+        }
+        reply = failed_reply(&decoder->failure, call->shape.writes && stream->id);
+    }
+    finish_call(grpc, call, &reply);
+    return true;
+}
+
+/* True if the receiver was called. */
+static bool deliver_ready(struct grpc_transport *grpc)
+{
+    bool delivered = false;
+    grpc->watches.delivered = false;
+    for (struct grpc_stream *stream; (stream = lfi_pool_next_ready(&grpc->pool));) {
+        if (stream->rpc == RPC_WATCH) {
+            lfi_grpc_watches_deliver(&grpc->watches, stream);
+        } else {
+            delivered |= deliver_reply(grpc, CONTAINER_OF(stream, struct grpc_call, stream));
         }
     }
-    return urgent;
+    return delivered || grpc->watches.delivered;
 }
 
-static void expire_calls(struct native *native)
+static int64_t first_deadline_ms(const struct grpc_transport *grpc)
 {
-    const int64_t now_ms = lfi_grpc_now_ms();
-    struct failure *failure = &native->queue.decoder.failure;
-    for (struct call *call; (call = most_urgent_call(native)) && call->deadline_ms <= now_ms;) {
-        abandon_call(native, call);
-        /* Asked after the cancel, when the request can no longer leave. */
-        lfi_failure_timed_out(failure, !lfi_channel_never_connected(call->rpc.channel),
-                              call->timeout_ms);
-        const struct etcd_reply reply = failed_reply(failure);
-        report(&native->queue, call->exchange.tag, &reply);
+    return list_empty(&grpc->calls) ? INT64_MAX : call_of(grpc->calls.next)->deadline_ms;
+}
+
+/* True if the receiver was called. */
+static bool expire_calls(struct grpc_transport *grpc, int64_t now_ms)
+{
+    const bool any = first_deadline_ms(grpc) <= now_ms;
+    while (first_deadline_ms(grpc) <= now_ms) {
+        struct grpc_call *call = call_of(list_pop(&grpc->calls));
+        lfi_pool_note_unanswered(&grpc->pool, &call->stream);
+        lfi_failure_timed_out(&grpc->decoder.failure, call->stream.id, call->stream.timeout_ms);
+        const struct etcd_reply reply = failed_reply(&grpc->decoder.failure, call->stream.id);
+        finish_call(grpc, call, &reply);
     }
+    return any;
 }
 
-static void native_wait(struct transport *self, int timeout_ms)
+static void grpc_wait(struct transport *self, int timeout_ms)
 {
-    struct native *native = native_of(self);
-    struct queue *queue = &native->queue;
-    const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_grpc_now_ms() + timeout_ms;
-    const struct call *urgent = most_urgent_call(native);
-    const int64_t until_ms =
-        urgent && urgent->deadline_ms < deadline_ms ? urgent->deadline_ms : deadline_ms;
-    lfi_streams_flush(&native->streams);
-
-    enum queue_event event;
-    queue->delivered = false;
-    do {
-        event = lfi_queue_turn(queue, until_ms);
-    } while (event == QUEUE_BATCH_DONE && !queue->delivered && lfi_grpc_now_ms() < until_ms);
-    for (int i = 0; i < EVENTS_AT_HAND_MAX && event != QUEUE_TIMED_OUT; i++) {
-        event = lfi_queue_turn(queue, 0);
+    struct grpc_transport *grpc = grpc_of(self);
+    const int64_t deadline_ms = timeout_ms < 0 ? INT64_MAX : lfi_poller_now_ms() + timeout_ms;
+    lfi_grpc_watches_prune(&grpc->watches);
+    for (bool done = false; !done;) {
+        const int64_t first_ms = first_deadline_ms(grpc);
+        done = lfi_pool_turn(&grpc->pool, first_ms < deadline_ms ? first_ms : deadline_ms);
+        /* Taken before the receiver runs, so that its time is not held against unread replies. */
+        const int64_t now_ms = lfi_poller_now_ms();
+        done |= deliver_ready(grpc);
+        done |= expire_calls(grpc, now_ms) || now_ms >= deadline_ms;
     }
-    expire_calls(native);
-    lfi_decoder_begin(&queue->decoder, NULL);
+    lfi_decoder_begin(&grpc->decoder, NULL);
 }
 
-static void native_wake(struct transport *self)
+static void grpc_wake(struct transport *self)
 {
-    lfi_queue_wake(&native_of(self)->queue);
+    lfi_poller_wake(&grpc_of(self)->pool.poller);
 }
 
-static bool uses_tls(const struct transport_options *options)
+static void grpc_destroy(struct transport *self)
 {
-    bool tls = false;
-    for (size_t i = 0; i < options->endpoint_count; i++) {
-        tls |= options->endpoints[i].tls;
+    struct grpc_transport *grpc = grpc_of(self);
+    LIST_EACH (link, &grpc->calls) {
+        free_call(call_of(link), false);
     }
-    return tls;
-}
-
-static void native_destroy(struct transport *self)
-{
-    struct native *native = native_of(self);
-    while (!list_empty(&native->calls)) {
-        abandon_call(native, call_of(native->calls.next));
-    }
-    lfi_streams_abandon(&native->streams);
-    lfi_queue_close(&native->queue);
-    lfi_arena_free(&native->scratch);
-    lfi_libgrpc_stop(uses_tls(&native->options));
-    free(native);
+    lfi_grpc_watches_close(&grpc->watches);
+    lfi_pool_close(&grpc->pool);
+    lfi_arena_free(&grpc->decoder.arena);
+    lfi_arena_free(&grpc->scratch);
+    free(grpc);
 }
 
 int lfi_grpc_open(const struct transport_options *options, struct transport **out)
@@ -243,28 +207,27 @@ int lfi_grpc_open(const struct transport_options *options, struct transport **ou
     if (code) {
         return code;
     }
-    struct native *native = calloc(1, sizeof *native);
-    if (!native) {
+    struct grpc_transport *grpc = calloc(1, sizeof *grpc);
+    if (!grpc) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
-    code = lfi_libgrpc_start();
+    grpc->options = *options;
+    code = lfi_pool_open(&grpc->pool, &grpc->options);
     if (code) {
-        free(native);
+        free(grpc);
         return code;
     }
-    native->options = *options;
-    list_init(&native->calls);
-    lfi_queue_open(&native->queue, &native->options);
-    lfi_streams_open(&native->streams, &native->queue);
-    native->transport = (struct transport){
+    list_init(&grpc->calls);
+    lfi_grpc_watches_open(&grpc->watches, &grpc->pool, &grpc->decoder);
+    grpc->transport = (struct transport){
         .name = "grpc",
-        .call = native_call,
-        .watch = native_watch,
-        .cancel = native_cancel,
-        .wait = native_wait,
-        .wake = native_wake,
-        .destroy = native_destroy,
+        .call = grpc_call,
+        .watch = grpc_watch,
+        .cancel = grpc_cancel,
+        .wait = grpc_wait,
+        .wake = grpc_wake,
+        .destroy = grpc_destroy,
     };
-    *out = &native->transport;
+    *out = &grpc->transport;
     return 0;
 }

@@ -1,6 +1,9 @@
 #include "etcd/grpc/proto_encode.h"
 
 #include "etcd/grpc/etcd.pb-c.h"
+#include "etcd/grpc/stream.h"
+
+#include <arpa/inet.h>
 
 /* Values of etcd's enums. */
 #define SORT_DESCEND 2
@@ -40,18 +43,20 @@ static ProtobufCBinaryData binary(struct bytes bytes)
     return (ProtobufCBinaryData){bytes.size, without_const(bytes.data)};
 }
 
-static grpc_byte_buffer *wrap(grpc_slice slice)
+/* NULL stands for a message without fields. */
+static void pack(struct buffer *out, const ProtobufCMessage *message)
 {
-    grpc_byte_buffer *buffer = lfi_grpc.raw_byte_buffer_create(&slice, 1);
-    lfi_grpc.slice_unref(slice);
-    return buffer;
-}
-
-static grpc_byte_buffer *pack(const ProtobufCMessage *message)
-{
-    grpc_slice slice = lfi_grpc.slice_malloc(protobuf_c_message_get_packed_size(message));
-    protobuf_c_message_pack(message, GRPC_SLICE_START_PTR(slice));
-    return wrap(slice);
+    const size_t size = message ? protobuf_c_message_get_packed_size(message) : 0;
+    uint8_t *room = (uint8_t *)lfi_buffer_extend(out, GRPC_PREFIX_SIZE + size);
+    if (!room) {
+        return;
+    }
+    const uint32_t big_endian = htonl((uint32_t)size);
+    room[0] = 0;
+    memcpy(room + 1, &big_endian, sizeof big_endian);
+    if (message) {
+        protobuf_c_message_pack(message, room + GRPC_PREFIX_SIZE);
+    }
 }
 
 /* Gives the inner message, which is also a request by itself. */
@@ -84,7 +89,7 @@ static const ProtobufCMessage *fill_op(struct op_message *out, const struct etcd
     return &out->erase.base;
 }
 
-static grpc_byte_buffer *pack_txn(struct arena *scratch, const struct etcd_request *request)
+static void pack_txn(struct buffer *out, struct arena *scratch, const struct etcd_request *request)
 {
     Lfi__Txn txn = LFI__TXN__INIT;
     txn.n_compares = request->compare_count;
@@ -95,7 +100,8 @@ static grpc_byte_buffer *pack_txn(struct arena *scratch, const struct etcd_reque
     Lfi__Compare *compares = lfi_arena_take(scratch, txn.n_compares, sizeof *compares);
     struct op_message *ops = lfi_arena_take(scratch, txn.n_success, sizeof *ops);
     if (!txn.compares || !txn.success || !compares || !ops) {
-        return NULL;
+        out->failed = true;
+        return;
     }
     for (size_t i = 0; i < txn.n_compares; i++) {
         lfi__compare__init(txn.compares[i] = &compares[i]);
@@ -108,26 +114,29 @@ static grpc_byte_buffer *pack_txn(struct arena *scratch, const struct etcd_reque
         fill_op(&ops[i], &request->ops[i]);
         txn.success[i] = &ops[i].op;
     }
-    return pack(&txn.base);
+    pack(out, &txn.base);
 }
 
-grpc_byte_buffer *lfi_proto_encode_request(struct arena *scratch, enum rpc rpc,
-                                           const struct etcd_request *request)
+void lfi_proto_encode_request(struct buffer *out, struct arena *scratch, enum rpc rpc,
+                              const struct etcd_request *request)
 {
     switch (rpc) {
     case RPC_RANGE:
     case RPC_PUT:
     case RPC_DELETE: {
         struct op_message op;
-        return pack(fill_op(&op, &request->ops[0]));
+        pack(out, fill_op(&op, &request->ops[0]));
+        break;
     }
     case RPC_TXN:
-        return pack_txn(scratch, request);
+        pack_txn(out, scratch, request);
+        break;
     case RPC_GRANT: {
         Lfi__Grant grant = LFI__GRANT__INIT;
         grant.ttl = request->ttl_s;
         grant.id = request->lease;
-        return pack(&grant.base);
+        pack(out, &grant.base);
+        break;
     }
     case RPC_REVOKE:
     case RPC_KEEPALIVE:
@@ -135,20 +144,23 @@ grpc_byte_buffer *lfi_proto_encode_request(struct arena *scratch, enum rpc rpc,
         Lfi__Lease lease = LFI__LEASE__INIT;
         lease.id = request->lease;
         lease.list_keys = rpc == RPC_TIME_TO_LIVE && request->list_keys;
-        return pack(&lease.base);
+        pack(out, &lease.base);
+        break;
     }
     case RPC_AUTHENTICATE: {
         Lfi__Login login = LFI__LOGIN__INIT;
         login.name = binary(bytes_of(request->user));
         login.password = binary(bytes_of(request->password ? request->password : ""));
-        return pack(&login.base);
+        pack(out, &login.base);
+        break;
     }
     default:
-        return wrap(lfi_grpc.empty_slice());
+        pack(out, NULL);
     }
 }
 
-grpc_byte_buffer *lfi_proto_encode_watch(const struct etcd_watch_request *request, int64_t watch_id)
+void lfi_proto_encode_watch(struct buffer *out, const struct etcd_watch_request *request,
+                            int64_t watch_id)
 {
     int32_t filter = FILTER_NO_PUT;
     Lfi__WatchCreate create = LFI__WATCH_CREATE__INIT;
@@ -159,14 +171,14 @@ grpc_byte_buffer *lfi_proto_encode_watch(const struct etcd_watch_request *reques
     create.watch_id = watch_id;
     Lfi__Watch watch = LFI__WATCH__INIT;
     watch.create = &create;
-    return pack(&watch.base);
+    pack(out, &watch.base);
 }
 
-grpc_byte_buffer *lfi_proto_encode_cancel(int64_t watch_id)
+void lfi_proto_encode_cancel(struct buffer *out, int64_t watch_id)
 {
     Lfi__WatchCancel cancel = LFI__WATCH_CANCEL__INIT;
     cancel.watch_id = watch_id;
     Lfi__Watch watch = LFI__WATCH__INIT;
     watch.cancel = &cancel;
-    return pack(&watch.base);
+    pack(out, &watch.base);
 }

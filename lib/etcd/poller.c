@@ -1,4 +1,4 @@
-#include "etcd/gateway/poller.h"
+#include "etcd/poller.h"
 
 #include "util/error.h"
 
@@ -147,13 +147,21 @@ static void serve_timer(struct poller *poller)
     on_timer(poller->multi, timeout_ms, poller);
 }
 
-bool lfi_poller_turn(struct poller *poller, int64_t deadline_ms)
+bool lfi_poller_turn(struct poller *poller, int64_t deadline_ms, struct pollfd *own,
+                     size_t own_count)
 {
     const int64_t until_ms = poller->timer_ms < deadline_ms ? poller->timer_ms : deadline_ms;
     const int64_t now_ms = lfi_poller_now_ms();
     const int64_t left_ms = until_ms > now_ms ? until_ms - now_ms : 0;
+    for (size_t i = 0; i < own_count; i++) {
+        poller->fds[poller->count + i] = own[i];
+    }
     bool woken = false;
-    if (poll(poller->fds, poller->count, left_ms < INT_MAX ? (int)left_ms : INT_MAX) > 0) {
+    if (poll(poller->fds, poller->count + own_count, left_ms < INT_MAX ? (int)left_ms : INT_MAX) >
+        0) {
+        for (size_t i = 0; i < own_count; i++) {
+            own[i] = poller->fds[poller->count + i];
+        }
         if (poller->fds[0].revents) {
             eventfd_t count;
             eventfd_read(poller->wake_fd, &count);
@@ -161,11 +169,22 @@ bool lfi_poller_turn(struct poller *poller, int64_t deadline_ms)
         }
         serve_sockets(poller);
     }
-    const int64_t after_ms = lfi_poller_now_ms();
-    if (poller->timer_ms <= after_ms) {
+    if (poller->timer_ms <= lfi_poller_now_ms()) {
         serve_timer(poller);
     }
-    return !woken && after_ms < deadline_ms;
+    return woken;
+}
+
+void *lfi_poller_next_finished(struct poller *poller, CURLcode *result)
+{
+    int left;
+    const CURLMsg *message = curl_multi_info_read(poller->multi, &left);
+    void *owner = NULL;
+    if (message) {
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        *result = message->data.result;
+    }
+    return owner;
 }
 
 void lfi_poller_wake(struct poller *poller)

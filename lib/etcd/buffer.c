@@ -1,6 +1,6 @@
-#include "etcd/gateway/buffer.h"
+#include "etcd/buffer.h"
 
-#define CAPACITY_LEAST ((size_t)1 << 10)
+#define CAPACITY_LEAST ((size_t)256)
 #define CAPACITY_KEPT ((size_t)64 << 10)
 
 char *lfi_buffer_extend(struct buffer *buffer, size_t size)
@@ -27,6 +27,16 @@ void lfi_buffer_append(struct buffer *buffer, struct bytes bytes)
     char *room = bytes.size ? lfi_buffer_extend(buffer, bytes.size) : NULL;
     if (room) {
         memcpy(room, bytes.data, bytes.size);
+    }
+}
+
+void lfi_buffer_drop_front(struct buffer *buffer, size_t size)
+{
+    buffer->size -= size;
+    if (buffer->size && size) {
+        memmove(buffer->data, buffer->data + size, buffer->size);
+    } else if (!buffer->size && !buffer->failed) {
+        lfi_buffer_clear(buffer);
     }
 }
 

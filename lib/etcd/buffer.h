@@ -1,6 +1,6 @@
 /* Growing bytes. A zeroed buffer is empty. */
-#ifndef LF_ETCD_GATEWAY_BUFFER_H
-#define LF_ETCD_GATEWAY_BUFFER_H
+#ifndef LF_ETCD_BUFFER_H
+#define LF_ETCD_BUFFER_H
 
 #include "util/bytes.h"
 
@@ -14,6 +14,9 @@ struct buffer {
 /* Adds `size` bytes for the caller to fill, or gives NULL. */
 char *lfi_buffer_extend(struct buffer *buffer, size_t size);
 void lfi_buffer_append(struct buffer *buffer, struct bytes bytes);
+
+/* Removes the first `size` bytes. */
+void lfi_buffer_drop_front(struct buffer *buffer, size_t size);
 
 /* Empties it, and keeps the memory unless that is large. */
 void lfi_buffer_clear(struct buffer *buffer);

@@ -1,0 +1,185 @@
+#include "etcd/easy.h"
+
+#include "etcd/rpc.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define KEEPALIVE_IDLE_S 10L
+#define KEEPALIVE_INTERVAL_S 5L
+
+/* A member may come back under its name at another address. */
+#define NAME_CACHE_S 2L
+
+/* libcurl's socket pair for a name lookup, and the resolver's own file or socket. */
+#define DESCRIPTORS_FOR_LOOKUP 3
+
+curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,
+                                   struct curl_sockaddr *address)
+{
+    (void)purpose;
+    struct easy_handle *easy = context;
+    const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    easy->past_lookup = true;
+    if (fd < 0) {
+        easy->socket_error = errno;
+        return CURL_SOCKET_BAD;
+    }
+    return fd;
+}
+
+static bool set_pem(CURL *curl, CURLoption option, struct bytes pem)
+{
+    struct curl_blob blob = {without_const(pem.data), pem.size, CURL_BLOB_NOCOPY};
+    return pem.size == 0 || curl_easy_setopt(curl, option, &blob) == CURLE_OK;
+}
+
+bool lfi_easy_open(struct easy_handle *easy, const struct transport_options *options, void *owner)
+{
+    CURL *curl = curl_easy_init();
+    *easy = (struct easy_handle){.curl = curl, .options = options};
+    if (!curl) {
+        return false;
+    }
+    curl_easy_setopt(curl, CURLOPT_PRIVATE, owner);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, easy->error);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, lfi_easy_open_socket);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, easy);
+    curl_easy_setopt(curl, CURLOPT_DNS_CACHE_TIMEOUT, NAME_CACHE_S);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(curl, CURLOPT_TCP_NODELAY, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+    /* Leaves a slow name lookup to end by itself, instead of joining its thread. */
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+    if (options->cacert.size) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    return curl_easy_setopt(curl, CURLOPT_PROXY, "") == CURLE_OK &&
+           set_pem(curl, CURLOPT_CAINFO_BLOB, options->cacert) &&
+           set_pem(curl, CURLOPT_SSLCERT_BLOB, options->cert) &&
+           set_pem(curl, CURLOPT_SSLKEY_BLOB, options->key);
+}
+
+void lfi_easy_close(struct easy_handle *easy)
+{
+    curl_easy_cleanup(easy->curl);
+    easy->curl = NULL;
+}
+
+bool lfi_easy_set_target(struct easy_handle *easy, const struct endpoint *endpoint,
+                         const char *path)
+{
+    easy->endpoint = endpoint;
+    easy->past_lookup = false;
+    easy->socket_error = 0;
+    easy->error[0] = '\0';
+    char *url;
+    if (asprintf(&url, "%s://%s%s", endpoint->tls ? "https" : "http", endpoint->address, path) <
+        0) {
+        return false;
+    }
+    const CURLcode result = curl_easy_setopt(easy->curl, CURLOPT_URL, url);
+    free(url);
+    return result == CURLE_OK;
+}
+
+struct bytes lfi_easy_detail(const struct easy_handle *easy, CURLcode result)
+{
+    return bytes_of(easy->error[0] ? easy->error : curl_easy_strerror(result));
+}
+
+bool lfi_easy_tls_refused(const struct easy_handle *easy, CURLcode result, struct failure *failure)
+{
+    const struct bytes detail = lfi_easy_detail(easy, result);
+    const char *cause = NULL;
+    const char *cure = NULL;
+    if (!easy->endpoint->tls) {
+        return false;
+    }
+    if (result == CURLE_SSL_CACERT_BADFILE) {
+        cause = "cacert is unusable";
+    } else if (result == CURLE_SSL_CERTPROBLEM) {
+        cause = "cert or key is unusable, or they are not a pair";
+    } else if (result == CURLE_PEER_FAILED_VERIFICATION) {
+        cause = "etcd's certificate is not accepted";
+        cure = mentions(detail, "subject name") ? CURE_SERVER_NAME : CURE_SERVER_CERTIFICATE;
+    } else if (mentions(detail, " alert ") &&
+               (mentions(detail, "certificate") || mentions(detail, "unknown ca"))) {
+        /* Under TLS 1.3 this comes after our first bytes were sent, but etcd has not read them. */
+        cause = "etcd wants a client certificate that it trusts";
+        cure = CURE_CLIENT_CERTIFICATE;
+    } else if (result == CURLE_SSL_CONNECT_ERROR && mentions(detail, "SSL routines") &&
+               !mentions(detail, "unexpected eof")) {
+        cause = "the TLS handshake failed";
+        cure = CURE_PLAIN_PORT;
+    }
+    if (cause) {
+        lfi_failure_quote(failure, ETCD_TLS_FAILED, cause, detail, cure);
+    }
+    return cause;
+}
+
+static bool can_open_descriptors(void)
+{
+    int fds[DESCRIPTORS_FOR_LOOKUP];
+    size_t count = 0;
+    while (count < DESCRIPTORS_FOR_LOOKUP && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0) {
+        count++;
+    }
+    for (size_t i = 0; i < count; i++) {
+        close(fds[i]);
+    }
+    return count == DESCRIPTORS_FOR_LOOKUP;
+}
+
+/* What this process lacked, or NULL if the failure lies elsewhere. */
+static const char *shortage(const struct easy_handle *easy, CURLcode result)
+{
+    /* libcurl does not say why a lookup failed, or why the system's trust store did not open. */
+    const bool needed_files = result == CURLE_COULDNT_RESOLVE_HOST ||
+                              (result == CURLE_SSL_CACERT_BADFILE && !easy->options->cacert.size);
+    if (easy->socket_error == EMFILE || easy->socket_error == ENFILE ||
+        (needed_files && !can_open_descriptors())) {
+        return "file descriptors";
+    }
+    if (result == CURLE_OUT_OF_MEMORY || easy->socket_error == ENOMEM ||
+        easy->socket_error == ENOBUFS) {
+        return "memory";
+    }
+    return strstr(easy->error, "thread failed to start") ? "threads for a name lookup" : NULL;
+}
+
+bool lfi_easy_explain_connect(const struct easy_handle *easy, CURLcode result,
+                              struct failure *failure)
+{
+    const char *lacking = shortage(easy, result);
+    if (lacking) {
+        return lfi_failure_set(failure, ETCD_NO_RESOURCES, "out of %s", lacking);
+    }
+    /* This is how libcurl reports a key that does not load. */
+    if (lfi_easy_tls_refused(easy,
+                             result == CURLE_BAD_FUNCTION_ARGUMENT ? CURLE_SSL_CERTPROBLEM : result,
+                             failure)) {
+        return false;
+    }
+    struct bytes detail = lfi_easy_detail(easy, result);
+    if (result == CURLE_SSL_CONNECT_ERROR) {
+        return lfi_failure_quote(failure, ETCD_UNREACHED, "the TLS handshake was cut off", detail,
+                                 CURE_PLAIN_PORT);
+    }
+    long os_error = 0;
+    char room[128];
+    curl_easy_getinfo(easy->curl, CURLINFO_OS_ERRNO, &os_error);
+    if (result == CURLE_COULDNT_CONNECT && os_error) {
+        detail = bytes_of(strerror_r((int)os_error, room, sizeof room));
+    }
+    return lfi_failure_quote(failure, ETCD_UNREACHED, "cannot connect", detail, NULL);
+}
