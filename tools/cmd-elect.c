@@ -10,7 +10,8 @@
 
 enum {
     FLAG_VALUE,
-    FLAG_GRACE
+    FLAG_GRACE,
+    FLAG_LEFTOVER
 };
 
 static int campaign(const struct wrapper *wrapper)
@@ -47,19 +48,27 @@ static int serve(struct wrapper *wrapper)
         if (status != 0) {
             break;
         }
-        if (!outcome.stopped && wrapper_remaining_ms(wrapper) > 0) {
-            return wrapper_command_status(&outcome);
+        if (wrapper_ended_in_time(&outcome) && wrapper_remaining_ms(wrapper) > 0) {
+            return wrapper_report_end(wrapper, &outcome);
         }
         wrapper_say_loss(wrapper, &outcome);
-        status = outcome.stopped && !wrapper->asked_to_stop ? stand_again(wrapper) : STATUS_LOST;
+        const bool was_interrupted =
+            !wrapper_ended_in_time(&outcome) && outcome.fate != FATE_LEFTOVERS_CUT_OFF;
+        status = was_interrupted && !wrapper->asked_to_stop ? stand_again(wrapper) : STATUS_LOST;
     }
     return status;
 }
 
 static int run(const struct invocation *call)
 {
-    struct wrapper wrapper = {.call = call, .grace_ms = GRACE_DEFAULT, .repeats = true};
+    struct wrapper wrapper = {.call = call,
+                              .grace_ms = GRACE_DEFAULT,
+                              .leftover_ms = LEFTOVER_DEFAULT_MS,
+                              .repeats = true};
     int status = flag_duration(call, FLAG_GRACE, INT_MAX, &wrapper.grace_ms);
+    if (status == 0) {
+        status = flag_duration(call, FLAG_LEFTOVER, INT_MAX, &wrapper.leftover_ms);
+    }
     if (status == 0) {
         status = wrapper_open(&wrapper);
     }
@@ -74,14 +83,15 @@ static int run(const struct invocation *call)
 
 const struct command command_elect = {
     .name = "elect",
-    .synopsis = "[--value TEXT] [--grace DURATION] NAME -- COMMAND...",
+    .synopsis = "[OPTION...] NAME -- COMMAND...",
     .summary = "run a command whenever this candidate leads",
     .description =
         "Stands in the election NAME, and runs COMMAND while it leads, supervised as by\n"
         "`run`. After a loss it stops COMMAND and stands again; each term has a new token.\n"
         "It ends when COMMAND exits by itself, with that exit status.",
     .flags = {[FLAG_VALUE] = {"value", 0, "TEXT", "what observers see; host:pid by default"},
-              [FLAG_GRACE] = GRACE_FLAG},
+              [FLAG_GRACE] = GRACE_FLAG,
+              [FLAG_LEFTOVER] = LEFTOVER_FLAG},
     .operands_min = 1,
     .operands_max = 1,
     .runs_program = true,

@@ -12,6 +12,7 @@ enum {
     FLAG_WAIT,
     FLAG_CONFLICT_STATUS,
     FLAG_GRACE,
+    FLAG_LEFTOVER,
     FLAG_MAX_HOLD,
     FLAG_SHARED,
     FLAG_PERMITS
@@ -34,6 +35,7 @@ static int read_options(const struct invocation *call, struct run_options *optio
         flag_number(call, FLAG_CONFLICT_STATUS, 0, UCHAR_MAX, &options->conflict_status) ||
         flag_number(call, FLAG_PERMITS, 2, LF_PERMITS_MAX, &options->permits) ||
         flag_duration(call, FLAG_GRACE, INT_MAX, &wrapper->grace_ms) ||
+        flag_duration(call, FLAG_LEFTOVER, INT_MAX, &wrapper->leftover_ms) ||
         flag_duration(call, FLAG_MAX_HOLD, MAX_HOLD_MAX_MS, &wrapper->max_hold_ms)) {
         return STATUS_USAGE;
     }
@@ -82,7 +84,7 @@ static int run_and_release(struct wrapper *wrapper)
         return status;
     }
     /* Revoking the lease would release too, but only this tells of a break in the last moment. */
-    const int code = outcome.stopped ? LF_ELOST : lf_lock_release(wrapper->lock);
+    const int code = wrapper_ended_in_time(&outcome) ? lf_lock_release(wrapper->lock) : LF_ELOST;
     if (code == LF_ELOST) {
         wrapper_say_loss(wrapper, &outcome);
         return STATUS_LOST;
@@ -90,12 +92,13 @@ static int run_and_release(struct wrapper *wrapper)
     if (code != 0) {
         say("the lock may stay taken until its lease expires: %s", lf_last_error());
     }
-    return wrapper_command_status(&outcome);
+    return wrapper_report_end(wrapper, &outcome);
 }
 
 static int run(const struct invocation *call)
 {
-    struct wrapper wrapper = {.call = call, .grace_ms = GRACE_DEFAULT};
+    struct wrapper wrapper = {
+        .call = call, .grace_ms = GRACE_DEFAULT, .leftover_ms = LEFTOVER_DEFAULT_MS};
     struct run_options options;
     int status = read_options(call, &options, &wrapper);
     if (status == 0) {
@@ -132,6 +135,7 @@ const struct command command_run = {
             [FLAG_CONFLICT_STATUS] = {"conflict-exit-code", 'E', "CODE",
                                       "the exit status for giving up, instead of 75"},
             [FLAG_GRACE] = GRACE_FLAG,
+            [FLAG_LEFTOVER] = LEFTOVER_FLAG,
             [FLAG_MAX_HOLD] = {"max-hold", 0, "DURATION", "stop the command within this time"},
             [FLAG_SHARED] = {"shared", 's', NULL, "run beside other shared holders"},
             [FLAG_PERMITS] = {"permits", 0, "N", "run as one of at most N holders"},

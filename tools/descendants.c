@@ -1,41 +1,39 @@
 #include "descendants.h"
 
+#include "pid-probe.h"
+#include "pid-set.h"
+#include "report.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#define PID_LIMIT (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
 #define TERMINATE_PASSES_MAX 8
-#define KILL_PAUSE_MAX_NS 128000000L
+#define KILL_PAUSE_MIN_US 250U
+#define KILL_PAUSE_MAX_US 128000U
+#define KILL_PATIENCE_US 1000000U
 
-struct pid_set {
-    uint64_t bits[PID_LIMIT / 64];
+/* One pass over the tree. */
+struct process_search {
+    struct pid_set *found;
+    int signal_number; /* for each process as it is found; 0 for none */
+    size_t count;
+    bool signal_refused;
 };
 
-/* Set aside in advance, because stopping the tree must not fail when it has used up the memory. */
-static struct pid_set members;
-static struct pid_set strangers;
-static bool has_strangers;
-static DIR *proc;
-
-static bool contains(const struct pid_set *set, pid_t pid)
-{
-    return (set->bits[pid / 64] >> (pid % 64)) & 1;
-}
-
-static void insert(struct pid_set *set, pid_t pid)
-{
-    set->bits[pid / 64] |= UINT64_C(1) << (pid % 64);
-}
+static struct pid_set tree;
+static struct pid_set bystanders; /* descendants from before descendants_adopt */
+static bool has_bystanders;
+static DIR *proc; /* NULL unless /proc is mounted for this pid namespace */
+static bool proc_lists_children;
 
 /* 0 unless the text starts with a pid. */
 static pid_t parse_pid(const char *text)
@@ -44,6 +42,63 @@ static pid_t parse_pid(const char *text)
     return pid > 0 && pid < (long)PID_LIMIT ? (pid_t)pid : 0;
 }
 
+static bool is_new(const struct process_search *search, pid_t pid)
+{
+    return !pid_set_contains(search->found, pid) && !pid_set_contains(&bystanders, pid);
+}
+
+static void add_process(pid_t pid, void *user)
+{
+    struct process_search *search = user;
+    if (is_new(search, pid)) {
+        pid_set_add(search->found, pid);
+        search->count++;
+        if (search->signal_number != 0 && kill(pid, search->signal_number) != 0) {
+            search->signal_refused |= errno == EPERM;
+        }
+    }
+}
+
+/* The file that lists the children of the process's main thread, hidden ones too; or -1. */
+static int open_child_list(pid_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%d/task/%d/children", pid, pid);
+    return proc ? openat(dirfd(proc), path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+/* False if /proc has no list for that process. */
+static bool add_listed_children(struct process_search *search, pid_t parent)
+{
+    const int fd = open_child_list(parent);
+    if (fd < 0) {
+        return false;
+    }
+    /* A space follows each pid, and a read may end inside one. */
+    char text[4096];
+    pid_t pid = 0;
+    for (ssize_t size = 0; (size = read(fd, text, sizeof text)) > 0;) {
+        for (ssize_t i = 0; i < size; i++) {
+            if (text[i] >= '0' && text[i] <= '9') {
+                pid = pid * 10 + (text[i] - '0');
+            } else if (pid != 0) {
+                add_process(pid, search);
+                pid = 0;
+            }
+        }
+    }
+    close(fd);
+    return true;
+}
+
+static void add_own_children(struct process_search *search)
+{
+    if (!add_listed_children(search, getpid())) {
+        pid_probe_children(add_process, search);
+    }
+}
+
+/* 0 if /proc does not tell. */
 static pid_t parent_of(pid_t pid)
 {
     char text[256];
@@ -60,106 +115,152 @@ static pid_t parent_of(pid_t pid)
     return name_end && strlen(name_end) > 4 ? parse_pid(name_end + 4) : 0;
 }
 
-/* Among the pids in that range, adds the children of this process and of members to `set`, and
- * gives their number. It signals each at once: /proc lists rising pids, so the pass catches up with
- * a process that keeps forking. */
-static size_t collect_range(struct pid_set *set, int signal_number, pid_t above, pid_t below)
+/* Among the pids in that range, adds each whose parent is this process or was found already. /proc
+ * lists rising pids, so the pass catches up with a process that keeps forking. */
+static void add_visible_in_range(struct process_search *search, pid_t above, pid_t below)
 {
     const pid_t self = getpid();
-    size_t found = 0;
     rewinddir(proc);
     for (const struct dirent *entry = readdir(proc); entry; entry = readdir(proc)) {
         const pid_t pid = parse_pid(entry->d_name);
-        if (pid <= above || pid >= below || contains(set, pid) || contains(&strangers, pid)) {
-            continue;
-        }
-        const pid_t parent = parent_of(pid);
-        if (parent == self || contains(set, parent)) {
-            insert(set, pid);
-            found++;
-            if (signal_number != 0) {
-                kill(pid, signal_number);
+        if (pid > above && pid < below && is_new(search, pid)) {
+            const pid_t parent = parent_of(pid);
+            if (parent == self || pid_set_contains(search->found, parent)) {
+                add_process(pid, search);
             }
         }
     }
-    return found;
 }
 
 /* In the order in which pids are issued, so that parents precede their children, and the tree is
  * reached before the thousands of older processes on a busy host. */
-static size_t collect(struct pid_set *set, int signal_number)
+static void add_visible(struct process_search *search)
 {
-    const size_t found = collect_range(set, signal_number, getpid(), PID_LIMIT);
-    return found + collect_range(set, signal_number, 0, getpid());
+    if (proc) {
+        add_visible_in_range(search, getpid(), PID_LIMIT);
+        add_visible_in_range(search, 0, getpid());
+    }
 }
 
-static bool has_children(void)
+/* Adds every descendant that can be found without killing any. Gives how many were new. */
+static size_t add_all(struct pid_set *set)
 {
-    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+    struct process_search search = {.found = set};
+    add_own_children(&search);
+    add_visible(&search);
+    for (pid_t pid = 0; (pid = pid_set_next(set, pid)) != 0;) {
+        add_listed_children(&search, pid);
+    }
+    return search.count;
+}
+
+static DIR *open_proc(void)
+{
+    char self[16] = "";
+    const bool ours =
+        readlink("/proc/self", self, sizeof self - 1) > 0 && parse_pid(self) == getpid();
+    return ours ? opendir("/proc") : NULL;
 }
 
 bool descendants_adopt(void)
 {
-    char self[16] = "";
-    if (readlink("/proc/self", self, sizeof self - 1) < 0 || parse_pid(self) != getpid()) {
-        errno = ESRCH;
-        return false;
-    }
     /* A forked process starts afresh. */
     if (proc) {
         closedir(proc);
     }
-    if (has_strangers) {
-        memset(&strangers, 0, sizeof strangers);
+    if (has_bystanders) {
+        memset(&bystanders, 0, sizeof bystanders);
     }
-    proc = opendir("/proc");
-    if (!proc) {
-        return false;
+    pid_probe_reset();
+    proc = open_proc();
+    const int child_list = open_child_list(getpid());
+    proc_lists_children = child_list >= 0;
+    if (proc_lists_children) {
+        close(child_list);
     }
-    has_strangers = has_children() && collect(&strangers, 0) > 0;
+    has_bystanders = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+    if (has_bystanders) {
+        pid_probe_add_all();
+        add_all(&bystanders);
+    }
     return prctl(PR_SET_CHILD_SUBREAPER, 1UL) == 0;
+}
+
+void descendants_refresh(void)
+{
+    if (!proc_lists_children) {
+        pid_probe_refresh();
+    }
 }
 
 void descendants_terminate(void)
 {
     /* First the list, then the signals: what a handler of TERM starts must be left to finish.
      * Further passes find what was forked meanwhile, or precedes its parent after pids wrapped. */
-    memset(&members, 0, sizeof members);
-    for (int pass = 0; pass < TERMINATE_PASSES_MAX && collect(&members, 0) > 0; pass++) {
+    memset(&tree, 0, sizeof tree);
+    for (int pass = 0; pass < TERMINATE_PASSES_MAX && add_all(&tree) > 0; pass++) {
     }
-    for (pid_t base = 0; base < PID_LIMIT; base += 64) {
-        for (pid_t pid = base; members.bits[base / 64] && pid < base + 64; pid++) {
-            if (contains(&members, pid)) {
-                kill(pid, SIGTERM);
-                kill(pid, SIGCONT);
-            }
-        }
+    for (pid_t pid = 0; (pid = pid_set_next(&tree, pid)) != 0;) {
+        kill(pid, SIGTERM);
+        kill(pid, SIGCONT);
     }
 }
 
-/* Whether children remain. */
-static bool reap(void)
+/* Gives whether children remain, and tells whether any had ended. */
+static bool reap(bool *any_ended)
 {
+    *any_ended = false;
     pid_t pid = 0;
-    do {
-        pid = waitpid(-1, NULL, WNOHANG);
-    } while (pid > 0);
+    while ((pid = waitpid(-1, NULL, WNOHANG)) > 0) {
+        *any_ended = true;
+    }
     return pid == 0;
 }
 
-void descendants_kill(void)
+/* Sends KILL to this process's children. With `scan`, also to the descendants that /proc shows,
+ * which takes long on a busy host. */
+static struct process_search kill_once(bool scan)
 {
-    /* Only the kernel's word that no child is left is proof. Beside strangers it never comes, and
-     * a pass that finds nothing has to do. */
-    struct timespec pause = {.tv_nsec = 250000};
-    while (reap()) {
-        memset(&members, 0, sizeof members);
-        if (collect(&members, SIGKILL) == 0 && has_strangers) {
-            return;
-        }
-        nanosleep(&pause, NULL);
-        if (pause.tv_nsec < KILL_PAUSE_MAX_NS) {
-            pause.tv_nsec *= 2;
-        }
+    memset(&tree, 0, sizeof tree);
+    struct process_search search = {.found = &tree, .signal_number = SIGKILL};
+    add_own_children(&search);
+    if (scan) {
+        add_visible(&search);
     }
+    if (search.count == 0) {
+        pid_probe_add_all();
+        add_own_children(&search);
+    }
+    return search;
+}
+
+bool descendants_kill(void)
+{
+    bool outlived = false;
+    bool reported = false;
+    unsigned pause_us = KILL_PAUSE_MIN_US;
+    unsigned stalled_us = 0; /* since a child last ended */
+    bool any_ended = false;
+    for (bool first = true; reap(&any_ended); first = false) {
+        const struct process_search search = kill_once(first || !any_ended);
+        /* Beside bystanders the kernel never says that no child is left. */
+        if (search.count == 0 && has_bystanders) {
+            break;
+        }
+        /* The first pass may meet another user's process that has ended but is not yet reaped. */
+        outlived |= search.signal_refused && !first;
+        if (any_ended) {
+            pause_us = KILL_PAUSE_MIN_US;
+            stalled_us = 0;
+        } else if (stalled_us >= KILL_PATIENCE_US && !reported) {
+            say("process %d outlives KILL (%s), and may run beside the next holder; waiting for it",
+                pid_set_next(&tree, 0),
+                search.signal_refused ? "it belongs to another user" : "it is busy in the kernel");
+            outlived = reported = true;
+        }
+        usleep(pause_us);
+        stalled_us = MIN(stalled_us + pause_us, KILL_PATIENCE_US);
+        pause_us = MIN(pause_us * 2, KILL_PAUSE_MAX_US);
+    }
+    return !outlived;
 }

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 void launch_prepare(char **program, struct launch *out)
@@ -53,7 +54,7 @@ static int execute(char **program)
 
 static int become_command(const struct launch *launch, int64_t token, pid_t parent)
 {
-    /* For when the wrapper and the supervisor are killed together. */
+    /* In case the parent dies before it has arranged the KILL that survives a change of user. */
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, token);
@@ -70,17 +71,39 @@ static int become_command(const struct launch *launch, int64_t token, pid_t pare
                 error == ENOEXEC ? " (a script needs a #! line)" : "");
 }
 
+void launch_join_group(const struct launch *launch)
+{
+    if (launch->group != 0) {
+        setpgid(0, launch->group);
+    }
+}
+
+/* When one end of a pipe closes, the kernel signals the owner of the other. Both ends stay open
+ * until this process ends, and both are armed, since either may close first. Unlike
+ * PR_SET_PDEATHSIG, this holds when the target changes its user. */
+bool signal_when_this_process_ends(pid_t target, int signal_number)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i < 2; i++) {
+        if (fcntl(ends[i], F_SETOWN, target) == 0 && fcntl(ends[i], F_SETSIG, signal_number) == 0) {
+            fcntl(ends[i], F_SETFL, O_ASYNC);
+        }
+    }
+    return true;
+}
+
 pid_t launch_start(const struct launch *launch, int64_t token)
 {
     int gate[2];
     if (pipe2(gate, O_CLOEXEC) != 0) {
         return -1;
     }
-    if (launch->group != 0) {
-        setpgid(0, launch->group);
-    }
+    launch_join_group(launch);
     const pid_t parent = getpid();
-    const pid_t pid = fork();
+    pid_t pid = fork();
     if (pid == 0) {
         /* The end of the file says that the parent is out of the group's reach. */
         close(gate[1]);
@@ -88,6 +111,14 @@ pid_t launch_start(const struct launch *launch, int64_t token)
         _exit(alone ? become_command(launch, token, parent) : STATUS_SYSTEM);
     }
     setsid();
+    /* For when the wrapper and the supervisor are killed together. */
+    if (pid > 0 && !signal_when_this_process_ends(pid, SIGKILL)) {
+        const int error = errno;
+        kill(pid, SIGKILL);
+        waitpid(pid, NULL, 0);
+        errno = error;
+        pid = -1;
+    }
     close(gate[0]);
     close(gate[1]);
     return pid;

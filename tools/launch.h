@@ -18,8 +18,16 @@ struct launch {
 /* Records that state, and resets SIGCHLD. */
 void launch_prepare(char **program, struct launch *out);
 
+/* Moves this process into the recorded group. */
+void launch_join_group(const struct launch *launch);
+
+/* Has the kernel send that signal to `target` when this process ends, even by KILL. A forked child
+ * delays that until it has ended or executed a program. False, with errno, on failure. */
+bool signal_when_this_process_ends(pid_t target, int signal_number);
+
 /* Forks the command into the recorded group; it exits with 126 or 127 if it cannot execute the
- * program. -1 on failure. Call it with all signals blocked, and once in a process.
+ * program, and gets KILL if the caller ends. -1 on failure. Call it with all signals blocked, and
+ * once in a process.
  *
  * The caller moves to a session of its own. A mere group would not do: under cron or systemd the
  * command's end would then orphan the recorded group, and if any process in that were stopped, the

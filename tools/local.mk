@@ -15,10 +15,12 @@ tools_leasefence_SOURCES = \
 	tools/descendants.c tools/descendants.h \
 	tools/escape.c tools/escape.h \
 	tools/etcd-bugs.c tools/etcd-bugs.h \
+	tools/execution.c tools/execution.h \
 	tools/fence.c tools/fence.h \
 	tools/help.c tools/help.h \
 	tools/launch.c tools/launch.h \
 	tools/main.c \
+	tools/pid-probe.c tools/pid-probe.h tools/pid-set.h \
 	tools/queue.c tools/queue.h \
 	tools/report.c tools/report.h \
 	tools/schema-sqlite.c tools/schema-sqlite.h \

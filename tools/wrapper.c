@@ -20,8 +20,10 @@
 #define KILL_MARGIN_MAX_MS 500
 #define REFRESH_MIN_MS 2
 #define REFRESH_MAX_MS 250
+#define OUTLIVED_TEXT "could not be stopped at once, and has ended since"
 
-/* Stopping and continuing act on the wrapper itself, and faults are its own. */
+/* Not STOP, TSTP and CONT, which act on the wrapper itself, nor SEGV and the like, which are its
+ * own. */
 static const int relayed_signals[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
                                       SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
 
@@ -73,9 +75,7 @@ static int start_supervisor(struct wrapper *wrapper, lf_config *config)
     }
     launch_prepare(wrapper->call->program, &wrapper->launch);
     if (!supervisor_start(&wrapper->launch, config, wrapper->repeats, &wrapper->supervisor)) {
-        return fail(STATUS_SYSTEM, "cannot start the supervisor: %s",
-                    errno == ESRCH ? "/proc is not mounted for this pid namespace"
-                                   : strerror(errno));
+        return fail(STATUS_SYSTEM, "cannot start the supervisor: %s", strerror(errno));
     }
     return 0;
 }
@@ -106,7 +106,7 @@ void wrapper_on_event(const lf_event *event, void *user)
     case LF_EVENT_ELECTED:
         wrapper->granted = true;
         wrapper->granted_token = lf_event_token(event);
-        wrapper->granted_at_ms = supervisor_clock_ms();
+        wrapper->granted_at_ms = boot_clock_ms();
         break;
     case LF_EVENT_LOST:
         if (lf_event_token(event) == wrapper->token) {
@@ -141,6 +141,7 @@ static struct supervisor_message start_message(const struct wrapper *wrapper)
         .grace_ms = wrapper->grace_ms == GRACE_DEFAULT ? scale_ms / 10
                                                        : MIN(wrapper->grace_ms, hold_ms / 2),
         .kill_margin_ms = MIN(KILL_MARGIN_MIN_MS + scale_ms / 100, KILL_MARGIN_MAX_MS),
+        .leftover_ms = wrapper->leftover_ms,
     };
 }
 
@@ -149,7 +150,7 @@ static int64_t publish_deadline(const struct wrapper *wrapper,
                                 const struct supervisor_message *start)
 {
     /* The clock first, so that a pause between the two readings makes the deadline early. */
-    const int64_t now_ms = supervisor_clock_ms();
+    const int64_t now_ms = boot_clock_ms();
     const int64_t remaining_ms = wrapper_remaining_ms(wrapper);
     atomic_store(&wrapper->supervisor.shared->deadline_ms,
                  remaining_ms > 0 ? now_ms + remaining_ms : 0);
@@ -192,7 +193,8 @@ static bool next_signal(struct wrapper *wrapper, struct supervisor_message *out)
                                        .sender = (pid_t)info.ssi_pid,
                                        .sent_to_group = to_group};
     if (!is_ignored(number)) {
-        wrapper->asked_to_stop |= number == SIGINT || number == SIGQUIT || number == SIGTERM;
+        out->asks_to_stop = number == SIGINT || number == SIGQUIT || number == SIGTERM;
+        wrapper->asked_to_stop |= out->asks_to_stop;
         wrapper->keyboard_interrupt |= number == SIGINT && to_group;
     }
     return true;
@@ -200,11 +202,14 @@ static bool next_signal(struct wrapper *wrapper, struct supervisor_message *out)
 
 static int collect_outcome(struct wrapper *wrapper, struct command_outcome *out)
 {
-    return supervisor_receive(&wrapper->supervisor, out)
-               ? 0
-               : fail(STATUS_SYSTEM, "the supervisor process died; any command has been killed");
+    if (supervisor_receive(&wrapper->supervisor, out)) {
+        return 0;
+    }
+    return fail(STATUS_SYSTEM, "the supervisor process died; %s",
+                out->outlived_kill ? "the command " OUTLIVED_TEXT : "any command has been killed");
 }
 
+/* Whether a hold is granted, and either has time left for the command or is lost already. */
 static bool can_start(struct wrapper *wrapper)
 {
     if (!wrapper->granted) {
@@ -259,16 +264,35 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
             supervisor_send(&wrapper->supervisor, message);
         }
     }
-    /* Those that came as the command ended still tell what the user wants. */
+    /* Signals that came as the command ended still tell what the user wants. */
     for (struct supervisor_message message; next_signal(wrapper, &message);) {
     }
     return collect_outcome(wrapper, out);
 }
 
-int wrapper_command_status(const struct command_outcome *outcome)
+static int exit_status(const struct command_outcome *outcome)
 {
     const int status = outcome->wait_status;
     return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+bool wrapper_ended_in_time(const struct command_outcome *outcome)
+{
+    return outcome->fate == FATE_ENDED || outcome->fate == FATE_LEFTOVERS_EXPIRED;
+}
+
+int wrapper_report_end(const struct wrapper *wrapper, const struct command_outcome *outcome)
+{
+    if (outcome->fate == FATE_LEFTOVERS_EXPIRED) {
+        const int64_t limit_ms = wrapper->asked_to_stop
+                                     ? MIN(wrapper->leftover_ms, LEFTOVER_AFTER_STOP_MS)
+                                     : wrapper->leftover_ms;
+        say("processes that the command left behind did not finish within %gs, and %s%s",
+            (double)limit_ms / 1000,
+            outcome->outlived_kill ? "outlived KILL" : "were stopped; their output may be cut off",
+            wrapper->asked_to_stop ? "" : " (--leftover-time sets that time)");
+    }
+    return exit_status(outcome);
 }
 
 static const char *loss_reason(struct wrapper *wrapper)
@@ -293,9 +317,19 @@ void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *out
     if (wrapper->token != 0) {
         snprintf(token, sizeof token, " (token %" PRId64 ")", wrapper->token);
     }
-    char fate[48] = "was stopped";
-    if (!outcome->stopped) {
-        snprintf(fate, sizeof fate, "ended with status %d", wrapper_command_status(outcome));
+    char ended[96];
+    const char *fate = ended;
+    if (outcome->outlived_kill) {
+        fate = OUTLIVED_TEXT;
+    } else if (outcome->fate == FATE_STOPPED) {
+        fate = "was stopped";
+    } else if (outcome->fate == FATE_NOT_STARTED) {
+        fate = "was not started";
+    } else {
+        const bool stopped_leftovers =
+            outcome->fate == FATE_LEFTOVERS_CUT_OFF || outcome->fate == FATE_LEFTOVERS_EXPIRED;
+        snprintf(ended, sizeof ended, "ended with status %d%s", exit_status(outcome),
+                 stopped_leftovers ? ", and the processes that it left behind were stopped" : "");
     }
     say("lost %s \"%s\"%s: %s; the command %s", wrapper->lock ? "lock" : "the lead of",
         wrapper->call->operands[0], token, loss_reason(wrapper), fate);

@@ -1,5 +1,5 @@
-/* The wrapper's side of `run` and `elect`: it owns the client, waits for a hold, and keeps the
- * supervisor informed. Calls give 0, or report and give the exit status. */
+/* The wrapper: the process of `run` and `elect` that the user starts. It owns the client, waits for
+ * a hold, and keeps the supervisor informed. Calls give 0, or report and give the exit status. */
 #ifndef LF_TOOLS_WRAPPER_H
 #define LF_TOOLS_WRAPPER_H
 
@@ -12,10 +12,17 @@
         "grace", 0, "DURATION", "from TERM to KILL; a tenth of the TTL by default"                 \
     }
 
+#define LEFTOVER_DEFAULT_MS 10000
+#define LEFTOVER_FLAG                                                                              \
+    {                                                                                              \
+        "leftover-time", 0, "DURATION", "for what the command leaves running; 10s"                 \
+    }
+
 struct wrapper {
     /* The subcommand sets these before wrapper_open. */
     const struct invocation *call;
     int64_t grace_ms;
+    int64_t leftover_ms;
     int64_t max_hold_ms; /* 0 for no limit */
     bool quiet_refusal;  /* "not acquired" needs no message */
     bool repeats;        /* the command may run more than once */
@@ -55,8 +62,11 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out);
 /* To the end of that hold; 0 once it is lost. */
 int64_t wrapper_remaining_ms(const struct wrapper *wrapper);
 
-/* The exit status for a command that ended by itself. */
-int wrapper_command_status(const struct command_outcome *outcome);
+/* Whether the command ended by itself, and the hold did not cut its leftovers short. */
+bool wrapper_ended_in_time(const struct command_outcome *outcome);
+
+/* Gives the exit status of such a command, after saying so if its leftovers had to be stopped. */
+int wrapper_report_end(const struct wrapper *wrapper, const struct command_outcome *outcome);
 
 /* Says why the hold ended, or was about to, and what became of the command. */
 void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *outcome);

@@ -23,6 +23,12 @@ die() {
     exit 1
 }
 
+# skip WHAT-IS-MISSING: ends this test.
+skip() {
+    echo "SKIPPED: $NAME needs $1"
+    exit 0
+}
+
 not() {
     ! "$@"
 }
@@ -80,6 +86,12 @@ hold() {
 stop() {
     kill -TERM "$1"
     ends_with 143 "$1"
+}
+
+# kill_wrapper_and PID: kills it and the wrapper $!, so that neither can act on the other's death.
+kill_wrapper_and() {
+    kill -STOP "$1" $!
+    kill -KILL "$1" $!
 }
 
 # field PID NAME: from /proc/PID/status.

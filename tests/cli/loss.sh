@@ -39,6 +39,17 @@ test_a_loss_in_the_last_moment_still_gives_79() {
     refuses 79 "$NAME" run "$NAME" -- sh -c 'exec leasefence break --token $LEASEFENCE_TOKEN "$NAME"'
 }
 
+test_a_command_that_ended_unseen_is_not_reported_as_stopped() {
+    start leasefence run "$NAME" -- sh -c 'echo $$ >pid; until [ -e go ]; do sleep 0.05; done; exit 4' 2>message
+    wait_until test -s pid
+    kill -STOP "$(field "$(<pid)" PPid)"
+    touch go
+    wait_until gone "$(<pid)"
+    cluster revoke "$(lease_of "$NAME")"
+    ends_with 79 $!
+    has message "the command ended with status 4"
+}
+
 test_a_stopped_supervisor_is_woken_for_a_loss() {
     start leasefence run "$NAME" -- linger pids 2>message
     wait_until test -s pids
@@ -50,7 +61,7 @@ test_a_stopped_supervisor_is_woken_for_a_loss() {
 }
 
 test_the_lock_is_renewed_while_the_command_winds_down() {
-    start leasefence run --ttl 3s "$NAME" -- sh -c \
+    start leasefence run --ttl 3s --leftover-time 0 "$NAME" -- sh -c \
         'trap "sleep 4; touch finished; exit 0" TERM; linger pids & wait'
     wait_until test -s pids
     kill -TERM $!

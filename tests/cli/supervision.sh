@@ -26,9 +26,9 @@ ancestor() {
 }
 
 test_what_the_command_leaves_is_stopped_before_the_release() {
-    start leasefence run --grace 300ms "$NAME" -- sh -c '
+    start leasefence run --leftover-time 200ms --grace 300ms "$NAME" -- sh -c '
         stubborn pids &
-        until [ -e go ]; do sleep 0.05; done; exit 7'
+        until [ -e go ]; do sleep 0.05; done; exit 7' 2>message
     local wrapper=$!
     wait_until has_lines pids 4
     start leasefence run "$NAME" -- none-alive pids
@@ -36,10 +36,40 @@ test_what_the_command_leaves_is_stopped_before_the_release() {
     touch go
     ends_with 7 $wrapper
     ends_with 0 $!
+    has message "did not finish within 0.2s, and were stopped"
+}
+
+test_output_that_a_leftover_still_writes_is_not_cut_off() {
+    for subcommand in run elect; do
+        exits 0 leasefence $subcommand "$NAME" -- bash -c '
+            exec > >(tac >held; while [ -e /proc/$$ ]; do sleep 0.05; done; sleep 0.3
+                leasefence put "done/$NAME" yes && cp held "$0")
+            seq 3' $subcommand
+        equal "$(xargs <$subcommand)" "3 2 1"
+        [[ ! -s err ]]
+    done
+}
+
+test_leftovers_do_not_delay_a_stop() {
+    start leasefence run --leftover-time 5m "$NAME" -- sh -c 'echo $$ >top; linger pids & exit 3' 2>message
+    wait_until test -s pids
+    wait_until gone "$(<top)"
+    kill -TERM $!
+    ends_with 3 $!
+    has message "within 1s"
+    none-alive pids
+    exits 137 timeout 30 leasefence run --leftover-time 5m "$NAME" -- sh -c 'sleep 300 & kill -KILL $$'
+    exits 0 leasefence run --leftover-time 0 "$NAME" -- sh -c 'sleep 300 &'
+    [[ ! -s err ]]
+}
+
+test_leftovers_that_the_end_of_the_hold_cuts_off_give_79() {
+    refuses 79 "ended with status 0, and the processes that it left behind were stopped" \
+        run --leftover-time 5m --max-hold 2s "$NAME" -- sh -c 'sleep 300 &'
 }
 
 test_leftovers_get_term_even_when_stopped() {
-    leasefence run --ttl 5m "$NAME" -- sh -c '
+    leasefence run --ttl 5m --leftover-time 0 "$NAME" -- sh -c '
         setsid sh -c "trap \"sleep 0.01 && touch tidied; exit\" TERM; kill -STOP \$\$" &
         until grep -q "^State:.T" /proc/$!/status; do sleep 0.01; done'
     [[ -e tidied ]]
@@ -54,10 +84,12 @@ test_a_killed_wrapper_hands_over_at_once() {
 }
 
 test_killing_the_wrappers_whole_group_hands_over_at_once() {
-    start setsid leasefence run --ttl 5m "$NAME" -- stubborn pids
-    wait_until has_lines pids 4
-    kill -KILL -- "-$!"
-    leasefence run -w 30s "$NAME" -- none-alive pids
+    for subcommand in run elect; do
+        start setsid leasefence $subcommand --ttl 5m "$NAME" -- stubborn $subcommand
+        wait_until has_lines $subcommand 4
+        kill -KILL -- "-$!"
+        leasefence run -w 30s "$NAME" -- none-alive $subcommand
+    done
 }
 
 test_a_killed_supervisor_leaves_nothing() {
@@ -84,8 +116,7 @@ test_the_command_dies_with_wrapper_and_supervisor() {
     start leasefence run "$NAME" -- linger pids
     wait_until test -s pids
     read -r command _ <pids
-    kill -STOP $!
-    kill -KILL "$(field "$command" PPid)" $!
+    kill_wrapper_and "$(field "$command" PPid)"
     wait_until gone "$command"
 }
 
@@ -154,20 +185,44 @@ test_a_stopped_supervisor_is_woken_by_the_wrappers_death() {
     ends_with 0 "$successor"
 }
 
+# start_stubborn SUBCOMMAND FILE: sets command to the pid of the command.
+start_stubborn() {
+    start leasefence "$1" --ttl 5m "$NAME" -- sh -c 'echo $$ >top; exec stubborn "$0"' "$2" 2>message
+    wait_until has_lines "$2" 4
+    command=$(<top)
+}
+
 test_elect_leaves_nothing_whichever_process_is_killed() {
-    local command victim
+    local victim
     for generations in 1 2 3; do
-        start leasefence elect --ttl 5m "$NAME" -- sh -c 'stubborn "$0" & exec linger "$0.top"' \
-            "pids$generations" 2>message
-        wait_until has_lines "pids$generations" 4
-        wait_until test -s "pids$generations.top"
-        read -r command _ <"pids$generations.top"
+        start_stubborn elect pids$generations
         victim=$(ancestor "$command" $generations)
         kill -KILL "$victim"
-        timeout 30 leasefence elect "$NAME" -- none-alive "pids$generations"
-        gone "$command"
+        timeout 30 leasefence elect "$NAME" -- none-alive pids$generations
         ends_with $((victim == $! ? 137 : 71)) $!
     done
+}
+
+test_a_supervisor_killed_under_a_stopped_wrapper_leaves_nothing() {
+    for round in run.1 elect.1 elect.2; do
+        start_stubborn "${round%.*}" $round
+        kill -STOP $!
+        wait_until is_stopped $!
+        kill -KILL "$(ancestor "$command" "${round#*.}")"
+        leasefence run -w 30s "$NAME" -- none-alive $round
+        ends_with 71 $!
+    done
+}
+
+test_elect_leaves_nothing_when_two_of_its_processes_are_killed() {
+    for generations in 1 2; do
+        start_stubborn elect pids$generations
+        kill_wrapper_and "$(ancestor "$command" $generations)"
+        leasefence run -w 30s "$NAME" -- none-alive pids$generations
+    done
+    start_stubborn elect both
+    kill -KILL "$(ancestor "$command" 1)" "$(ancestor "$command" 2)"
+    leasefence run -w 30s "$NAME" -- none-alive both
 }
 
 test_a_tree_that_keeps_forking_is_caught() {
