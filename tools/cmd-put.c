@@ -12,6 +12,9 @@ static int run(const struct invocation *call)
     lf_client *client = NULL;
     int status = fence_read(call, &fence);
     if (status == 0) {
+        status = fence_check_key(key);
+    }
+    if (status == 0) {
         status = settings_connect(call, &client);
     }
     if (status == 0) {

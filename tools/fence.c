@@ -4,7 +4,11 @@
 #include "report.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#define HELD_VARIABLE_MAX 48
 
 int fence_read(const struct invocation *call, struct fence *out)
 {
@@ -31,4 +35,56 @@ int fence_read(const struct invocation *call, struct fence *out)
                     out->token, out->lock);
     }
     return 0;
+}
+
+/* A name may hold any character, so each has a variable of its own, numbered from 1. Gives its
+ * value, or NULL. */
+static const char *held_name(size_t number, char variable[HELD_VARIABLE_MAX])
+{
+    snprintf(variable, HELD_VARIABLE_MAX, "LEASEFENCE_HELD_%zu", number);
+    return getenv(variable);
+}
+
+int fence_export_names(const struct invocation *call)
+{
+    bool one_name = true;
+    bool exported = true;
+    size_t number = 1;
+    for (size_t i = 0; i < call->operand_count && exported; i++) {
+        char variable[HELD_VARIABLE_MAX];
+        while (held_name(number, variable)) {
+            number++;
+        }
+        exported = setenv(variable, call->operands[i], 1) == 0;
+        one_name = one_name && strcmp(call->operands[i], call->operands[0]) == 0;
+    }
+    if (exported) {
+        exported =
+            (one_name ? setenv(LOCK_VARIABLE, call->operands[0], 1) : unsetenv(LOCK_VARIABLE)) == 0;
+    }
+    return exported ? 0 : fail(STATUS_SYSTEM, "out of memory");
+}
+
+static int check_key_against(const char *key, const char *name)
+{
+    const char *last_slash = strrchr(key, '/');
+    if (name && last_slash && (size_t)(last_slash - key) == strlen(name) &&
+        strncmp(key, name, strlen(name)) == 0) {
+        return fail(STATUS_USAGE,
+                    "the key \"%s\" is directly under \"%s/\", where it would block that lock for "
+                    "ever: keep data elsewhere, or one level further down",
+                    key, name);
+    }
+    return 0;
+}
+
+int fence_check_key(const char *key)
+{
+    int status = check_key_against(key, getenv(LOCK_VARIABLE));
+    char variable[HELD_VARIABLE_MAX];
+    const char *name = NULL;
+    for (size_t number = 1; status == 0 && (name = held_name(number, variable)); number++) {
+        status = check_key_against(key, name);
+    }
+    return status;
 }

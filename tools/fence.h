@@ -26,4 +26,12 @@ struct fence {
 /* Gives 0, or reports and gives the exit status. */
 int fence_read(const struct invocation *call, struct fence *out);
 
+/* Tells a command the names of the locks that it runs under: those of this invocation, in addition
+ * to those of enclosing ones. Gives 0, or reports and gives the exit status. */
+int fence_export_names(const struct invocation *call);
+
+/* Refuses a key that would join the queue of a lock that this process runs under. Gives 0, or
+ * reports and gives the exit status. */
+int fence_check_key(const char *key);
+
 #endif

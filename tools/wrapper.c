@@ -44,17 +44,6 @@ static int catch_signals(struct wrapper *wrapper)
                                  : fail(STATUS_SYSTEM, "cannot catch signals: %s", strerror(errno));
 }
 
-static int export_lock_name(const struct invocation *call)
-{
-    bool one_name = true;
-    for (size_t i = 1; i < call->operand_count; i++) {
-        one_name = one_name && strcmp(call->operands[i], call->operands[0]) == 0;
-    }
-    const int result =
-        one_name ? setenv(LOCK_VARIABLE, call->operands[0], 1) : unsetenv(LOCK_VARIABLE);
-    return result == 0 ? 0 : fail(STATUS_SYSTEM, "out of memory");
-}
-
 static int start_supervisor(struct wrapper *wrapper, lf_config *config)
 {
     if (wrapper->grace_ms > settings_ttl_ms(config) / 3) {
@@ -63,7 +52,7 @@ static int start_supervisor(struct wrapper *wrapper, lf_config *config)
                     "stopped between two renewals: lower it, or raise --ttl",
                     lf_config_get(config, "ttl"));
     }
-    int status = export_lock_name(wrapper->call);
+    int status = fence_export_names(wrapper->call);
     if (status == 0) {
         status = settings_export(config);
     }

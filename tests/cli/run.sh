@@ -163,6 +163,18 @@ test_put_writes_only_under_the_holders_token() {
     equal "$(cluster get balance)" -5
 }
 
+test_put_refuses_a_key_in_the_queue_of_any_lock_that_it_runs_under() {
+    local odd=$'b, \n/c'
+    refuses 64 "directly under" run a "$odd" -- leasefence put --lock a "$odd/x" 1
+    refuses 64 '"outer/"' elect outer -- leasefence run -s middle -- leasefence run a -- leasefence put outer/x 1
+    refuses 64 '"middle/"' run outer -- leasefence run -s middle -- leasefence run a -- leasefence put middle/ 1
+    has_keys "$odd/" 0
+    has_keys outer/ 0
+    has_keys middle/ 0
+    leasefence run a outer -- sh -ec 'for key in outer outer/state/x outermost/x; do leasefence put --lock a $key 1; done'
+    has_keys outer 3
+}
+
 test_put_tells_when_the_outcome_is_unknown() {
     local link
     link=$(proxy start "$ENDPOINTS")
