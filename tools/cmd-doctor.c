@@ -14,7 +14,7 @@
 
 #define ENDPOINT_TEXT_MAX 512 /* more than the library accepts */
 
-struct findings {
+struct doctor_findings {
     int status; /* of the first error */
     size_t endpoints;
     size_t usable;
@@ -33,7 +33,7 @@ static void print_line(const char *heading, const char *text)
     putchar('\n');
 }
 
-static void note_error(struct findings *findings, int status, const char *text)
+static void note_error(struct doctor_findings *findings, int status, const char *text)
 {
     print_line("error", text);
     findings->status = findings->status ? findings->status : status;
@@ -67,7 +67,8 @@ static int inspect(lf_config *config, const char *endpoint, lf_client **client, 
     return code != 0 ? code : lf_server_inspect(*client, server);
 }
 
-static void note_server(struct findings *findings, const char *endpoint, const lf_server *server)
+static void note_server(struct doctor_findings *findings, const char *endpoint,
+                        const lf_server *server)
 {
     if (findings->usable++ == 0) {
         snprintf(findings->first_usable, sizeof findings->first_usable, "%s", endpoint);
@@ -80,7 +81,8 @@ static void note_server(struct findings *findings, const char *endpoint, const l
     }
 }
 
-static void check_endpoint(lf_config *config, const char *endpoint, struct findings *findings)
+static void check_endpoint(lf_config *config, const char *endpoint,
+                           struct doctor_findings *findings)
 {
     print_escaped(stdout, endpoint, strlen(endpoint));
     putchar('\n');
@@ -121,7 +123,7 @@ static int64_t shortest_ttl_ms(lf_config *config, const char *endpoint)
     return ttl_ms;
 }
 
-static void check_cluster(lf_config *config, struct findings *findings)
+static void check_cluster(lf_config *config, struct doctor_findings *findings)
 {
     puts("cluster");
     if (findings->clusters_differ) {
@@ -163,7 +165,7 @@ static int examine(lf_config *config)
     if (!list) {
         return fail(STATUS_SYSTEM, "out of memory");
     }
-    struct findings findings = {0};
+    struct doctor_findings findings = {0};
     /* Each endpoint is tried alone, so it must spell out the TLS that it has in the whole list. */
     const char *scheme = tls_by_default(config) ? "https://" : "";
     for (char *rest = list; rest;) {

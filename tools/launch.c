@@ -97,18 +97,19 @@ bool signal_when_this_process_ends(pid_t target, int signal_number)
 
 pid_t launch_start(const struct launch *launch, int64_t token)
 {
-    int gate[2];
-    if (pipe2(gate, O_CLOEXEC) != 0) {
+    int ready[2];
+    if (pipe2(ready, O_CLOEXEC) != 0) {
         return -1;
     }
     launch_join_group(launch);
     const pid_t parent = getpid();
     pid_t pid = fork();
     if (pid == 0) {
-        /* The end of the file says that the parent is out of the group's reach. */
-        close(gate[1]);
-        const bool alone = read(gate[0], &(char){0}, 1) == 0;
-        _exit(alone ? become_command(launch, token, parent) : STATUS_SYSTEM);
+        /* Wait until the parent has left the group, where a signal from the command could hit it.
+         */
+        close(ready[1]);
+        const bool may_start = read(ready[0], &(char){0}, 1) == 0;
+        _exit(may_start ? become_command(launch, token, parent) : STATUS_SYSTEM);
     }
     setsid();
     /* For when the wrapper and the supervisor are killed together. */
@@ -119,7 +120,7 @@ pid_t launch_start(const struct launch *launch, int64_t token)
         errno = error;
         pid = -1;
     }
-    close(gate[0]);
-    close(gate[1]);
+    close(ready[0]);
+    close(ready[1]);
     return pid;
 }

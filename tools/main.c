@@ -15,8 +15,8 @@ const struct command *const commands[] = {
     &command_file, &command_put,   &command_schema, &command_doctor, NULL,
 };
 
-/* Keeps a socket from taking the number of a closed standard stream. The stand-in faces the wrong
- * way, so that using it still fails, and a command finds the stream closed again. */
+/* Keeps a socket from taking the number of a closed standard stream. /dev/null is opened in its
+ * place for the opposite direction, so that using it still fails, and is closed again by exec. */
 static void reserve_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

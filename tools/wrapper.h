@@ -15,7 +15,7 @@
 #define LEFTOVER_DEFAULT_MS 10000
 #define LEFTOVER_FLAG                                                                              \
     {                                                                                              \
-        "leftover-time", 0, "DURATION", "for what the command leaves running; 10s"                 \
+        "leftover-time", 0, "DURATION", "time for what the command leaves running; 10s by default" \
     }
 
 struct wrapper {
@@ -51,6 +51,7 @@ struct wrapper {
 /* Starts the supervisor and opens the client. Close the wrapper whatever the result. */
 int wrapper_open(struct wrapper *wrapper);
 
+/* The callback for the lock or the election; `user` is the wrapper. */
 void wrapper_on_event(const lf_event *event, void *user);
 
 /* Waits for a hold that has time enough left to start the command, or has been lost already. */
@@ -59,7 +60,7 @@ int wrapper_await_hold(struct wrapper *wrapper);
 /* Runs the command under that hold, until its whole tree is gone. */
 int wrapper_run(struct wrapper *wrapper, struct command_outcome *out);
 
-/* To the end of that hold; 0 once it is lost. */
+/* The time to the end of that hold; 0 once it is lost. */
 int64_t wrapper_remaining_ms(const struct wrapper *wrapper);
 
 /* Whether the command ended by itself, and the hold did not cut its leftovers short. */
