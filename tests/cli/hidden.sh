@@ -16,7 +16,11 @@ confined() {
         echo $(($(cat /proc/sys/kernel/pid_max) - 20)) >/proc/sys/kernel/ns_last_pid
         case $0 in
         foreign) umount /proc ;;
-        none) mount -t tmpfs none /proc ;;
+        none)
+            mount -t tmpfs none /proc
+            # The sanitizer reads its options here. Its leak check cannot work without /proc.
+            mkdir /proc/self
+            printf "ASAN_OPTIONS=%s\0" "$ASAN_OPTIONS" >/proc/self/environ ;;
         esac
         status=0
         setpriv --bounding-set -all --inh-caps -all "$@" || status=$?
