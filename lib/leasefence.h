@@ -221,8 +221,9 @@ void lf_lock_free(lf_lock *lock);
 /* ---- Taking, checking and releasing a lock ---- */
 
 /* First come, first served. LF_EBUSY (a try), LF_ETIMEDOUT, LF_ECANCELED, LF_EAUTH, LF_ENOSPACE,
- * LF_ELIMIT; LF_EINVAL if the handle waits or holds already. A wait outlasts outages; a try gives
- * LF_EUNAVAILABLE after connect-timeout. A hold that was lost needs no release first. */
+ * LF_ELIMIT; LF_ESTALE while a restored etcd would repeat tokens; LF_EINVAL if the handle waits or
+ * holds already. A wait outlasts outages; a try gives LF_EUNAVAILABLE after connect-timeout. A hold
+ * that was lost needs no release first. */
 int lf_lock_acquire(lf_lock *lock, int timeout_ms);
 
 /* Ends the hold at once, then waits for etcd. LF_ELOST if the hold had ended; LF_EINVAL if there
@@ -302,9 +303,10 @@ void lf_observer_free(lf_observer *observer);
 /* ---- Fenced reads and writes of etcd's keys ----
  *
  * They take effect only while `token` holds `lock`, whichever client took it; else LF_ESTALE. A key
- * directly under "<lock>/" is LF_EINVAL. They block, for about connect-timeout at most. A write is
- * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds.
- * LF_ENOSPACE leaves the same doubt, since etcd applies the write that fills it. */
+ * directly under "<lock>/", or under another name that the client uses, is LF_EINVAL. They block,
+ * for about connect-timeout at most. A write is never repeated: LF_EUNKNOWN means that it may have
+ * happened, or may yet while the token holds. LF_ENOSPACE leaves the same doubt, since etcd applies
+ * the write that fills it. */
 
 /* LF_ENOTFOUND for a missing key. Free *value, which has a NUL after it, with free(). */
 int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,
@@ -350,6 +352,12 @@ bool lf_request_holds(const lf_request *request);
 lf_mode lf_request_mode(const lf_request *request);
 int lf_request_permits(const lf_request *request);
 
+/* A stray key is ordinary data directly under "<name>/": it is not on the lease that a request's
+ * key names. It holds nothing, but blocks the lock until lf_break removes it. Its value is not
+ * read. lf_list visits only the oldest of a queue, and only where there are requests too. */
+bool lf_request_stray(const lf_request *request);
+const char *lf_request_key(const lf_request *request, size_t *size);
+
 /* The key's create revision: an exclusive holder's token, and what lf_break takes. */
 int64_t lf_request_revision(const lf_request *request);
 
@@ -364,7 +372,8 @@ int64_t lf_request_pid(const lf_request *request);
 const char *lf_request_label(const lf_request *request);
 int64_t lf_request_since_unix_ms(const lf_request *request);
 
-/* Removes the holder with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if none does. */
+/* Removes the holder or stray key with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if
+ * none does. */
 int lf_break(lf_client *client, const char *name, int64_t token);
 
 /* Revokes another client's lease, for a supervisor that knows that its process is dead. */

@@ -1,8 +1,8 @@
 #include "api/client.h"
 
-#include "api/requester.h"
 #include "runtime/logger.h"
 #include "runtime/thread.h"
+#include "util/holder_info.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,32 +23,14 @@ const char *lf_last_error(void)
     return lfi_error_text();
 }
 
-static void notify(void *context, void *owner, const struct notice *notice)
-{
-    (void)context;
-    ((struct owner *)owner)->notify(owner, notice);
-}
-
-static bool move_deadline(void *context, void *owner, int64_t deadline)
-{
-    (void)context;
-    return ((struct owner *)owner)->move_deadline(owner, deadline);
-}
-
-static void log_record(void *context, lf_log_level level, const char *name, int64_t token,
-                       const char *message)
-{
-    lfi_logger_post(((lf_client *)context)->logger, level, name, token, message);
-}
-
-static int introduce(lf_client *client)
+static int prepare_identity(lf_client *client)
 {
     const struct settings *settings = &client->settings;
-    struct requester who = {.pid = getpid()};
+    struct holder_info who = {.pid = getpid()};
     gethostname(who.host, sizeof who.host - 1);
     snprintf(who.label, sizeof who.label, "%s", settings->label);
-    client->requester = lfi_requester_prepare(&who);
-    if (!client->requester) {
+    client->holder_info = lfi_holder_info_prepare(&who);
+    if (!client->holder_info) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
     if (!settings->log_hook) {
@@ -70,14 +52,13 @@ static int start(lf_client *client)
     const struct settings *settings = &client->settings;
     struct runtime_options options = {.open = lfi_gateway_open};
     options.core = (struct core_options){
-        .endpoints = settings->endpoints,
-        .endpoint_count = settings->endpoint_count,
+        .conn = {.endpoints = settings->endpoints,
+                 .endpoint_count = settings->endpoint_count,
+                 .user = settings->user,
+                 .password = settings->password,
+                 .connect_timeout = settings->connect_timeout_ms * MILLISECOND},
         .ttl_s = settings->ttl_s,
-        .connect_timeout = settings->connect_timeout_ms * MILLISECOND,
-        .user = settings->user,
-        .password = settings->password,
-        .log_level = client->logger ? (int)settings->log_level : 0,
-        .hooks = {client, notify, move_deadline, log_record},
+        .log = {client->logger ? (int)settings->log_level : 0, lfi_logger_post, client->logger},
     };
     options.transport = (struct transport_options){
         .endpoints = settings->endpoints,
@@ -87,25 +68,30 @@ static int start(lf_client *client)
         .key = optional(settings->key),
     };
 #ifdef HAVE_GRPC
-    if (settings->transport == TRANSPORT_GRPC) {
+    if (settings->transport != TRANSPORT_GATEWAY) {
         options.open = lfi_grpc_open;
-    } else if (settings->transport == TRANSPORT_AUTO) {
-        options.fall_back = lfi_grpc_open;
+        options.fall_back = settings->transport == TRANSPORT_AUTO ? lfi_gateway_open : NULL;
     }
 #endif
     return lfi_runtime_open(&client->runtime, &options);
 }
 
+static void destroy(lf_client *client)
+{
+    lfi_runtime_clear(&client->runtime);
+    lfi_events_clear(&client->events);
+    lfi_settings_clear(&client->settings);
+    free(client->holder_info);
+    free(client);
+}
+
 void lfi_client_drop(lf_client *client)
 {
-    if (atomic_fetch_sub(&client->references, 1) > 1) {
-        return;
+    if (!client_forked(client) && atomic_fetch_sub(&client->references, 1) == 1) {
+        const int cancellation = defer_cancellation();
+        destroy(client);
+        restore_cancellation(cancellation);
     }
-    lfi_runtime_clear(&client->runtime);
-    lfi_mailbox_clear(&client->mailbox);
-    lfi_settings_clear(&client->settings);
-    free(client->requester);
-    free(client);
 }
 
 static int open_client(const lf_config *config, lf_client **out)
@@ -120,14 +106,14 @@ static int open_client(const lf_config *config, lf_client **out)
         return code;
     }
     atomic_init(&client->references, 1);
-    lfi_runtime_init(&client->runtime);
-    code = lfi_mailbox_init(&client->mailbox);
-    code = code != 0 ? code : lfi_runtime_mark_parent(&client->runtime);
-    code = code != 0 ? code : introduce(client);
+    client->events.fd = -1;
+    code = lfi_runtime_init(&client->runtime);
+    code = code != 0 ? code : lfi_events_init(&client->events);
+    code = code != 0 ? code : prepare_identity(client);
     code = code != 0 ? code : start(client);
     if (code != 0) {
         lfi_logger_stop(client->logger);
-        lfi_client_drop(client);
+        destroy(client);
         return code;
     }
     *out = client;
@@ -154,11 +140,11 @@ void lf_client_close(lf_client *client)
     const int64_t deadline = clock_after(clock_span(client->settings.connect_timeout_ms));
     /* Callbacks stop at once. One that is running may be in a wait that only the close ends. */
     lfi_runtime_lock(&client->runtime);
-    lfi_mailbox_close(&client->mailbox, &client->runtime, 0);
+    lfi_events_close(&client->events, &client->runtime, 0);
     lfi_runtime_unlock(&client->runtime);
     lfi_runtime_close(&client->runtime);
     lfi_runtime_lock(&client->runtime);
-    lfi_mailbox_close(&client->mailbox, &client->runtime, deadline);
+    lfi_events_close(&client->events, &client->runtime, deadline);
     lfi_runtime_unlock(&client->runtime);
 
     lfi_logger_stop(client->logger);
@@ -171,44 +157,81 @@ static int check_usable(const lf_client *client)
     return client ? runtime_check_parent(&client->runtime) : FAIL(LF_EINVAL, "the handle is NULL");
 }
 
-int lfi_client_enter(lf_client *client)
+int lfi_client_retain(lf_client *client)
 {
     const int code = check_usable(client);
+    if (code == 0) {
+        atomic_fetch_add(&client->references, 1);
+    }
+    return code;
+}
+
+int lfi_client_enter(lf_client *client)
+{
+    const int code = lfi_client_retain(client);
     if (code == 0) {
         lfi_runtime_lock(&client->runtime);
     }
     return code;
 }
 
+int lfi_client_leave(lf_client *client, int code)
+{
+    lfi_runtime_unlock(&client->runtime);
+    lfi_client_drop(client);
+    return code;
+}
+
+int lfi_client_leave_and_wait(lf_client *client, struct completion *completion)
+{
+    const int code = lfi_completion_wait(completion);
+    lfi_client_drop(client);
+    return code;
+}
+
 int lfi_client_check_open(const lf_client *client)
 {
-    return lfi_core_phase(client->runtime.core) == CORE_OPEN
-               ? 0
-               : FAIL(LF_ECANCELED, "the client is closed");
+    return lfi_runtime_is_open(&client->runtime) ? 0 : FAIL(LF_ECANCELED, "the client is closed");
+}
+
+int lfi_client_submit_and_wait(lf_client *client, struct operation *operation)
+{
+    const int code = lfi_client_check_open(client);
+    if (code != 0) {
+        return lfi_client_leave(client, code);
+    }
+    struct completion completion;
+    lfi_completion_init(&completion, &client->runtime);
+    operation->timeout = clock_span(client->settings.connect_timeout_ms);
+    lfi_runtime_submit(&client->runtime, operation, &completion);
+    return lfi_client_leave_and_wait(client, &completion);
+}
+
+int lfi_client_perform(lf_client *client, struct operation *operation)
+{
+    const int code = lfi_client_enter(client);
+    return code != 0 ? code : lfi_client_submit_and_wait(client, operation);
 }
 
 int lf_client_fd(const lf_client *client)
 {
     const int code = check_usable(client);
-    return code != 0 ? code : client->mailbox.fd;
+    return code != 0 ? code : client->events.fd;
 }
 
 static void end_dispatch(void *client)
 {
-    if (!client_forked(client)) {
-        lfi_client_drop(client);
-    }
+    lfi_client_drop(client);
 }
 
 int lf_client_dispatch(lf_client *client, int timeout_ms)
 {
-    volatile int code = check_usable(client); /* the cleanup handler is built on setjmp */
+    volatile int code = lfi_client_retain(client); /* the cleanup handler is built on setjmp */
     if (code != 0) {
         return code;
     }
-    client_retain(client);
     pthread_cleanup_push(end_dispatch, client);
-    code = lfi_mailbox_dispatch(&client->mailbox, &client->runtime, timeout_ms);
+    code = lfi_events_dispatch(&client->events, &client->runtime, timeout_ms);
     pthread_cleanup_pop(1);
     return code;
 }
@@ -218,35 +241,35 @@ const char *lf_client_transport(const lf_client *client)
     return client ? client->runtime.transport_name : NULL;
 }
 
-static int64_t read_core(lf_client *client, int64_t (*read)(const struct core *))
+int64_t lf_client_lease(lf_client *client)
 {
     if (lfi_client_enter(client) != 0) {
         return 0;
     }
-    const int64_t value = read(client->runtime.core);
-    client_leave(client, 0);
-    return value;
-}
-
-int64_t lf_client_lease(lf_client *client)
-{
-    return read_core(client, lfi_core_lease);
+    const int64_t lease = lfi_runtime_facts(&client->runtime).lease;
+    lfi_client_leave(client, 0);
+    return lease;
 }
 
 int64_t lf_client_ttl_ms(lf_client *client)
 {
-    return read_core(client, lfi_core_ttl) / MILLISECOND;
+    if (lfi_client_enter(client) != 0) {
+        return 0;
+    }
+    const int64_t ttl = lfi_runtime_facts(&client->runtime).ttl;
+    lfi_client_leave(client, 0);
+    return ttl / MILLISECOND;
 }
 
 int lf_client_stat(lf_client *client, lf_stat stat, int64_t *out)
 {
-    if (!out || (unsigned)stat > LF_STAT_MEMBER_CHANGES) {
+    if (!out || (unsigned)stat >= STAT_COUNT) {
         return FAIL(LF_EINVAL, "lf_client_stat needs a known statistic and a place for it");
     }
     const int code = lfi_client_enter(client);
     if (code != 0) {
         return code;
     }
-    *out = lfi_core_stat(client->runtime.core, stat);
-    return client_leave(client, 0);
+    *out = lfi_runtime_facts(&client->runtime).stats[stat];
+    return lfi_client_leave(client, 0);
 }

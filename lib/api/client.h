@@ -3,25 +3,22 @@
 #define LF_API_CLIENT_H
 
 #include "api/config.h"
-#include "api/mailbox.h"
+#include "runtime/commands.h"
+#include "runtime/event_queue.h"
 #include "util/tree.h"
 
 #include <stdatomic.h>
 
-/* Receives the core's notices about one request or observer. */
-struct owner {
-    void (*notify)(struct owner *owner, const struct notice *notice);
-    bool (*move_deadline)(struct owner *owner, int64_t deadline);
-};
-
 struct lf_client {
     struct runtime runtime; /* its mutex guards every handle, too */
     struct settings settings;
-    struct mailbox mailbox;
+    struct event_queue events;
     struct logger *logger;
-    char *requester;
+    char *holder_info; /* prepared */
     struct tree reentries;
-    atomic_size_t references; /* the caller's until the close, and each handle's */
+
+    /* The caller's until the close, each handle's, and that of each call in progress. */
+    atomic_size_t references;
 };
 
 static inline bool client_forked(const lf_client *client)
@@ -29,24 +26,48 @@ static inline bool client_forked(const lf_client *client)
     return runtime_forked(&client->runtime);
 }
 
-/* Locks the client; or gives LF_EINVAL or LF_EFORKED, with the cause recorded. */
+/* Keeps the client's memory until lfi_client_drop, also across a close on another thread. Or gives
+ * LF_EINVAL or LF_EFORKED, with the cause recorded. */
+int lfi_client_retain(lf_client *client);
+
+/* While unlocked. It does nothing in a forked child. */
+void lfi_client_drop(lf_client *client);
+
+/* Retains and locks the client. One of the next two calls undoes that. */
 int lfi_client_enter(lf_client *client);
 
-static inline int client_leave(lf_client *client, int code)
-{
-    lfi_runtime_unlock(&client->runtime);
-    return code;
-}
+/* Gives `code`. */
+int lfi_client_leave(lf_client *client, int code);
+
+/* Waits for the completion, and gives its result with the cause recorded. */
+int lfi_client_leave_and_wait(lf_client *client, struct completion *completion);
 
 /* While locked: 0, or LF_ECANCELED with the cause recorded. */
 int lfi_client_check_open(const lf_client *client);
 
-static inline void client_retain(lf_client *client)
-{
-    atomic_fetch_add(&client->references, 1);
-}
+/* Submits the operation, which has its kind set, leaves the client, and waits for up to
+ * connect-timeout. A failure has its cause recorded. */
+int lfi_client_submit_and_wait(lf_client *client, struct operation *operation);
 
-/* While unlocked. */
-void lfi_client_drop(lf_client *client);
+/* The same for a client that is not yet entered. */
+int lfi_client_perform(lf_client *client, struct operation *operation);
+
+/* Gives the caller a copy of the entry's value, if it wants one, and frees the entry. */
+static inline int hand_out_value(struct queue_entry *entry, char **value, size_t *size)
+{
+    char *copy = value ? bytes_duplicate(entry->value) : NULL;
+    const size_t copied = entry->value.size;
+    free(entry);
+    if (value && !copy) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    if (value) {
+        *value = copy;
+    }
+    if (size) {
+        *size = copied;
+    }
+    return 0;
+}
 
 #endif

@@ -1,6 +1,5 @@
 /* A candidate: an exclusive request with the caller's value, which joins again after a loss. */
-#include "api/bid.h"
-#include "api/call.h"
+#include "api/acquisition.h"
 
 #include <inttypes.h>
 
@@ -59,12 +58,12 @@ int lf_election_campaign(lf_election *election, const void *value, size_t size)
     }
     code = lock->freeing ? FAIL(LF_ECANCELED, "the handle was freed")
                          : lfi_client_check_open(lock->client);
-    if (code == 0 && lock->bid) {
+    if (code == 0 && lock->acquisition) {
         code =
             FAIL(LF_EINVAL, "election \"%s\": this handle is a candidate already", lock->names[0]);
     }
-    code = code != 0 ? code : lfi_bid_start(lock, (struct bytes){value, size}, NEVER, NULL);
-    return client_leave(lock->client, code);
+    code = code != 0 ? code : lfi_acquisition_start(lock, (struct bytes){value, size}, NEVER, NULL);
+    return lfi_client_leave(lock->client, code);
 }
 
 static int why_campaign_ended(const lf_lock *lock)
@@ -87,19 +86,19 @@ static int await_term(lf_lock *lock, int timeout_ms)
         clock_after(clock_span(trying ? lock->client->settings.connect_timeout_ms : timeout_ms));
     const uint64_t failures = lock->failures;
     for (bool in_time = true;; in_time = lfi_handle_await(lock, deadline)) {
-        if (!lock->bid || lock->failures != failures) {
+        if (!lock->acquisition || lock->failures != failures) {
             return why_campaign_ended(lock);
         }
         if (validity_left(lock->validity) > 0) {
             return 0;
         }
-        if (trying && lock->bid->blocked) {
+        if (trying && acquisition_status(lock->acquisition).blocked) {
             return FAIL(LF_EBUSY, "election \"%s\": another candidate leads", lock->names[0]);
         }
         if (!in_time) {
             return FAIL(trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT,
                         "election \"%s\": timed out waiting for %s", lock->names[0],
-                        lock->bid->blocked ? "its leader" : "etcd");
+                        acquisition_status(lock->acquisition).blocked ? "its leader" : "etcd");
         }
     }
 }
@@ -115,51 +114,7 @@ int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token)
     if (code == 0 && token) {
         *token = lf_lock_token(lock);
     }
-    return client_leave(lock->client, code);
-}
-
-struct proclamation {
-    const lf_lock *lock;
-    uint64_t failures; /* tells this campaign from a later one */
-    struct bytes value;
-    bool applied;
-};
-
-static int keep_for_later_terms(const struct etcd_reply *reply, void *user)
-{
-    struct proclamation *proclamation = user;
-    const lf_lock *lock = proclamation->lock;
-    proclamation->applied = reply->succeeded;
-    return reply->succeeded && lock->bid && lock->failures == proclamation->failures
-               ? lfi_core_set_value(lock->bid->request, proclamation->value)
-               : 0;
-}
-
-static int proclaim(struct proclamation *proclamation, int64_t token)
-{
-    const lf_lock *lock = proclamation->lock;
-    char key[KEY_MAX];
-    int code = 0;
-    if (lf_lock_holds(lock, token) &&
-        lfi_client_held_key(lock->client, lock->names[0], token, key)) {
-        const struct etcd_compare stands = {bytes_of(key), token};
-        const struct etcd_op put = {.kind = ETCD_OP_PUT,
-                                    .key = stands.key,
-                                    .value = proclamation->value,
-                                    .ignore_lease = true};
-        const struct etcd_request request = {.method = ETCD_TXN,
-                                             .compares = &stands,
-                                             .compare_count = 1,
-                                             .ops = &put,
-                                             .op_count = 1};
-        code =
-            lfi_client_call(lock->client, &request, CALL_ONCE, keep_for_later_terms, proclamation);
-    }
-    if (code == 0 && !proclamation->applied) {
-        return FAIL(LF_ELOST, "election \"%s\": the term with token %" PRId64 " is not running",
-                    lock->names[0], token);
-    }
-    return code;
+    return lfi_client_leave(lock->client, code);
 }
 
 int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size)
@@ -170,19 +125,26 @@ int lf_election_proclaim(lf_election *election, int64_t token, const void *value
     if (code != 0) {
         return code;
     }
-    lf_client *client = lock->client;
-    struct proclamation proclamation = {lock, lock->failures, {value, size}, false};
-    lock->awaiting++;
-    lfi_runtime_unlock(&client->runtime);
-    code = proclaim(&proclamation, token);
-    lfi_runtime_lock(&client->runtime);
-    lfi_handle_unpin(lock);
-    return client_leave(client, code);
+    if (!lf_lock_holds(lock, token)) {
+        return lfi_client_leave(lock->client, FAIL(LF_ELOST,
+                                                   "election \"%s\": the term with token %" PRId64
+                                                   " is not running",
+                                                   lock->names[0], token));
+    }
+    /* Another thread may free the handle meanwhile. */
+    char name[LF_NAME_MAX + 1];
+    struct fenced_txn txn = {
+        .lookup = {.operation.kind = OPERATION_FENCED,
+                   .name = bytes_store(name, bytes_of(lock->names[0])).data,
+                   .token = token},
+        .proclaimed = &(struct bytes){value, size},
+    };
+    return lfi_client_submit_and_wait(lock->client, &txn.lookup.operation);
 }
 
 static int check_stands(const lf_lock *lock)
 {
-    if (lock->bid) {
+    if (lock->acquisition) {
         return 0;
     }
     const int code = lfi_client_check_open(lock->client);
@@ -198,12 +160,12 @@ int lf_election_resign(lf_election *election)
     if (code != 0) {
         return code;
     }
-    struct sleeper sleeper;
-    lfi_sleeper_init(&sleeper);
+    struct completion completion;
+    lfi_completion_init(&completion, &lock->client->runtime);
     code = check_stands(lock);
-    return code == 0 && lfi_bid_release(lock, &sleeper, &code)
-               ? lfi_runtime_sleep(&lock->client->runtime, &sleeper)
-               : client_leave(lock->client, code);
+    return code == 0 && lfi_acquisition_release(lock, &completion, &code)
+               ? lfi_client_leave_and_wait(lock->client, &completion)
+               : lfi_client_leave(lock->client, code);
 }
 
 int lf_election_resign_async(lf_election *election)
@@ -215,9 +177,9 @@ int lf_election_resign_async(lf_election *election)
     }
     code = check_stands(lock);
     if (code == 0) {
-        lfi_bid_release(lock, NULL, &code);
+        lfi_acquisition_release(lock, NULL, &code);
     }
-    return client_leave(lock->client, code);
+    return lfi_client_leave(lock->client, code);
 }
 
 bool lf_election_leads(const lf_election *election, int64_t token)
@@ -235,4 +197,20 @@ int64_t lf_election_remaining_ms(const lf_election *election, int64_t token)
 lf_loss lf_election_loss(lf_election *election)
 {
     return lf_lock_loss(lock_of(election));
+}
+
+int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token)
+{
+    struct holder_lookup leader = {.operation.kind = OPERATION_LEADER, .name = name};
+    int code = lfi_check_name(name);
+    code = code != 0 ? code : lfi_client_perform(client, &leader.operation);
+    if (code != 0) {
+        return code;
+    }
+    const int64_t term = leader.entry->create_rev;
+    code = hand_out_value(leader.entry, value, size);
+    if (code == 0 && token) {
+        *token = term;
+    }
+    return code;
 }

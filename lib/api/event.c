@@ -1,6 +1,4 @@
-#include "api/event.h"
-
-#include "runtime/clock.h"
+#include "runtime/event_queue.h"
 
 lf_event_type lf_event_get_type(const lf_event *event)
 {
@@ -25,6 +23,11 @@ int lf_event_code(const lf_event *event)
 lf_loss lf_event_loss(const lf_event *event)
 {
     return event->loss;
+}
+
+const char *lf_loss_text(lf_loss loss)
+{
+    return lfi_loss_text(loss);
 }
 
 int64_t lf_event_remaining_ms(const lf_event *event)

@@ -1,31 +1,34 @@
 /* A lock's handle: its making, options and end. */
 #include "api/handle.h"
 
-#include "api/bid.h"
+#include "api/acquisition.h"
 
 int lfi_handle_new(lf_client *client, const char *name, size_t size, lf_lock **out)
 {
     int code = lfi_check_name(name);
     code = code != 0 ? code : lfi_client_enter(client);
-    code = code != 0 ? code : client_leave(client, lfi_client_check_open(client));
     if (code != 0) {
         return code;
+    }
+    code = lfi_client_check_open(client);
+    if (code != 0) {
+        return lfi_client_leave(client, code);
     }
     lf_lock *lock = calloc(1, size);
     char *copy = lock ? bytes_duplicate(bytes_of(name)) : NULL;
     if (!copy) {
         free(lock);
-        return FAIL(LF_ENOMEM, "out of memory");
+        return lfi_client_leave(client, FAIL(LF_ENOMEM, "out of memory"));
     }
-    client_retain(client);
+    lfi_client_retain(client);
     lock->client = client;
     lock->validity = &lock->own_validity;
     lock->names[lock->name_count++] = copy;
     lfi_listener_init(&lock->listener, copy);
-    list_init(&lock->bid_link);
+    list_init(&lock->acquisition_link);
     list_init(&lock->releasing);
     *out = lock;
-    return 0;
+    return lfi_client_leave(client, 0);
 }
 
 int lf_lock_new(lf_client *client, const char *name, lf_lock **out)
@@ -34,19 +37,14 @@ int lf_lock_new(lf_client *client, const char *name, lf_lock **out)
                : FAIL(LF_EINVAL, "lf_lock_new needs a place for the lock");
 }
 
-void lfi_handle_unpin(lf_lock *lock)
-{
-    lock->awaiting--;
-    if (lock->freeing) {
-        lfi_runtime_announce(&lock->client->runtime);
-    }
-}
-
 bool lfi_handle_await(lf_lock *lock, int64_t deadline)
 {
     lock->awaiting++;
     const bool in_time = !lock->freeing && lfi_runtime_await(&lock->client->runtime, deadline);
-    lfi_handle_unpin(lock);
+    lock->awaiting--;
+    if (lock->freeing) {
+        lfi_runtime_broadcast(&lock->client->runtime);
+    }
     return in_time && !lock->freeing;
 }
 
@@ -58,9 +56,9 @@ void lf_lock_free(lf_lock *lock)
     lf_client *client = lock->client;
     lfi_runtime_lock(&client->runtime);
     lock->freeing = true;
-    lfi_bids_abandon(lock);
-    lfi_runtime_announce(&client->runtime);
-    lfi_listener_clear(&lock->listener, &client->mailbox, &client->runtime);
+    lfi_acquisitions_abandon(lock);
+    lfi_runtime_broadcast(&client->runtime);
+    lfi_listener_clear(&lock->listener, &client->events, &client->runtime);
     while (lock->awaiting > 0) {
         lfi_runtime_await(&client->runtime, NEVER);
     }
@@ -78,11 +76,11 @@ void lf_lock_free(lf_lock *lock)
 static int enter_idle(lf_lock *lock)
 {
     const int code = handle_enter(lock);
-    if (code == 0 && (lock->freeing || lfi_bid_in_use(lock))) {
-        return client_leave(lock->client,
-                            FAIL(LF_EINVAL,
-                                 "lock \"%s\": options cannot change while it waits or holds",
-                                 lock->names[0]));
+    if (code == 0 && (lock->freeing || lfi_acquisition_in_use(lock))) {
+        return lfi_client_leave(lock->client,
+                                FAIL(LF_EINVAL,
+                                     "lock \"%s\": options cannot change while it waits or holds",
+                                     lock->names[0]));
     }
     return code;
 }
@@ -109,11 +107,11 @@ int lf_lock_add_name(lf_lock *lock, const char *name)
 {
     int code = lfi_check_name(name);
     code = code != 0 ? code : enter_idle(lock);
-    return code != 0 ? code : client_leave(lock->client, add_name(lock, name));
+    return code != 0 ? code : lfi_client_leave(lock->client, add_name(lock, name));
 }
 
 /* Turns a mode on, or off if it is the present one. */
-static int set_rule(lf_lock *lock, struct rule rule, bool on)
+static int set_rule(lf_lock *lock, struct lock_rule rule, bool on)
 {
     int code = enter_idle(lock);
     if (code != 0) {
@@ -125,14 +123,14 @@ static int set_rule(lf_lock *lock, struct rule rule, bool on)
     } else if (on) {
         lock->rule = rule;
     } else if (mode == rule.mode) {
-        lock->rule = (struct rule){LF_MODE_EXCLUSIVE, 0};
+        lock->rule = (struct lock_rule){LF_MODE_EXCLUSIVE, 0};
     }
-    return client_leave(lock->client, code);
+    return lfi_client_leave(lock->client, code);
 }
 
 int lf_lock_set_shared(lf_lock *lock, bool shared)
 {
-    return set_rule(lock, (struct rule){LF_MODE_SHARED, 0}, shared);
+    return set_rule(lock, (struct lock_rule){LF_MODE_SHARED, 0}, shared);
 }
 
 int lf_lock_set_permits(lf_lock *lock, int permits)
@@ -146,7 +144,7 @@ int lf_lock_set_permits(lf_lock *lock, int permits)
     if (permits > LF_PERMITS_MAX) {
         return FAIL(LF_ELIMIT, "too many permits: the limit is %d", LF_PERMITS_MAX);
     }
-    return set_rule(lock, (struct rule){LF_MODE_COUNTED, permits}, permits != 0);
+    return set_rule(lock, (struct lock_rule){LF_MODE_COUNTED, permits}, permits != 0);
 }
 
 int lf_lock_set_reentrant(lf_lock *lock, bool reentrant)
@@ -156,7 +154,7 @@ int lf_lock_set_reentrant(lf_lock *lock, bool reentrant)
         return code;
     }
     lock->reentrant = reentrant;
-    return client_leave(lock->client, 0);
+    return lfi_client_leave(lock->client, 0);
 }
 
 int lf_lock_set_max_hold(lf_lock *lock, int64_t limit_ms)
@@ -167,7 +165,7 @@ int lf_lock_set_max_hold(lf_lock *lock, int64_t limit_ms)
         return code;
     }
     lock->max_hold = hold_limit_of(limit_ms);
-    return client_leave(lock->client, 0);
+    return lfi_client_leave(lock->client, 0);
 }
 
 int lf_lock_set_callback(lf_lock *lock, lf_event_fn callback, void *user)
@@ -178,5 +176,5 @@ int lf_lock_set_callback(lf_lock *lock, lf_event_fn callback, void *user)
     }
     lock->listener.callback = callback;
     lock->listener.user = user;
-    return client_leave(lock->client, 0);
+    return lfi_client_leave(lock->client, 0);
 }

@@ -12,16 +12,17 @@ struct lf_lock {
 
     char *names[LF_NAMES_MAX];
     size_t name_count;
-    struct rule rule;
+    struct lock_rule rule;
     int64_t max_hold;
     bool reentrant;
     bool is_election;
     struct listener listener;
 
-    struct bid *bid; /* from an acquire until it fails or is released, even past a loss */
-    struct list bid_link;
+    struct acquisition
+        *acquisition; /* from an acquire until it fails or is released, even past a loss */
+    struct list acquisition_link;
     size_t depth;          /* acquires that are not yet released */
-    struct list releasing; /* bids whose release is under way */
+    struct list releasing; /* acquisitions whose release is under way */
     uint64_t holds;        /* so far */
     lf_loss loss;
     bool cancel_pending;
@@ -48,9 +49,6 @@ static inline bool handle_usable(const lf_lock *lock)
 {
     return lock && !client_forked(lock->client);
 }
-
-/* Ends one count of `awaiting`. */
-void lfi_handle_unpin(lf_lock *lock);
 
 /* As lfi_runtime_await, but the handle survives a free meanwhile. False once that has begun. */
 bool lfi_handle_await(lf_lock *lock, int64_t deadline);

@@ -1,7 +1,7 @@
 /* Taking, checking and releasing a lock. */
-#include "api/bid.h"
+#include "api/acquisition.h"
 #include "api/reentry.h"
-#include "api/requester.h"
+#include "util/holder_info.h"
 
 /* The core explains a vanished key within 500 ms. */
 #define EXPLANATION_WAIT (600 * MILLISECOND)
@@ -12,19 +12,20 @@ static int check_can_acquire(const lf_lock *lock)
                          : lfi_client_check_open(lock->client);
 }
 
-static int start(lf_lock *lock, int timeout_ms, struct sleeper *sleeper)
+static int start(lf_lock *lock, int timeout_ms, struct completion *completion)
 {
-    if (lfi_bid_in_use(lock)) {
+    if (lfi_acquisition_in_use(lock)) {
         return FAIL(LF_EINVAL,
                     "lock \"%s\": this handle %s already; threads that compete need a handle each",
-                    lock->names[0], lock->bid->state == BID_WAITING ? "waits" : "holds");
+                    lock->names[0], acquisition_waits(lock->acquisition) ? "waits" : "holds");
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     const int64_t unix_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
-    char value[REQUESTER_VALUE_MAX];
-    return lfi_bid_start(lock, lfi_requester_stamp(lock->client->requester, unix_ms, value),
-                         clock_span(timeout_ms), sleeper);
+    char value[HOLDER_VALUE_MAX];
+    return lfi_acquisition_start(lock,
+                                 lfi_holder_info_stamp(lock->client->holder_info, unix_ms, value),
+                                 clock_span(timeout_ms), completion);
 }
 
 int lf_lock_acquire(lf_lock *lock, int timeout_ms)
@@ -35,13 +36,13 @@ int lf_lock_acquire(lf_lock *lock, int timeout_ms)
     }
     code = check_can_acquire(lock);
     if (code != 0 || (lock->reentrant && lfi_reenter(lock, &code))) {
-        return client_leave(lock->client, code);
+        return lfi_client_leave(lock->client, code);
     }
-    struct sleeper sleeper;
-    lfi_sleeper_init(&sleeper);
-    code = start(lock, timeout_ms, &sleeper);
-    return code != 0 ? client_leave(lock->client, code)
-                     : lfi_runtime_sleep(&lock->client->runtime, &sleeper);
+    struct completion completion;
+    lfi_completion_init(&completion, &lock->client->runtime);
+    code = start(lock, timeout_ms, &completion);
+    return code != 0 ? lfi_client_leave(lock->client, code)
+                     : lfi_client_leave_and_wait(lock->client, &completion);
 }
 
 static int check_can_be_async(const lf_lock *lock)
@@ -62,7 +63,7 @@ int lf_lock_acquire_async_timed(lf_lock *lock, int timeout_ms)
     }
     code = check_can_acquire(lock);
     code = code != 0 ? code : check_can_be_async(lock);
-    return client_leave(lock->client, code != 0 ? code : start(lock, timeout_ms, NULL));
+    return lfi_client_leave(lock->client, code != 0 ? code : start(lock, timeout_ms, NULL));
 }
 
 int lf_lock_acquire_async(lf_lock *lock)
@@ -72,7 +73,7 @@ int lf_lock_acquire_async(lf_lock *lock)
 
 static int check_has_hold(const lf_lock *lock)
 {
-    return lock->bid && lock->bid->state != BID_WAITING
+    return lock->acquisition && !acquisition_waits(lock->acquisition)
                ? 0
                : FAIL(LF_EINVAL, "lock \"%s\" is not held through this handle", lock->names[0]);
 }
@@ -83,12 +84,12 @@ int lf_lock_release(lf_lock *lock)
     if (code != 0) {
         return code;
     }
-    struct sleeper sleeper;
-    lfi_sleeper_init(&sleeper);
+    struct completion completion;
+    lfi_completion_init(&completion, &lock->client->runtime);
     code = check_has_hold(lock);
-    return code == 0 && lfi_bid_release(lock, &sleeper, &code)
-               ? lfi_runtime_sleep(&lock->client->runtime, &sleeper)
-               : client_leave(lock->client, code);
+    return code == 0 && lfi_acquisition_release(lock, &completion, &code)
+               ? lfi_client_leave_and_wait(lock->client, &completion)
+               : lfi_client_leave(lock->client, code);
 }
 
 int lf_lock_release_async(lf_lock *lock)
@@ -100,9 +101,9 @@ int lf_lock_release_async(lf_lock *lock)
     code = check_can_be_async(lock);
     code = code != 0 ? code : check_has_hold(lock);
     if (code == 0) {
-        lfi_bid_release(lock, NULL, &code);
+        lfi_acquisition_release(lock, NULL, &code);
     }
-    return client_leave(lock->client, code);
+    return lfi_client_leave(lock->client, code);
 }
 
 int lf_lock_cancel(lf_lock *lock)
@@ -112,11 +113,10 @@ int lf_lock_cancel(lf_lock *lock)
         return code;
     }
     lock->cancel_pending = true;
-    if (lock->bid && lock->bid->state == BID_WAITING) {
-        lfi_core_cancel(lock->client->runtime.core, lock->bid->request);
-        lfi_runtime_nudge(&lock->client->runtime);
+    if (lock->acquisition && acquisition_waits(lock->acquisition)) {
+        lfi_runtime_cancel(&lock->client->runtime, lock->acquisition->request);
     }
-    return client_leave(lock->client, 0);
+    return lfi_client_leave(lock->client, 0);
 }
 
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms)
@@ -129,13 +129,12 @@ int lf_lock_extend(lf_lock *lock, int64_t limit_ms)
     struct runtime *runtime = &lock->client->runtime;
     code = check_has_hold(lock);
     if (code == 0) {
-        struct request *request = lock->bid->request;
-        if (!request || !lfi_core_extend(runtime->core, request, hold_limit_of(limit_ms))) {
-            code = lfi_bid_lost(lock);
+        struct request *request = lock->acquisition->request;
+        if (!request || !lfi_runtime_extend(runtime, request, hold_limit_of(limit_ms))) {
+            code = lfi_acquisition_lost(lock);
         }
-        lfi_runtime_nudge(runtime);
     }
-    return client_leave(lock->client, code);
+    return lfi_client_leave(lock->client, code);
 }
 
 bool lf_lock_held(const lf_lock *lock)
@@ -165,11 +164,11 @@ lf_loss lf_lock_loss(lf_lock *lock)
     }
     const int64_t deadline = clock_after(EXPLANATION_WAIT);
     /* After a suspend, the client's thread may not have looked at the clock yet. */
-    lfi_runtime_nudge(&lock->client->runtime);
-    while (lock->bid && lock->bid->state == BID_HELD && validity_left(lock->validity) == 0 &&
-           lfi_handle_await(lock, deadline)) {
+    lfi_runtime_wake(&lock->client->runtime);
+    while (lock->acquisition && acquisition_granted(lock->acquisition) &&
+           validity_left(lock->validity) == 0 && lfi_handle_await(lock, deadline)) {
     }
     const lf_loss loss = lock->loss;
-    client_leave(lock->client, 0);
+    lfi_client_leave(lock->client, 0);
     return loss;
 }

@@ -1,6 +1,5 @@
 /* A client's statistics in Prometheus's text format. */
-#include "leasefence.h"
-#include "util/error.h"
+#include "api/client.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -61,19 +60,19 @@ int lf_client_metrics(lf_client *client, char **text)
     if (!text) {
         return FAIL(LF_EINVAL, "lf_client_metrics needs a place for the text");
     }
-    int64_t values[SAMPLE_COUNT];
-    for (size_t i = 0; i < SAMPLE_COUNT; i++) {
-        const int code = lf_client_stat(client, samples[i].stat, &values[i]);
-        if (code != 0) {
-            return code;
-        }
+    const int code = lfi_client_enter(client);
+    if (code != 0) {
+        return code;
     }
+    int64_t stats[STAT_COUNT];
+    memcpy(stats, lfi_runtime_facts(&client->runtime).stats, sizeof stats);
+    lfi_client_leave(client, 0);
     char *buffer = NULL;
     size_t size = 0;
     FILE *stream = open_memstream(&buffer, &size);
     bool printed = stream != NULL;
     for (size_t i = 0; i < SAMPLE_COUNT && printed; i++) {
-        printed = print_sample(stream, &samples[i], values[i]);
+        printed = print_sample(stream, &samples[i], stats[samples[i].stat]);
     }
     if ((stream && fclose(stream) != 0) || !printed || !buffer) {
         free(buffer);

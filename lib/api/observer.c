@@ -12,16 +12,16 @@ struct lf_observer {
 static void notify(struct owner *owner, const struct notice *notice)
 {
     lf_observer *observer = CONTAINER_OF(owner, lf_observer, owner);
-    struct mailbox *mailbox = &observer->client->mailbox;
+    struct event_queue *events = &observer->client->events;
     if (notice->last) {
         observer->observer = NULL;
     }
     /* Going on after a lost event would leave the caller with the wrong leader. */
-    if (!observer->failed && !lfi_mailbox_post(mailbox, &observer->listener, notice)) {
+    if (!observer->failed && !lfi_events_post(events, &observer->listener, notice)) {
         const struct notice failure = {
             .type = LF_EVENT_FAILED, .code = LF_ENOMEM, .error = "out of memory"};
         observer->failed = true;
-        lfi_mailbox_post(mailbox, &observer->listener, &failure);
+        lfi_events_post(events, &observer->listener, &failure);
     }
 }
 
@@ -33,9 +33,7 @@ static int observe(lf_observer *observer)
     if (code != 0) {
         return code;
     }
-    observer->observer =
-        lfi_core_observe(client->runtime.core, bytes_of(observer->name), &observer->owner);
-    lfi_runtime_nudge(&client->runtime);
+    observer->observer = lfi_runtime_observe(&client->runtime, observer->name, &observer->owner);
     return observer->observer ? 0 : FAIL(LF_ENOMEM, "out of memory");
 }
 
@@ -52,7 +50,7 @@ int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, v
     }
     lf_observer *observer = calloc(1, sizeof *observer + strlen(name) + 1);
     if (!observer) {
-        return client_leave(client, FAIL(LF_ENOMEM, "out of memory"));
+        return lfi_client_leave(client, FAIL(LF_ENOMEM, "out of memory"));
     }
     observer->owner.notify = notify;
     observer->client = client;
@@ -61,13 +59,13 @@ int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, v
     observer->listener.user = user;
     code = observe(observer);
     if (code != 0) {
-        lfi_listener_clear(&observer->listener, &client->mailbox, &client->runtime);
+        lfi_listener_clear(&observer->listener, &client->events, &client->runtime);
         free(observer);
-        return client_leave(client, code);
+        return lfi_client_leave(client, code);
     }
-    client_retain(client);
+    lfi_client_retain(client);
     *out = observer;
-    return client_leave(client, 0);
+    return lfi_client_leave(client, 0);
 }
 
 void lf_observer_free(lf_observer *observer)
@@ -78,10 +76,9 @@ void lf_observer_free(lf_observer *observer)
     lf_client *client = observer->client;
     lfi_runtime_lock(&client->runtime);
     if (observer->observer) {
-        lfi_core_stop_observing(client->runtime.core, observer->observer);
-        lfi_runtime_nudge(&client->runtime);
+        lfi_runtime_stop_observing(&client->runtime, observer->observer);
     }
-    lfi_listener_clear(&observer->listener, &client->mailbox, &client->runtime);
+    lfi_listener_clear(&observer->listener, &client->events, &client->runtime);
     lfi_runtime_unlock(&client->runtime);
     free(observer);
     lfi_client_drop(client);

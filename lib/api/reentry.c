@@ -3,7 +3,7 @@
 struct reentry {
     struct bytes key; /* the thread, then the name */
     struct list link;
-    struct bid *bid;
+    struct acquisition *acquisition;
     char storage[];
 };
 
@@ -26,7 +26,7 @@ static struct bytes format_key(char *out, const char *name)
                           sizeof thread + bytes_store(out + sizeof thread, bytes_of(name)).size};
 }
 
-int lfi_reentry_note(struct bid *bid, const lf_lock *lock)
+int lfi_reentry_note(struct acquisition *acquisition, const lf_lock *lock)
 {
     for (size_t i = 0; i < lock->name_count; i++) {
         struct reentry *reentry =
@@ -34,77 +34,77 @@ int lfi_reentry_note(struct bid *bid, const lf_lock *lock)
         if (reentry) {
             reentry->key = format_key(reentry->storage, lock->names[i]);
         }
-        if (!reentry || !lfi_tree_add(&bid->client->reentries, &reentry->key)) {
+        if (!reentry || !lfi_tree_add(&acquisition->client->reentries, &reentry->key)) {
             free(reentry);
             return FAIL(LF_ENOMEM, "out of memory");
         }
-        reentry->bid = bid;
+        reentry->acquisition = acquisition;
         list_init(&reentry->link);
-        list_append(&bid->reentries, &reentry->link);
+        list_append(&acquisition->reentries, &reentry->link);
     }
     return 0;
 }
 
-void lfi_reentry_forget(struct bid *bid)
+void lfi_reentry_forget(struct acquisition *acquisition)
 {
-    for (struct list *link; (link = list_pop(&bid->reentries));) {
+    for (struct list *link; (link = list_pop(&acquisition->reentries));) {
         struct reentry *reentry = CONTAINER_OF(link, struct reentry, link);
-        lfi_tree_remove(&bid->client->reentries, &reentry->key);
+        lfi_tree_remove(&acquisition->client->reentries, &reentry->key);
         free(reentry);
     }
 }
 
-static struct bid *find(const lf_client *client, const char *name)
+static struct acquisition *find(const lf_client *client, const char *name)
 {
     char key[sizeof(uint64_t) + LF_NAME_MAX + 1];
     const struct reentry *reentry = lfi_tree_find(&client->reentries, format_key(key, name));
-    return reentry ? reentry->bid : NULL;
+    return reentry ? reentry->acquisition : NULL;
 }
 
-static int join(lf_lock *lock, const struct bid *bid, const char *name)
+static int join(lf_lock *lock, const struct acquisition *acquisition, const char *name)
 {
-    const lf_lock *holder = CONTAINER_OF(bid->handles.next, lf_lock, bid_link);
+    const lf_lock *holder = CONTAINER_OF(acquisition->handles.next, lf_lock, acquisition_link);
     if (validity_left(holder->validity) == 0) {
-        return lfi_bid_lost(holder);
+        return lfi_acquisition_lost(holder);
     }
-    const bool covered =
-        bid->rule.mode == LF_MODE_EXCLUSIVE ||
-        (bid->rule.mode == lock->rule.mode && bid->rule.permits == lock->rule.permits);
+    const bool covered = acquisition->rule.mode == LF_MODE_EXCLUSIVE ||
+                         (acquisition->rule.mode == lock->rule.mode &&
+                          acquisition->rule.permits == lock->rule.permits);
     if (!covered) {
         return FAIL(
             LF_EDEADLOCK,
             "this thread has a %s hold of lock \"%s\", which cannot be upgraded: release it "
             "first",
-            bid->rule.mode == LF_MODE_SHARED ? "shared" : "counted", name);
+            acquisition->rule.mode == LF_MODE_SHARED ? "shared" : "counted", name);
     }
-    if (lock->bid != bid && lfi_bid_in_use(lock)) {
+    if (lock->acquisition != acquisition && lfi_acquisition_in_use(lock)) {
         return FAIL(LF_EINVAL, "lock \"%s\": another thread is using this handle", name);
     }
     const int code = lfi_listener_reserve(&lock->listener);
     if (code == 0) {
-        lfi_bid_share(holder, lock);
+        lfi_acquisition_share(holder, lock);
     }
     return code;
 }
 
 bool lfi_reenter(lf_lock *lock, int *code)
 {
-    const struct bid *bid = NULL;
+    const struct acquisition *acquisition = NULL;
     const char *held_name = NULL;
     size_t covered = 0;
     for (size_t i = 0; i < lock->name_count; i++) {
-        const struct bid *found = find(lock->client, lock->names[i]);
-        if (found && !bid) {
-            bid = found;
+        const struct acquisition *found = find(lock->client, lock->names[i]);
+        if (found && !acquisition) {
+            acquisition = found;
             held_name = lock->names[i];
         }
-        covered += found && found == bid ? 1 : 0;
+        covered += found && found == acquisition ? 1 : 0;
     }
-    if (!bid) {
+    if (!acquisition) {
         return false;
     }
     *code = covered == lock->name_count
-                ? join(lock, bid, held_name)
+                ? join(lock, acquisition, held_name)
                 : FAIL(LF_EDEADLOCK,
                        "this thread holds lock \"%s\", but not together with the other names: "
                        "release it, and take all at once",

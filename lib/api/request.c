@@ -1,96 +1,88 @@
-#include "api/request.h"
-
-#include "api/requester.h"
-#include "api/server.h"
-#include "util/error.h"
-
-#define LEASE_ANSWER_LIFE_US 1000000
+/* Listing and breaking the requests of any client. */
+#include "api/client.h"
+#include "util/holder_info.h"
 
 struct lf_request {
+    struct visit *visit;
     const struct listed_queue *queue;
-    const struct listed *listed;
-    struct lease_cache *leases;
+    const struct queue_entry *entry;
     size_t position;
-    bool holds;
-    bool has_requester;
-    struct requester requester;
+    bool has_holder_info;
+    struct holder_info holder_info;
 };
 
-static int read_time_to_live(const struct etcd_reply *reply, void *user)
+/* One call of lf_list. */
+struct visit {
+    lf_client *client;
+    struct listing *listing;
+    lf_request_fn visitor;
+    void *user;
+    bool lease_times_fail; /* once etcd has failed to tell one, it is not asked again */
+};
+
+static int visit_queue(struct visit *visit, const struct listed_queue *queue)
 {
-    *(int64_t *)user = reply->ttl_s;
+    size_t position = 0;
+    LIST_EACH (link, &queue->entries) {
+        lf_request request = {
+            .visit = visit, .queue = queue, .entry = entry_at(link), .position = position++};
+        request.has_holder_info =
+            lfi_holder_info_decode(request.entry->value, &request.holder_info);
+        const int result = visit->visitor(&request, visit->user);
+        if (result != 0) {
+            return result;
+        }
+    }
     return 0;
 }
 
-int64_t lfi_lease_remaining_s(struct lease_cache *cache, int64_t lease)
+static int visit_pages(struct visit *visit)
 {
-    struct lease_answer *slot = &cache->slots[(uint64_t)lease % LEASE_CACHE_SLOTS];
-    if (slot->lease == lease && stopwatch_us() - slot->read_at_us < LEASE_ANSWER_LIFE_US) {
-        return slot->remaining_s;
-    }
-    if (cache->failure != 0) {
-        return -1;
-    }
-    const struct etcd_request request = {.method = ETCD_LEASE_TIME_TO_LIVE, .lease = lease};
-    int64_t remaining_s = -1;
-    const int code =
-        lfi_client_call(cache->client, &request, CALL_REPEATABLE, read_time_to_live, &remaining_s);
-    cache->failure = code == LF_ENOTFOUND ? 0 : code;
-    *slot = (struct lease_answer){lease, remaining_s < 0 ? -1 : remaining_s, stopwatch_us()};
-    return slot->remaining_s;
-}
-
-void lfi_listed_free(struct listed *listed)
-{
-    list_remove(&listed->link);
-    free(listed->fetched.value);
-    free(listed);
-}
-
-void lfi_listed_free_all(struct list *list)
-{
-    for (struct list *link; (link = list_pop(list));) {
-        lfi_listed_free(CONTAINER_OF(link, struct listed, link));
-    }
-}
-
-/* The order of a scan: by age, then by key. */
-static int compare_listed(const void *left, const void *right)
-{
-    const struct listed *first = *(const struct listed *const *)left;
-    const struct listed *second = *(const struct listed *const *)right;
-    const int order = (first->created > second->created) - (first->created < second->created);
-    return order != 0 ? order : bytes_compare(first->key, second->key);
-}
-
-int lfi_queue_visit(const struct listed_queue *queue, struct lease_cache *leases,
-                    lf_request_fn visit, void *user)
-{
-    if (queue->length == 0) {
-        return 0;
-    }
-    void **oldest_first = calloc(queue->length, sizeof *oldest_first);
-    if (!oldest_first) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
-    size_t count = 0;
-    LIST_EACH (link, &queue->requests) {
-        oldest_first[count++] = CONTAINER_OF(link, struct listed, link);
-    }
-    qsort(oldest_first, count, sizeof *oldest_first, compare_listed);
-    struct admission admission = {0};
+    struct listing *listing = visit->listing;
     int result = 0;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        const struct listed *listed = oldest_first[i];
-        lf_request request = {.queue = queue, .listed = listed, .leases = leases, .position = i};
-        request.holds =
-            lfi_admit(&admission, listed->parts.rule) && listed->created < queue->blocked_from;
-        request.has_requester = lfi_requester_decode(
-            (struct bytes){listed->fetched.value, listed->fetched.size}, &request.requester);
-        result = visit(&request, user);
+    while (result == 0 && !listing->complete) {
+        listing->operation.kind = OPERATION_LISTING;
+        result = lfi_client_perform(visit->client, &listing->operation);
+        for (struct list *link = listing->finished.next; result == 0 && link != &listing->finished;
+             link = link->next) {
+            result = visit_queue(visit, CONTAINER_OF(link, struct listed_queue, link));
+        }
     }
-    free(oldest_first);
     return result;
+}
+
+static int list(lf_client *client, const char *wanted, bool one_name, lf_request_fn visitor,
+                void *user)
+{
+    int result = visitor ? lfi_client_retain(client)
+                         : FAIL(LF_EINVAL, "a listing needs a function to visit the requests");
+    if (result != 0) {
+        return result;
+    }
+    struct visit visit = {client, lfi_runtime_new_listing(wanted, one_name), visitor, user, false};
+    if (visit.listing) {
+        result = visit_pages(&visit);
+        lfi_runtime_free_listing(visit.listing);
+    } else {
+        result = FAIL(LF_ENOMEM, "out of memory");
+    }
+    lfi_client_drop(client);
+    return result;
+}
+
+int lf_list(lf_client *client, const char *prefix, lf_request_fn visit, void *user)
+{
+    if (!prefix || !*prefix) {
+        return list(client, "", false, visit, user);
+    }
+    const int code = lfi_check_name(prefix);
+    return code != 0 ? code : list(client, prefix, false, visit, user);
+}
+
+int lf_list_lock(lf_client *client, const char *name, lf_request_fn visit, void *user)
+{
+    const int code = lfi_check_name(name);
+    return code != 0 ? code : list(client, name, true, visit, user);
 }
 
 const char *lf_request_name(const lf_request *request)
@@ -110,59 +102,99 @@ size_t lf_request_queue_length(const lf_request *request)
 
 bool lf_request_holds(const lf_request *request)
 {
-    return request->holds;
+    return request->position < request->queue->holder_count;
+}
+
+bool lf_request_stray(const lf_request *request)
+{
+    return request->entry->stray;
 }
 
 lf_mode lf_request_mode(const lf_request *request)
 {
-    return request->listed->parts.rule.mode;
+    return request->entry->rule.mode;
 }
 
 int lf_request_permits(const lf_request *request)
 {
-    return request->listed->parts.rule.permits;
+    return request->entry->rule.permits;
 }
 
 int64_t lf_request_revision(const lf_request *request)
 {
-    return request->listed->created;
+    return request->entry->create_rev;
 }
 
 int64_t lf_request_lease(const lf_request *request)
 {
-    return request->listed->parts.lease;
+    return request->entry->stray ? 0 : request->entry->lease;
 }
 
 /* Asked only on demand: it takes a round trip for each lease. */
 int64_t lf_request_lease_remaining_s(const lf_request *request)
 {
-    return lfi_lease_remaining_s(request->leases, lf_request_lease(request));
+    struct visit *visit = request->visit;
+    struct listing *listing = visit->listing;
+    listing->operation.kind = OPERATION_LEASE_TIME;
+    listing->lease = lf_request_lease(request);
+    if (listing->lease == 0 || visit->lease_times_fail) {
+        return -1;
+    }
+    visit->lease_times_fail = lfi_client_perform(visit->client, &listing->operation) != 0;
+    return visit->lease_times_fail ? -1 : listing->lease_remaining_s;
+}
+
+static const char *lend(struct bytes bytes, size_t *size)
+{
+    if (size) {
+        *size = bytes.size;
+    }
+    return bytes.data;
+}
+
+const char *lf_request_key(const lf_request *request, size_t *size)
+{
+    return lend(request->entry->key, size);
 }
 
 const char *lf_request_value(const lf_request *request, size_t *size)
 {
-    if (size) {
-        *size = request->listed->fetched.size;
-    }
-    return request->listed->fetched.value;
+    return lend(request->entry->value, size);
 }
 
 const char *lf_request_host(const lf_request *request)
 {
-    return request->has_requester ? request->requester.host : NULL;
+    return request->has_holder_info ? request->holder_info.host : NULL;
 }
 
 int64_t lf_request_pid(const lf_request *request)
 {
-    return request->requester.pid;
+    return request->holder_info.pid;
 }
 
 const char *lf_request_label(const lf_request *request)
 {
-    return request->has_requester ? request->requester.label : NULL;
+    return request->has_holder_info ? request->holder_info.label : NULL;
 }
 
 int64_t lf_request_since_unix_ms(const lf_request *request)
 {
-    return request->requester.since_unix_ms;
+    return request->holder_info.since_unix_ms;
+}
+
+int lf_break(lf_client *client, const char *name, int64_t token)
+{
+    struct lock_break breaking = {
+        .lookup = {.operation.kind = OPERATION_BREAK, .name = name, .token = token}};
+    const int code = lfi_check_token(name, token);
+    return code != 0 ? code : lfi_client_perform(client, &breaking.lookup.operation);
+}
+
+int lf_lease_revoke(lf_client *client, int64_t lease)
+{
+    if (lease == 0) {
+        return FAIL(LF_EINVAL, "0 is not a lease: a client has none before its first request");
+    }
+    struct lease_revoke revoke = {.operation.kind = OPERATION_REVOKE, .lease = lease};
+    return lfi_client_perform(client, &revoke.operation);
 }

@@ -1,8 +1,8 @@
 #include "api/setting.h"
 
 #include "api/endpoints.h"
-#include "api/requester.h"
 #include "util/error.h"
+#include "util/holder_info.h"
 
 #include <limits.h>
 #include <strings.h>
@@ -103,7 +103,7 @@ static int parse_user(const char *value, struct settings *out)
 static int parse_label(const char *value, struct settings *out)
 {
     (void)out;
-    return check_size("label", strlen(value), REQUESTER_LABEL_MAX);
+    return check_size("label", strlen(value), HOLDER_LABEL_MAX);
 }
 
 static const struct setting table[SETTING_COUNT] = {

@@ -1,50 +1,68 @@
-/* The life of a core, and the order of work in one run. */
-#include "core/job.h"
-#include "core/observer.h"
-#include "core/queue.h"
-#include "core/request.h"
-#include "core/state.h"
+/* Owns one of each part, routes time and replies to them, and delivers their events upward. */
+#include "core/core.h"
 
-#include <stdarg.h>
+#include "core/conn/watch.h"
+#include "util/error.h"
+#include "util/random.h"
+
 #include <stdio.h>
 
-void lfi_log(struct core *core, lf_log_level level, const char *name, int64_t token,
-             const char *format, ...)
-{
-    if ((int)level > core->options.log_level) {
-        return;
-    }
-    char message[2 * MEMBER_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    core->options.hooks.log(core->options.hooks.context, level, name, token, message);
-}
+struct core {
+    struct timers timers;
+    struct telemetry telemetry;
+    struct conn *conn;
+    struct lease *lease;
+    struct locks *locks;
+    struct operations operations;
 
-/* Ends everything that callers wait for. */
-static void cancel_all(struct core *core, bool revoke)
-{
-    lfi_requests_close(core);
-    lfi_observers_close(core);
-    lfi_jobs_close(core);
-    lfi_lease_drop(core, revoke);
-}
+    enum core_phase phase;
+    struct timer phase_timer; /* the end of opening, or the start and then the end of closing */
+    int64_t connect_timeout;
+    int open_code;
+    char open_error[ERROR_TEXT_MAX];
+};
 
-static void end(struct core *core, struct timer *timer)
+static void end(struct core *core)
 {
-    disarm(core, timer);
-    cancel_all(core, false);
-    lfi_login_stop(core);
+    lfi_timer_stop(&core->phase_timer);
+    lfi_operations_close(&core->operations, false);
+    lfi_locks_close(core->locks);
+    lfi_lease_stop(core->lease);
+    lfi_conn_stop(core->conn);
     core->phase = CORE_ENDED;
 }
 
-static void begin_closing(struct core *core, struct timer *timer)
+static void fail_to_open(struct core *core, int code, const char *cause)
 {
-    cancel_all(core, true);
-    timer->fire = end;
+    core->open_code = code;
+    if (code == LF_EUNAVAILABLE) {
+        lfi_conn_report(core->conn, cause, core->open_error, sizeof core->open_error);
+    } else {
+        snprintf(core->open_error, sizeof core->open_error, "%s", cause);
+    }
+    end(core);
+}
+
+static void give_up_opening(struct timer *timer)
+{
+    fail_to_open(CONTAINER_OF(timer, struct core, phase_timer), LF_EUNAVAILABLE,
+                 "cannot reach etcd");
+}
+
+static void give_up_closing(struct timer *timer)
+{
+    end(CONTAINER_OF(timer, struct core, phase_timer));
+}
+
+static void begin_closing(struct timer *timer)
+{
+    struct core *core = CONTAINER_OF(timer, struct core, phase_timer);
+    lfi_operations_close(&core->operations, true);
+    lfi_locks_close(core->locks);
+    lfi_lease_close(core->lease);
+    timer->fire = give_up_closing;
     /* Long enough to get past one silent member. */
-    arm_in(core, timer, min64(core->options.connect_timeout * 9 / 10, 2 * core->request_timeout));
+    timer_arm_in(timer, min64(core->connect_timeout * 9 / 10, 2 * lfi_conn_patience(core->conn)));
 }
 
 void lfi_core_close(struct core *core)
@@ -52,34 +70,95 @@ void lfi_core_close(struct core *core)
     if (core->phase < CORE_CLOSING) {
         core->phase = CORE_CLOSING;
         core->phase_timer.fire = begin_closing;
-        arm_in(core, &core->phase_timer, 0);
+        timer_arm_in(&core->phase_timer, 0);
     }
 }
 
-void lfi_core_opened(struct core *core)
+static void take_event_while_opening(struct core *core, enum conn_event event)
 {
-    core->phase = CORE_OPEN;
-    disarm(core, &core->phase_timer);
-    lfi_log(core, LF_LOG_INFO, NULL, 0, "connected to %s (%s)",
-            core->options.endpoints[core->members.current].address, core->options.transport->name);
-}
-
-void lfi_core_open_failed(struct core *core, int code, const char *cause)
-{
-    core->open_failure.code = code;
-    core->open_failure.error = core->open_error;
-    if (code == LF_EUNAVAILABLE) {
-        lfi_members_report(core, cause, core->open_error, sizeof core->open_error);
-    } else {
-        snprintf(core->open_error, sizeof core->open_error, "%s", cause);
+    if (event == CONN_READY) {
+        core->phase = CORE_OPEN;
+        lfi_timer_stop(&core->phase_timer);
+    } else if (event == CONN_LOGIN_REFUSED || event == CONN_NO_RESOURCES) {
+        fail_to_open(core, event == CONN_LOGIN_REFUSED ? LF_EAUTH : LF_ENOMEM,
+                     lfi_conn_refusal(core->conn));
+    } else if (event == CONN_UNUSABLE) {
+        fail_to_open(core, LF_EUNAVAILABLE, "cannot use etcd");
     }
-    end(core, &core->phase_timer);
 }
 
-static void give_up_opening(struct core *core, struct timer *timer)
+static void take_conn_event(struct core *core, enum conn_event event)
 {
-    (void)timer;
-    lfi_core_open_failed(core, LF_EUNAVAILABLE, "cannot reach etcd");
+    const char *refusal = lfi_conn_refusal(core->conn);
+    if (core->phase == CORE_OPENING) {
+        take_event_while_opening(core, event);
+    } else if (event == CONN_CLUSTER_CHANGED) {
+        lfi_lease_lose(core->lease, LF_LOSS_CLUSTER_CHANGED);
+    } else if (event == CONN_REVISION_DOUBTED) {
+        lfi_lease_renew_now(core->lease);
+    } else if (event == CONN_LOGIN_REFUSED) {
+        lfi_locks_fail_joining(core->locks, LF_EAUTH, refusal, false);
+        lfi_retries_abort_waiting(core->conn, LF_EAUTH, refusal);
+    } else if (event == CONN_NO_RESOURCES) {
+        lfi_locks_fail_joining(core->locks, LF_ENOMEM, refusal, true);
+        lfi_operations_abort(&core->operations, LF_ENOMEM, refusal);
+    }
+}
+
+/* Ends a step: one reply, one timer, or the decision in one queue. */
+static void deliver_events(struct core *core)
+{
+    for (enum conn_event event; (event = lfi_conn_next_event(core->conn));) {
+        take_conn_event(core, event);
+    }
+    for (struct lease_event event; lfi_lease_next_event(core->lease, &event);) {
+        lfi_locks_take_lease_event(core->locks, &event);
+    }
+    lfi_locks_end_step(core->locks);
+}
+
+void lfi_core_reply(struct core *core, void *tag, const struct etcd_reply *reply)
+{
+    lfi_call_receive(tag, reply);
+    deliver_events(core);
+}
+
+void lfi_core_watch_reply(struct core *core, void *tag, const struct etcd_watch_reply *reply)
+{
+    lfi_watch_receive(tag, reply);
+    deliver_events(core);
+}
+
+int64_t lfi_core_run(struct core *core)
+{
+    /* Timers go first, so that nothing is granted on a lease whose deadline has passed. */
+    for (bool busy = true; busy && core->phase != CORE_ENDED; deliver_events(core)) {
+        struct timer *timer = lfi_timers_pop(&core->timers);
+        if (timer) {
+            timer->fire(timer);
+        } else {
+            busy = lfi_locks_settle_next(core->locks);
+        }
+    }
+    if (lfi_lease_closed(core->lease) && operations_idle(&core->operations)) {
+        end(core);
+    }
+    if (core->phase == CORE_ENDED) {
+        return NEVER;
+    }
+    if (lfi_conn_may_send(core->conn)) {
+        lfi_locks_send(core->locks);
+        lfi_retries_send(core->conn);
+    }
+    return lfi_locks_unsettled(core->locks) ? core->timers.now : lfi_timers_next(&core->timers);
+}
+
+static void free_parts(struct core *core)
+{
+    free(core->locks);
+    free(core->lease);
+    free(core->conn);
+    free(core);
 }
 
 struct core *lfi_core_new(const struct core_options *options, int64_t now)
@@ -88,71 +167,38 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
     if (!core) {
         return NULL;
     }
-    core->options = *options;
-    core->now = now;
-    core->random = options->seed;
-    core->request_timeout = max64(SECOND / 2, min64(min64(options->ttl_s * SECOND / 5, 2 * SECOND),
-                                                    options->connect_timeout * 2 / 5));
-
-    struct list *const lists[] = {
-        &core->calls,        &core->watches,      &core->requests,
-        &core->joiners,      &core->unwatched,    &core->ending,
-        &core->tickets,      &core->removals,     &core->queues,
-        &core->dirty,        &core->readers,      &core->observers,
-        &core->waiting_jobs, &core->running_jobs, NULL,
-    };
-    for (struct list *const *list = lists; *list; list++) {
-        list_init(*list);
+    uint64_t seeds = options->seed;
+    struct timers *timers = &core->timers;
+    timers->now = now;
+    core->telemetry.log = options->log;
+    core->connect_timeout = options->conn.connect_timeout;
+    core->conn = lfi_conn_new(&options->conn, options->ttl_s * SECOND, timers, &core->telemetry);
+    core->lease =
+        lfi_lease_new(core->conn, options->ttl_s, random_next(&seeds), timers, &core->telemetry);
+    core->locks =
+        lfi_locks_new(core->conn, core->lease, core->connect_timeout, timers, &core->telemetry);
+    if (!core->conn || !core->lease || !core->locks) {
+        free_parts(core);
+        return NULL;
     }
-    lfi_members_init(core);
-    lfi_lease_init(core);
-    lfi_batches_init(core);
-    lfi_login_init(core);
-    core->phase_timer.fire = give_up_opening;
-    arm_in(core, &core->phase_timer, options->open_timeout);
+    lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
+                        random_next(&seeds));
+    core->phase_timer = timer_of(timers, give_up_opening);
+    timer_arm_in(&core->phase_timer, options->open_timeout);
     return core;
 }
 
 void lfi_core_free(struct core *core)
 {
     if (core) {
-        end(core, &core->phase_timer);
-        free(core);
+        end(core);
+        free_parts(core);
     }
 }
 
 void lfi_core_set_time(struct core *core, int64_t now)
 {
-    core->now = now;
-}
-
-int64_t lfi_core_run(struct core *core)
-{
-    /* Timers go first, so that nothing is granted on a lease whose deadline has passed. */
-    while (core->phase != CORE_ENDED) {
-        struct timer *timer = lfi_timers_pop(&core->timers, core->now);
-        if (timer) {
-            timer->fire(core, timer);
-            continue;
-        }
-        struct list *link = list_pop(&core->dirty);
-        if (!link) {
-            break;
-        }
-        lfi_queue_settle(core, CONTAINER_OF(link, struct queue, dirty_link));
-    }
-    if (core->phase == CORE_CLOSING && core->revocation_count == 0) {
-        end(core, &core->phase_timer);
-    }
-    if (core->phase == CORE_ENDED) {
-        return NEVER;
-    }
-    if (lfi_may_send(core)) {
-        lfi_lease_pump(core);
-        lfi_batches_pump(core);
-        lfi_jobs_pump(core);
-    }
-    return list_empty(&core->dirty) ? lfi_timers_next(&core->timers) : core->now;
+    core->timers.now = now;
 }
 
 enum core_phase lfi_core_phase(const struct core *core)
@@ -162,20 +208,22 @@ enum core_phase lfi_core_phase(const struct core *core)
 
 struct open_failure lfi_core_open_failure(const struct core *core)
 {
-    return core->open_failure;
+    return (struct open_failure){core->open_code, lfi_conn_wants_fallback(core->conn),
+                                 core->open_error};
 }
 
-int64_t lfi_core_lease(const struct core *core)
+struct client_facts lfi_core_facts(const struct core *core)
 {
-    return core->lease.id;
+    return (struct client_facts){lfi_lease_id(core->lease), lfi_lease_ttl(core->lease),
+                                 core->telemetry.stats};
 }
 
-int64_t lfi_core_ttl(const struct core *core)
+struct locks *lfi_core_locks(struct core *core)
 {
-    return core->lease.ttl;
+    return core->locks;
 }
 
-int64_t lfi_core_stat(const struct core *core, lf_stat stat)
+void lfi_core_submit(struct core *core, struct operation *operation)
 {
-    return core->stats[stat];
+    lfi_operation_submit(&core->operations, operation);
 }

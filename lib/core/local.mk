@@ -1,44 +1,38 @@
 noinst_LTLIBRARIES += lib/libcore.la
 lib_libcore_la_SOURCES = \
-	lib/core/audit.c \
-	lib/core/audit.h \
-	lib/core/batch.c \
-	lib/core/batch.h \
-	lib/core/batch_reply.c \
-	lib/core/call.c \
-	lib/core/call.h \
-	lib/core/core.c \
-	lib/core/core.h \
-	lib/core/hold.c \
-	lib/core/hold.h \
-	lib/core/job.c \
-	lib/core/job.h \
-	lib/core/key.c \
-	lib/core/key.h \
-	lib/core/lease.c \
-	lib/core/lease.h \
-	lib/core/login.c \
-	lib/core/login.h \
-	lib/core/member.c \
-	lib/core/member.h \
-	lib/core/observer.c \
-	lib/core/observer.h \
-	lib/core/queue.c \
-	lib/core/queue.h \
-	lib/core/request.c \
-	lib/core/request.h \
-	lib/core/scan.c \
-	lib/core/scan.h \
-	lib/core/sequence.c \
-	lib/core/sequence.h \
-	lib/core/state.h \
-	lib/core/ticket.c \
-	lib/core/ticket.h \
-	lib/core/timer.c \
-	lib/core/timer.h \
-	lib/core/view.c \
-	lib/core/view.h \
-	lib/core/vigil.c \
-	lib/core/vigil.h \
-	lib/core/watch.c \
-	lib/core/watch.h
+	lib/core/core.c lib/core/core.h \
+	lib/core/conn/call.c lib/core/conn/call.h \
+	lib/core/conn/conn.c lib/core/conn/conn.h \
+	lib/core/conn/internal.h \
+	lib/core/conn/login.c \
+	lib/core/conn/member.c \
+	lib/core/conn/pager.c lib/core/conn/pager.h \
+	lib/core/conn/retry.c lib/core/conn/retry.h \
+	lib/core/conn/watch.c lib/core/conn/watch.h \
+	lib/core/lease/lease.c lib/core/lease/lease.h \
+	lib/core/lock/admission.c lib/core/lock/admission.h \
+	lib/core/lock/batch.c lib/core/lock/batch.h \
+	lib/core/lock/batch_reply.c \
+	lib/core/lock/hold.c lib/core/lock/hold.h \
+	lib/core/lock/internal.h \
+	lib/core/lock/key.c lib/core/lock/key.h \
+	lib/core/lock/key_check.c lib/core/lock/key_check.h \
+	lib/core/lock/keyset.c lib/core/lock/keyset.h \
+	lib/core/lock/lease_sweep.c lib/core/lock/lease_sweep.h \
+	lib/core/lock/locks.c lib/core/lock/locks.h \
+	lib/core/lock/notice.h \
+	lib/core/lock/observer.c lib/core/lock/observer.h \
+	lib/core/lock/queue.c lib/core/lock/queue.h \
+	lib/core/lock/queue_cache.c lib/core/lock/queue_cache.h \
+	lib/core/lock/queue_entry.c lib/core/lock/queue_entry.h \
+	lib/core/lock/request.c lib/core/lock/request.h \
+	lib/core/lock/scan.c lib/core/lock/scan.h \
+	lib/core/lock/sequence.c lib/core/lock/sequence.h \
+	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
+	lib/core/ops/break.c lib/core/ops/break.h \
+	lib/core/ops/fenced.c lib/core/ops/fenced.h \
+	lib/core/ops/holder.c lib/core/ops/holder.h \
+	lib/core/ops/inspect.c lib/core/ops/inspect.h \
+	lib/core/ops/listing.c lib/core/ops/listing.h \
+	lib/core/ops/operation.c lib/core/ops/operation.h \
+	lib/core/ops/submit.c

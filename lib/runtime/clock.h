@@ -2,7 +2,7 @@
 #ifndef LF_RUNTIME_CLOCK_H
 #define LF_RUNTIME_CLOCK_H
 
-#include "core/timer.h"
+#include "util/timer.h"
 
 #include <time.h>
 

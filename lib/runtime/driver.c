@@ -57,8 +57,8 @@ static int make_core(struct runtime *runtime, bool has_fallback, int64_t deadlin
         return FAIL(LF_ENOMEM, "the system gives no random bytes for a lease id");
     }
     const int64_t now = clock_now();
-    options.transport = runtime->transport;
-    options.has_fallback = has_fallback;
+    options.conn.transport = runtime->transport;
+    options.conn.has_fallback = has_fallback;
     options.open_timeout = max64(deadline - now, 0);
     lfi_runtime_lock(runtime);
     lfi_core_free(runtime->core);
@@ -93,24 +93,26 @@ static int open_any(struct runtime *runtime)
 {
     const struct runtime_options *options = &runtime->options;
     /* The caller must have its answer within the timeout, clearing up included. */
-    const int64_t timeout = options->core.connect_timeout;
+    const int64_t timeout = options->core.conn.connect_timeout;
     const int64_t deadline = clock_now() + timeout - min64(timeout / 10, 100 * MILLISECOND);
 
     int code = open_with(runtime, options->open, options->fall_back != NULL, deadline);
-    if (code == 0 || !runtime->core || !lfi_core_open_failure(runtime->core).wants_grpc) {
+    if (code == 0 || !runtime->core || !lfi_core_open_failure(runtime->core).wants_fallback) {
         return code;
     }
-    /* A member that is starting can look like one without a gateway, so the gateway gets the last
-     * turn. What gRPC said stays in the message. */
+    /* A member that is starting can look like one that lacks the first transport, so that gets the
+     * last turn. What the other said stays in the message. */
     code = open_with(runtime, options->fall_back, false, (clock_now() + deadline) / 2);
     if (code != LF_EUNAVAILABLE) {
         return code;
     }
-    char over_grpc[ERROR_TEXT_MAX];
-    bytes_store(over_grpc, bytes_of(lfi_error_text()));
+    const char *fallback_name = runtime->transport_name;
+    char fallback_error[ERROR_TEXT_MAX];
+    bytes_store(fallback_error, bytes_of(lfi_error_text()));
     code = open_with(runtime, options->open, false, deadline);
     return code != LF_EUNAVAILABLE ? code
-                                   : FAIL(code, "%s; over gRPC: %s", lfi_error_text(), over_grpc);
+                                   : FAIL(code, "%s; with transport %s: %s", lfi_error_text(),
+                                          fallback_name, fallback_error);
 }
 
 void *lfi_runtime_drive(void *argument)
@@ -118,7 +120,7 @@ void *lfi_runtime_drive(void *argument)
     struct runtime *runtime = argument;
     const int code = open_any(runtime);
     lfi_runtime_lock(runtime);
-    lfi_runtime_finish(runtime, runtime->opener, code, lfi_error_text());
+    lfi_completion_finish(runtime->opener, code, lfi_error_text());
     lfi_runtime_unlock(runtime);
     if (code == 0) {
         run_until(runtime, CORE_ENDED);

@@ -1,7 +1,9 @@
 noinst_LTLIBRARIES += lib/libruntime.la
 lib_libruntime_la_SOURCES = \
 	lib/runtime/clock.h \
+	lib/runtime/commands.c lib/runtime/commands.h \
 	lib/runtime/driver.c \
+	lib/runtime/event_queue.c lib/runtime/event_queue.h \
 	lib/runtime/logger.c lib/runtime/logger.h \
 	lib/runtime/runtime.c lib/runtime/runtime.h \
 	lib/runtime/thread.c lib/runtime/thread.h

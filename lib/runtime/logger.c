@@ -13,16 +13,6 @@
 /* A slow hook must not stretch a close by its whole backlog. */
 #define STOP_PATIENCE SECOND
 
-struct lf_log_record {
-    struct list link;
-    lf_log_level level;
-    int64_t token;
-    const char *name;
-    const char *message;
-    const char *holder;
-    char text[];
-};
-
 struct logger {
     lf_log_fn hook;
     void *user;
@@ -123,9 +113,10 @@ int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logg
     return 0;
 }
 
-void lfi_logger_post(struct logger *logger, lf_log_level level, const char *name, int64_t token,
+void lfi_logger_post(void *context, lf_log_level level, const char *name, int64_t token,
                      const char *message)
 {
+    struct logger *logger = context;
     const struct bytes text = bytes_of(message);
     pthread_mutex_lock(&logger->mutex);
     lf_log_record *record =
@@ -165,29 +156,4 @@ void lfi_logger_stop(struct logger *logger)
     pthread_mutex_unlock(&logger->mutex);
     pthread_join(logger->thread, NULL);
     destroy(logger);
-}
-
-lf_log_level lf_log_record_level(const lf_log_record *record)
-{
-    return record->level;
-}
-
-const char *lf_log_record_message(const lf_log_record *record)
-{
-    return record->message;
-}
-
-const char *lf_log_record_lock(const lf_log_record *record)
-{
-    return record->name;
-}
-
-int64_t lf_log_record_token(const lf_log_record *record)
-{
-    return record->token;
-}
-
-const char *lf_log_record_holder(const lf_log_record *record)
-{
-    return record->holder;
 }

@@ -3,14 +3,26 @@
 #define LF_RUNTIME_LOGGER_H
 
 #include "leasefence.h"
+#include "util/list.h"
+
+struct lf_log_record {
+    struct list link;
+    lf_log_level level;
+    int64_t token;
+    const char *name;
+    const char *message;
+    const char *holder;
+    char text[];
+};
 
 struct logger;
 
 /* 0, or LF_ENOMEM with the cause recorded. */
 int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logger **out);
 
-/* Never waits for the hook: it drops the record if too many are waiting. `name` may be NULL. */
-void lfi_logger_post(struct logger *logger, lf_log_level level, const char *name, int64_t token,
+/* A log sink whose context is the logger. It never waits for the hook: it drops the record if too
+ * many are waiting. `name` may be NULL. */
+void lfi_logger_post(void *context, lf_log_level level, const char *name, int64_t token,
                      const char *message);
 
 /* Delivers what is waiting for up to a second, unless the hook itself is the caller, and frees the

@@ -3,14 +3,12 @@
 
 #include "runtime/thread.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 /* The condition's clock stops in a suspend, so a long wait looks at ours this often. */
 #define AWAIT_MAX SECOND
 
-void lfi_runtime_init(struct runtime *runtime)
+int lfi_runtime_init(struct runtime *runtime)
 {
     *runtime = (struct runtime){0};
     list_init(&runtime->finished);
@@ -21,6 +19,7 @@ void lfi_runtime_init(struct runtime *runtime)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&runtime->changed, &attributes);
     pthread_condattr_destroy(&attributes);
+    return lfi_fork_detector_init(&runtime->fork_detector);
 }
 
 void lfi_runtime_clear(struct runtime *runtime)
@@ -29,38 +28,19 @@ void lfi_runtime_clear(struct runtime *runtime)
     pthread_cond_destroy(&runtime->changed);
     pthread_mutex_destroy(&runtime->transport_mutex);
     pthread_mutex_destroy(&runtime->mutex);
-    if (runtime->is_parent) {
-        munmap(runtime->is_parent, sizeof(bool));
-    }
-}
-
-/* Unlike a pid, the page costs no system call to check; unlike a fork handler, it is not global. */
-int lfi_runtime_mark_parent(struct runtime *runtime)
-{
-    void *page =
-        mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
-    runtime->is_parent = page;
-    *runtime->is_parent = true;
-    if (madvise(page, sizeof(bool), MADV_WIPEONFORK) != 0) {
-        return FAIL(LF_EINVAL, "leasefence needs Linux 4.14 or later: MADV_WIPEONFORK: %s",
-                    strerror(errno));
-    }
-    return 0;
+    lfi_fork_detector_clear(&runtime->fork_detector);
 }
 
 int lfi_runtime_open(struct runtime *runtime, const struct runtime_options *options)
 {
-    struct sleeper opener;
-    lfi_sleeper_init(&opener);
+    struct completion opener;
+    lfi_completion_init(&opener, runtime);
     runtime->options = *options;
     runtime->opener = &opener;
     int code = lfi_thread_start(&runtime->thread, "leasefence", lfi_runtime_drive, runtime);
     if (code == 0) {
         lfi_runtime_lock(runtime);
-        code = lfi_runtime_sleep(runtime, &opener);
+        code = lfi_completion_wait(&opener);
         if (code != 0) {
             pthread_join(runtime->thread, NULL);
         }
@@ -73,7 +53,7 @@ void lfi_runtime_close(struct runtime *runtime)
 {
     lfi_runtime_lock(runtime);
     lfi_core_close(runtime->core);
-    lfi_runtime_nudge(runtime);
+    lfi_runtime_wake(runtime);
     lfi_runtime_unlock(runtime);
     pthread_join(runtime->thread, NULL);
 }
@@ -94,38 +74,36 @@ void lfi_runtime_lock(struct runtime *runtime)
 /* Wakes others only after the unlock, or they would run straight into the mutex. */
 void lfi_runtime_unlock(struct runtime *runtime)
 {
-    const bool nudged = runtime->nudged;
-    runtime->nudged = false;
+    const bool wake_due = runtime->wake_due;
+    runtime->wake_due = false;
     struct list finished;
     list_init(&finished);
-    for (struct list *link; (link = list_pop(&runtime->finished));) {
-        list_append(&finished, link);
-    }
-    if (nudged) {
+    list_move_all(&finished, &runtime->finished);
+    if (wake_due) {
         pthread_mutex_lock(&runtime->transport_mutex);
     }
     pthread_mutex_unlock(&runtime->mutex);
 
-    if (nudged) {
+    if (wake_due) {
         const int cancellation = defer_cancellation();
         runtime->transport->wake(runtime->transport);
         pthread_mutex_unlock(&runtime->transport_mutex);
         restore_cancellation(cancellation);
     }
     for (struct list *link; (link = list_pop(&finished));) {
-        sem_post(&CONTAINER_OF(link, struct sleeper, link)->woken);
+        sem_post(&CONTAINER_OF(link, struct completion, link)->woken);
     }
 }
 
-void lfi_runtime_nudge(struct runtime *runtime)
+void lfi_runtime_wake(struct runtime *runtime)
 {
-    runtime->nudged |= runtime->asleep;
+    runtime->wake_due |= runtime->asleep;
     runtime->asleep = false;
 }
 
 bool lfi_runtime_await(struct runtime *runtime, int64_t deadline)
 {
-    if (runtime->nudged || !list_empty(&runtime->finished)) {
+    if (runtime->wake_due || !list_empty(&runtime->finished)) {
         lfi_runtime_unlock(runtime);
         lfi_runtime_lock(runtime);
         return true;
@@ -146,35 +124,35 @@ bool lfi_runtime_await(struct runtime *runtime, int64_t deadline)
     return true;
 }
 
-void lfi_runtime_announce(struct runtime *runtime)
+void lfi_runtime_broadcast(struct runtime *runtime)
 {
     pthread_cond_broadcast(&runtime->changed);
 }
 
-void lfi_sleeper_init(struct sleeper *sleeper)
+void lfi_completion_init(struct completion *completion, struct runtime *runtime)
 {
-    list_init(&sleeper->link);
-    sem_init(&sleeper->woken, 0, 0);
+    completion->runtime = runtime;
+    list_init(&completion->link);
+    sem_init(&completion->woken, 0, 0);
 }
 
-int lfi_runtime_sleep(struct runtime *runtime, struct sleeper *sleeper)
+int lfi_completion_wait(struct completion *completion)
 {
     const int cancellation = defer_cancellation();
-    lfi_runtime_unlock(runtime);
-    while (sem_wait(&sleeper->woken) != 0) {
+    lfi_runtime_unlock(completion->runtime);
+    while (sem_wait(&completion->woken) != 0) {
         /* A signal handler has run. */
     }
-    sem_destroy(&sleeper->woken);
+    sem_destroy(&completion->woken);
     restore_cancellation(cancellation);
-    return sleeper->code == 0 ? 0 : FAIL(sleeper->code, "%s", sleeper->error);
+    return completion->code == 0 ? 0 : FAIL(completion->code, "%s", completion->error);
 }
 
-void lfi_runtime_finish(struct runtime *runtime, struct sleeper *sleeper, int code,
-                        const char *error)
+void lfi_completion_finish(struct completion *completion, int code, const char *error)
 {
-    sleeper->code = code;
+    completion->code = code;
     if (code != 0) {
-        snprintf(sleeper->error, sizeof sleeper->error, "%s", error);
+        snprintf(completion->error, sizeof completion->error, "%s", error);
     }
-    list_append(&runtime->finished, &sleeper->link);
+    list_append(&completion->runtime->finished, &completion->link);
 }

@@ -7,6 +7,7 @@
 #include "core/core.h"
 #include "runtime/clock.h"
 #include "util/error.h"
+#include "util/fork.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -18,11 +19,12 @@ struct runtime_options {
     struct core_options core; /* the runtime adds the transport, the seed and what opening needs */
     struct transport_options transport;
     transport_opener open;
-    transport_opener fall_back; /* for a cluster that only speaks gRPC; or NULL */
+    transport_opener fall_back; /* for a cluster that `open` cannot speak to; or NULL */
 };
 
-/* A thread that sleeps until one result, and needs neither the mutex nor a handle to take it. */
-struct sleeper {
+/* The result of a blocking call. Its thread needs neither the mutex nor a handle to take it. */
+struct completion {
+    struct runtime *runtime;
     struct list link;
     sem_t woken;
     int code;
@@ -30,33 +32,31 @@ struct sleeper {
 };
 
 struct runtime {
-    struct core *core;
     const char *transport_name;
 
-    /* Private. */
-    bool *is_parent; /* on a page that the kernel zeroes in a forked child */
+    /* Private to this folder. */
+    struct core *core;
+    struct fork_detector fork_detector;
     struct runtime_options options;
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    struct list finished; /* sleepers to wake, once the mutex is free */
-    struct sleeper *opener;
+    struct list finished; /* completions to wake, once the mutex is free */
+    struct completion *opener;
     bool asleep;
-    bool nudged;
+    bool wake_due;
     pthread_mutex_t transport_mutex; /* keeps a wake-up apart from the transport's end */
     struct transport *transport;
 };
 
-void lfi_runtime_init(struct runtime *runtime);
+/* A failure has its cause recorded. Clear the runtime afterwards in either case. */
+int lfi_runtime_init(struct runtime *runtime);
 void lfi_runtime_clear(struct runtime *runtime);
-
-/* Ties the runtime to this process, before it is opened. A failure has its cause recorded. */
-int lfi_runtime_mark_parent(struct runtime *runtime);
 
 /* A forked child has no such thread, and may have inherited the mutex locked. */
 static inline bool runtime_forked(const struct runtime *runtime)
 {
-    return !*runtime->is_parent;
+    return has_forked(&runtime->fork_detector);
 }
 
 static inline int runtime_check_parent(const struct runtime *runtime)
@@ -81,20 +81,19 @@ void lfi_runtime_unlock(struct runtime *runtime);
 void lfi_runtime_tell_time(struct runtime *runtime);
 
 /* The core was changed, and must run. */
-void lfi_runtime_nudge(struct runtime *runtime);
+void lfi_runtime_wake(struct runtime *runtime);
 
-/* Waits for an announcement. False once the deadline has passed. */
+/* Waits for a broadcast. False once the deadline has passed. */
 bool lfi_runtime_await(struct runtime *runtime, int64_t deadline);
-void lfi_runtime_announce(struct runtime *runtime);
+void lfi_runtime_broadcast(struct runtime *runtime);
 
-void lfi_sleeper_init(struct sleeper *sleeper);
+void lfi_completion_init(struct completion *completion, struct runtime *runtime);
 
 /* Unlocks, and gives the result with its cause recorded. */
-int lfi_runtime_sleep(struct runtime *runtime, struct sleeper *sleeper);
+int lfi_completion_wait(struct completion *completion);
 
 /* `error` is read only if there is a code. */
-void lfi_runtime_finish(struct runtime *runtime, struct sleeper *sleeper, int code,
-                        const char *error);
+void lfi_completion_finish(struct completion *completion, int code, const char *error);
 
 /* ---- Between runtime.c and driver.c ---- */
 

@@ -1,6 +1,7 @@
 #include "util/error.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -60,4 +61,16 @@ int lfi_check_name(const char *name)
         return FAIL(LF_EINVAL, "the lock name is too long: the limit is %d bytes", LF_NAME_MAX);
     }
     return 0;
+}
+
+int lfi_check_token(const char *name, int64_t token)
+{
+    const int code = lfi_check_name(name);
+    if (code == 0 && token < 1) {
+        return FAIL(LF_EINVAL,
+                    "%" PRId64 " is not a token of lock \"%s\": tokens start at 1, and only an "
+                    "exclusive hold has one",
+                    token, name);
+    }
+    return code;
 }

@@ -4,7 +4,17 @@
 
 #include "leasefence-error.h"
 
+#include <assert.h>
+#include <stdint.h>
+
 #define ERROR_TEXT_MAX 4096
+
+/* Checked only with --enable-assertions: a released library must not abort its host. */
+#ifdef ENABLE_ASSERTIONS
+#define ASSERT(condition) assert(condition)
+#else
+#define ASSERT(condition) ((void)sizeof(condition))
+#endif
 
 /* Records the text and yields the code. A macro, so that static analysis sees the result. */
 #define FAIL(code, ...) (lfi_error_set(__VA_ARGS__), (code))
@@ -16,5 +26,8 @@ const char *lfi_error_summary(int code);
 
 /* 0 for a valid lock name, else LF_EINVAL with the cause recorded. */
 int lfi_check_name(const char *name);
+
+/* Likewise for a name and a token of it. */
+int lfi_check_token(const char *name, int64_t token);
 
 #endif

@@ -60,4 +60,12 @@ static inline struct list *list_pop(struct list *head)
     return first;
 }
 
+/* Moves every link of `from` to the end of `to`. */
+static inline void list_move_all(struct list *to, struct list *from)
+{
+    for (struct list *link; (link = list_pop(from));) {
+        list_append(to, link);
+    }
+}
+
 #endif

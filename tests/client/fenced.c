@@ -134,12 +134,16 @@ END_TEST
 START_TEST(bad_arguments_write_nothing)
 {
     lf_client *client = open_client();
+    hold(client, "held");
+    observe(client, "observed");
     const int64_t token = lf_lock_token(hold(client, "job"));
     const char *large = harness_alloc(LF_TXN_BYTES_MAX);
     ck_assert_code(put(client, "job", token, "job/config", "x"), LF_EINVAL);
     ck_assert_contains(lf_last_error(), "directly under \"job/\"");
     ck_assert_code(put(client, "job", token, "job/", "x"), LF_EINVAL);
     ck_assert_code(lf_kv_delete(client, "job", token, queue_of("job").at[0].key), LF_EINVAL);
+    ck_assert_code(put(client, "job", token, "held/config", "x"), LF_EINVAL);
+    ck_assert_code(put(client, "job", token, "observed/config", "x"), LF_EINVAL);
     ck_assert_code(put(client, "job", -1, "k", "x"), LF_EINVAL);
     ck_assert_code(put(client, "", token, "k", "x"), LF_EINVAL);
     ck_assert_code(put(client, "job", token, "", "x"), LF_EINVAL);

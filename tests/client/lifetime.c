@@ -76,6 +76,74 @@ START_TEST(a_close_races_with_acquires_releases_and_frees)
 }
 END_TEST
 
+struct call_in_progress {
+    lf_client *client;
+    int kind;
+    int code;
+};
+
+static int ignore_request(const lf_request *request, void *user)
+{
+    (void)request;
+    (void)user;
+    return 0;
+}
+
+static void *make_call(void *argument)
+{
+    struct call_in_progress *call = argument;
+    lf_client *client = call->client;
+    char *value = NULL;
+    lf_server *server = NULL;
+    call->code = call->kind == 0   ? lf_list(client, "", ignore_request, NULL)
+                 : call->kind == 1 ? lf_kv_get(client, "job", 1, "data", &value, NULL)
+                 : call->kind == 2 ? lf_kv_put(client, "job", 1, "data", "", 0)
+                 : call->kind == 3 ? lf_break(client, "job", 1)
+                 : call->kind == 4 ? lf_leader_get(client, "job", NULL, NULL, NULL)
+                                   : lf_server_inspect(client, &server);
+    return NULL;
+}
+
+/* The client has no handles, so only the call keeps its memory. */
+START_TEST(a_close_cancels_a_call_in_progress)
+{
+    const struct remote remote = open_remote(ARGV("connect-timeout", "1m"));
+    struct call_in_progress call = {.client = remote.client, .kind = _i};
+    proxy_set_trap(remote.link, (struct proxy_trap){PROXY_HOLD_REQUEST, PROXY_RPC_ANY, NULL, 1});
+    const pthread_t thread = start_thread(make_call, &call);
+    WAIT_UNTIL(proxy_counts(remote.link).trapped == 1);
+    close_client(remote.client);
+    pthread_join(thread, NULL);
+    ck_assert_code(call.code, LF_ECANCELED);
+}
+END_TEST
+
+static int close_in_visit(const lf_request *request, void *client)
+{
+    if (lf_request_lease_remaining_s(request) >= 0) {
+        close_client(client);
+    }
+    return 0;
+}
+
+START_TEST(a_close_between_two_pages_cancels_a_listing)
+{
+    lf_client *other = open_client();
+    const int64_t token = lf_lock_token(hold(other, "a"));
+    for (int page = 0; page < 17; page++) {
+        lf_txn *txn = NULL;
+        ck_assert_ok(lf_txn_new(&txn));
+        for (int i = 0; i < LF_TXN_WRITES_MAX; i++) {
+            ck_assert_ok(lf_txn_put(txn, format_text("data/%d-%d", page, i), "", 0));
+        }
+        ck_assert_ok(lf_txn_commit(txn, other, "a", token));
+        lf_txn_free(txn);
+    }
+    lf_client *client = open_client();
+    ck_assert_code(lf_list(client, "", close_in_visit, client), LF_ECANCELED);
+}
+END_TEST
+
 /* A lock whose callback releases and acquires it again. It is on the heap, so that a sanitizer
  * reports a callback that runs after the free. */
 struct cycler {
@@ -273,6 +341,8 @@ int main(void)
     tcase_add_test(races, a_close_revokes_the_lease_and_leaves_handles_that_answer);
     tcase_add_test(races, a_free_gives_up_a_hold_and_ends_a_wait_on_another_thread);
     tcase_add_test(races, a_close_races_with_acquires_releases_and_frees);
+    tcase_add_loop_test(races, a_close_cancels_a_call_in_progress, 0, 6);
+    tcase_add_test(races, a_close_between_two_pages_cancels_a_listing);
     tcase_add_test(races, a_free_races_with_callbacks_on_two_dispatching_threads);
     tcase_add_test(races, a_close_ends_a_callback_that_waits_and_starts_no_other);
 

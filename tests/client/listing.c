@@ -11,13 +11,15 @@
 
 #define ODD_LEASE ((INT64_C(1) << 53) + 1)
 
-/* Appends "name position/length" and a star for a holder. */
+/* Appends "name position/length" and a star for a holder, or a stray key. */
 static int summarize(const lf_request *request, void *summary)
 {
     const char **text = summary;
     *text = format_text("%s%s%s %zu/%zu%s", *text, **text ? ", " : "", lf_request_name(request),
                         lf_request_position(request), lf_request_queue_length(request),
-                        lf_request_holds(request) ? "*" : "");
+                        lf_request_holds(request)   ? "*"
+                        : lf_request_stray(request) ? lf_request_key(request, NULL)
+                                                    : "");
     return 0;
 }
 
@@ -136,7 +138,7 @@ START_TEST(nested_locks_amid_a_queue_do_not_split_it)
 }
 END_TEST
 
-START_TEST(ordinary_keys_are_no_requests_but_block_their_name)
+START_TEST(a_stray_key_blocks_but_is_named_and_can_be_broken)
 {
     lf_client *client = open_client();
     put_request("job", 0x11, "");
@@ -144,12 +146,23 @@ START_TEST(ordinary_keys_are_no_requests_but_block_their_name)
     cluster_put(etcd, "users/11", "no lease", 0);
     cluster_put(etcd, "users/12", "another lease", 0x11);
     const int64_t data = cluster_put(etcd, "billing/config", "v", 0x11);
+    cluster_put(etcd, "billing/alias", "v", 0);
     put_request("billing", 0x11, "");
-    ck_assert_str_eq(list(client, ""), "billing 0/1, job 0/1*");
-    ck_assert_code(lf_break(client, "billing", data), LF_ENOTFOUND);
+    ck_assert_str_eq(list(client, ""), "billing 0/2billing/config, billing 1/2, job 0/1*");
+    ck_assert_str_eq(list_lock(client, "users"), "users 0/2users/11, users 1/2users/12");
+
+    const char *named = "stray key \"billing/config\"";
+    ck_assert_code(lf_lock_acquire(new_lock(client, "billing"), 0), LF_EBUSY);
+    ck_assert_contains(lf_last_error(), named);
+    ck_assert_code(lf_leader_get(client, "billing", NULL, NULL, NULL), LF_ENOTFOUND);
+    ck_assert_contains(lf_last_error(), named);
+    ck_assert_code(lf_leader_get(client, "users", NULL, NULL, NULL), LF_ENOTFOUND);
+    ck_assert_int_eq(expect(observe(client, "users"), LF_EVENT_LEADER)->token, 0);
+    ck_assert_code(lf_kv_put(client, "billing", data, "ledger", "", 0), LF_ESTALE);
     ck_assert_code(lf_break(client, "billing", data + 1), LF_ESTALE);
-    ck_assert_contains(lf_last_error(), "ordinary key \"billing/config\"");
-    ck_assert_ptr_nonnull(cluster_get(etcd, "billing/config"));
+    ck_assert_contains(lf_last_error(), named);
+    ck_assert_ok(lf_break(client, "billing", data));
+    ck_assert_ptr_null(cluster_get(etcd, "billing/config"));
 }
 END_TEST
 
@@ -160,7 +173,7 @@ START_TEST(large_ordinary_values_stay_in_etcd)
     const int64_t token = lf_lock_token(hold(client, "loader"));
     put_large_values(client, "loader", token, "blobs/7f3a9c0b123456");
     ck_assert_str_eq(list(client, ""), "loader 0/1*");
-    ck_assert_str_eq(list_lock(client, "blobs"), "");
+    ck_assert_ptr_null(strchr(list_lock(client, "blobs"), '*'));
 }
 END_TEST
 
@@ -280,7 +293,7 @@ int main(void)
     TCase *tests = test_case_on_etcd("listing");
     tcase_add_test(tests, a_request_tells_who_asks_and_the_visitor_can_stop);
     tcase_add_test(tests, holders_follow_the_rules_of_admission);
-    tcase_add_test(tests, ordinary_keys_are_no_requests_but_block_their_name);
+    tcase_add_test(tests, a_stray_key_blocks_but_is_named_and_can_be_broken);
     tcase_add_test(tests, break_removes_only_the_holder_with_that_token);
     tcase_add_test(tests, break_takes_any_admitted_holder);
     tcase_add_test(tests, revoking_a_lease_frees_its_locks_and_can_be_repeated);

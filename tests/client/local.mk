@@ -6,11 +6,6 @@ tests_client_credentials_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_credentials_LDADD = $(client_unit_libs)
 TESTS += tests/client/credentials
 
-check_PROGRAMS += tests/client/requester
-tests_client_requester_CFLAGS = $(HARNESS_CFLAGS)
-tests_client_requester_LDADD = $(client_unit_libs)
-TESTS += tests/client/requester
-
 check_PROGRAMS += tests/client/settings
 tests_client_settings_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_settings_LDADD = $(client_unit_libs)

@@ -3,6 +3,7 @@
 #include "leasefence-guard.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -31,12 +32,14 @@ START_TEST(after_a_restore_holders_lose_and_the_guard_refuses_the_lower_token)
     ck_assert_ok(lf_file_write(path, "job", token, "before", 6));
 
     cluster_restore(etcd, snapshot, false);
-    /* Both are true, and the client reports the one that it learns first. */
-    const lf_loss reason = expect(holder->journal, LF_EVENT_LOST)->loss;
-    ck_assert(reason == LF_LOSS_CLUSTER_CHANGED || reason == LF_LOSS_LEASE_GONE);
-    ck_assert_ok(lf_lock_acquire(holder->lock, PATIENCE_MS));
-    ck_assert_int_lt(lf_lock_token(holder->lock), token);
-    ck_assert_code(lf_file_write(path, "job", lf_lock_token(holder->lock), "after", 5), LF_ESTALE);
+    ck_assert_int_eq(expect(holder->journal, LF_EVENT_LOST)->loss, LF_LOSS_CLUSTER_CHANGED);
+    ck_assert_code(lf_lock_acquire(holder->lock, PATIENCE_MS), LF_ESTALE);
+    ck_assert_contains(lf_last_error(), format_text("past %" PRId64, token));
+
+    /* A new client cannot know, so the guard is what stops it. */
+    const int64_t lower = lf_lock_token(hold(open_client(), "job"));
+    ck_assert_int_lt(lower, token);
+    ck_assert_code(lf_file_write(path, "job", lower, "after", 5), LF_ESTALE);
     ck_assert_contains(lf_guard_last_error(), "restore");
     ck_assert_str_eq(file_text(path), "before");
 }

@@ -226,7 +226,9 @@ START_TEST(a_restore_ends_the_term_and_observers_follow_the_restored_cluster)
     /* The next renewal is 18 s away, so only the watch can tell it this soon. */
     WAIT_UNTIL_WITHIN(10000, !lf_election_leads(leader.election, old));
     ck_assert_int_eq(expect(leader.journal, LF_EVENT_LOST)->token, old);
-    const int64_t new = expect(leader.journal, LF_EVENT_ELECTED)->token;
+    ck_assert_int_eq(expect(leader.journal, LF_EVENT_FAILED)->code, LF_ESTALE);
+    const struct candidate heir = stand(open_client_at(cluster->endpoints, NULL), "boss", "two");
+    const int64_t new = expect(heir.journal, LF_EVENT_ELECTED)->token;
     ck_assert_int_lt(new, old);
     WAIT_UNTIL(latest_leader(observer) == new);
 }

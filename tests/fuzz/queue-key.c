@@ -1,5 +1,5 @@
 /* The input is a key in etcd, which any client may have written. */
-#include "core/key.h"
+#include "core/lock/key.h"
 #include "fuzz.h"
 
 #include <regex.h>
@@ -13,7 +13,7 @@ static bool matches(const regex_t *pattern, struct bytes text)
 }
 
 /* A key of another kind of client must count as exclusive, or we would hold beside it. */
-static void check_rule(struct rule rule, struct bytes suffix)
+static void check_rule(struct lock_rule rule, struct bytes suffix)
 {
     static regex_t shared;
     static regex_t counted;
@@ -49,7 +49,7 @@ static void check_round_trip(struct bytes input)
     static const lf_mode modes[] = {LF_MODE_EXCLUSIVE, LF_MODE_SHARED, LF_MODE_COUNTED};
     const int64_t lease = (int64_t)take_number(&input, sizeof lease);
     const uint64_t sequence = take_number(&input, sizeof sequence);
-    struct rule rule = {modes[take_number(&input, 1) % 3], 0};
+    struct lock_rule rule = {modes[take_number(&input, 1) % 3], 0};
     if (rule.mode == LF_MODE_COUNTED) {
         rule.permits = 2 + (int)(take_number(&input, 2) % (LF_PERMITS_MAX - 1));
     }

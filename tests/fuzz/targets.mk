@@ -18,8 +18,8 @@ bin/gateway-reply: $(REPLIES) etcd/gateway/base64.o etcd/gateway/json_decode.o \
 	etcd/gateway/json_fields.o util/json.o
 bin/grpc-reply: $(REPLIES) etcd/grpc/etcd.pb-c.o etcd/grpc/proto_decode.o
 bin/grpc-reply: LIBS += $(shell pkg-config --libs libprotobuf-c)
-bin/lock-value: api/requester.o util/json.o
-bin/queue-key: core/key.o
+bin/lock-value: util/holder_info.o util/json.o
+bin/queue-key: core/lock/key.o
 bin/settings: api/config.o api/duration.o api/endpoints.o api/resolve.o api/setting.o
 bin/stream-framing: etcd/buffer.o etcd/gateway/framing.o
 

@@ -3,7 +3,7 @@
 #ifndef SIMULATION_AGENDA_H
 #define SIMULATION_AGENDA_H
 
-#include "core/timer.h"
+#include "util/timer.h"
 
 #define MICROSECOND (MILLISECOND / 1000)
 

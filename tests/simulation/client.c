@@ -57,7 +57,9 @@ static void free_core(struct client *client)
     client->core = NULL;
     REQUIRE(client->host.open_calls + client->host.open_watches == 0,
             "%s leaves calls or watches open", client->host.name);
-    REQUIRE(list_empty(&client->wishes), "%s leaves a request without its last notice",
+    REQUIRE(client->operations == 0, "%s leaves an operation without its result",
+            client->host.name);
+    REQUIRE(list_empty(&client->callers), "%s leaves a request without its last notice",
             client->host.name);
 }
 
@@ -67,8 +69,8 @@ static void check_pace(struct client *client)
         client->window_ends = agenda_now() + SECOND;
         client->window_sent = client->host.sent;
         client->window_runs = 0;
-        client->window_work = client->host.open_watches;
-        LIST_EACH (link, &client->wishes) {
+        client->window_work = client->host.open_watches + client->operations;
+        LIST_EACH (link, &client->callers) {
             client->window_work++;
         }
     }
@@ -132,6 +134,9 @@ static void take_reply(void *context, void *tag, const struct etcd_reply *reply)
     struct client *client = context;
     REQUIRE(reply->outcome != ETCD_REJECTED, "etcd rejects a request of %s: %s", client->host.name,
             reply->error);
+    if (reply->outcome == ETCD_OK) {
+        client->highest_rev = max64(client->highest_rev, reply->header.revision);
+    }
     client_enter(client);
     lfi_core_reply(client->core, tag, reply);
     client_leave(client);
@@ -146,21 +151,29 @@ static void take_watch_reply(void *context, void *tag, const struct etcd_watch_r
     client_leave(client);
 }
 
-static void notify(void *context, void *subject, const struct notice *notice)
+void client_take_notice(struct client *client, const struct notice *notice)
 {
-    struct client *client = context;
-    struct owner *owner = subject;
     client->window_work++;
     REQUIRE((notice->code != 0) == (notice->error && *notice->error),
             "a notice has a code without an error, or the reverse");
-    owner->notify(owner, notice);
 }
 
-static bool move_deadline(void *context, void *subject, int64_t deadline)
+void client_submit(struct client *client, struct operation *operation, enum operation_kind kind,
+                   void (*done)(struct operation *, int code, const char *error))
 {
-    (void)context;
-    struct owner *owner = subject;
-    return owner->move_deadline(owner, deadline);
+    operation->kind = kind;
+    operation->done = done;
+    operation->timeout = client->connect_timeout;
+    client_enter(client);
+    client->window_work++;
+    client->operations++;
+    lfi_core_submit(client->core, operation);
+    client_leave(client);
+}
+
+void client_end_operation(struct client *client)
+{
+    REQUIRE(client->operations-- > 0, "an operation of %s ends twice", client->host.name);
 }
 
 static void log_line(void *context, lf_log_level level, const char *name, int64_t token,
@@ -180,7 +193,7 @@ struct client *client_new(const char *name, int64_t ttl_s)
     client->epoch = chance_between(SECOND, 1000 * SECOND);
     client->wake_at = NEVER;
     list_init(&client->link);
-    list_init(&client->wishes);
+    list_init(&client->callers);
     network_attach(&client->host, name,
                    (struct transport_receiver){client, take_reply, take_watch_reply});
     return client;
@@ -189,22 +202,22 @@ struct client *client_new(const char *name, int64_t ttl_s)
 void client_start(struct client *client)
 {
     const struct core_options options = {
-        .transport = &client->host.transport,
-        .endpoints = endpoints,
-        .endpoint_count = model.member_count,
+        .conn = {.transport = &client->host.transport,
+                 .endpoints = endpoints,
+                 .endpoint_count = model.member_count,
+                 .user = model.wants_login ? "user" : NULL,
+                 .password = "password",
+                 .connect_timeout = client->connect_timeout},
         .ttl_s = client->ttl_s,
-        .connect_timeout = client->connect_timeout,
         .open_timeout = client->connect_timeout,
-        .user = model.wants_login ? "user" : NULL,
-        .password = "password",
         .seed = chance_bits(),
-        .log_level = timeline ? LF_LOG_DEBUG : 0,
-        .hooks = {client, notify, move_deadline, log_line},
+        .log = {timeline ? LF_LOG_DEBUG : 0, log_line, client},
     };
     TELL(client->host.name, "starts, with a TTL of %" PRId64 " s and a drift of %" PRId64 " ppm",
          client->ttl_s, client->drift_ppm);
     client->now = client_clock(client, agenda_now());
     client->closed_at = 0;
+    client->highest_rev = 0;
     client->window_ends = 0;
     heap.in_core = true;
     client->core = lfi_core_new(&options, client->now);

@@ -5,12 +5,6 @@
 #include "core/core.h"
 #include "network.h"
 
-/* The first member of whatever the core's hooks are about. */
-struct owner {
-    void (*notify)(struct owner *owner, const struct notice *notice);
-    bool (*move_deadline)(struct owner *owner, int64_t deadline);
-};
-
 struct client {
     struct host host;
     struct list link;
@@ -25,10 +19,13 @@ struct client {
     int64_t wake_at;
     int64_t closed_at;
     int64_t paused_in_all;
-    struct list wishes; /* those that are not over, oldest first */
+    int64_t highest_rev; /* in any reply that its core has had */
+    size_t operations;   /* that have not ended */
+    struct list callers; /* those that are not over, oldest first */
 
-    /* Sees each call, and may change its fate. May be NULL. */
-    void (*meddle)(struct client *client, const struct etcd_request *request, struct fate *fate);
+    /* Sees each call, and may change its delivery. May be NULL. */
+    void (*intercept)(struct client *client, const struct etcd_request *request,
+                      struct delivery *delivery);
 
     /* Against busy loops. */
     int64_t window_ends;
@@ -51,5 +48,13 @@ int64_t client_clock(const struct client *client, int64_t time);
 /* They bracket every call into the core. */
 void client_enter(struct client *client);
 void client_leave(struct client *client);
+
+/* Its `done` must call client_end_operation. The client must be open. */
+void client_submit(struct client *client, struct operation *operation, enum operation_kind kind,
+                   void (*done)(struct operation *, int code, const char *error));
+void client_end_operation(struct client *client);
+
+/* What holds for every notice. */
+void client_take_notice(struct client *client, const struct notice *notice);
 
 #endif

@@ -1,7 +1,7 @@
 /* One script for the model and for real etcd, so that the model cannot drift. */
+#include "comparison.h"
 #include "harness/harness.h"
 #include "model.h"
-#include "twins.h"
 
 #define B(text)                                                                                    \
     {                                                                                              \
@@ -26,7 +26,7 @@
     .op_count = sizeof((const struct etcd_op[]){__VA_ARGS__}) / sizeof(struct etcd_op)
 #define IF_CREATED(name, revision)                                                                 \
     .compares = &(const struct etcd_compare){B(name), revision}, .compare_count = 1
-#define TXN(expected, ...) twins_call((struct etcd_request){ETCD_TXN, __VA_ARGS__}, expected)
+#define TXN(expected, ...) comparison_call((struct etcd_request){ETCD_TXN, __VA_ARGS__}, expected)
 
 enum {
     LEASE = 0x1234,
@@ -39,13 +39,13 @@ static const struct etcd_watch_request whole_queue = {B("a/"), B("a0"), false};
 static struct etcd_reply about_lease(enum etcd_method method, int64_t lease,
                                      enum etcd_outcome expected)
 {
-    return twins_call((struct etcd_request){.method = method, .lease = lease, .list_keys = true},
-                      expected);
+    return comparison_call(
+        (struct etcd_request){.method = method, .lease = lease, .list_keys = true}, expected);
 }
 
 static struct etcd_reply grant(int64_t lease, int64_t ttl_s, enum etcd_outcome expected)
 {
-    return twins_call(
+    return comparison_call(
         (struct etcd_request){.method = ETCD_LEASE_GRANT, .lease = lease, .ttl_s = ttl_s},
         expected);
 }
@@ -61,7 +61,7 @@ static void fill_queue(void)
 
 START_TEST(txns)
 {
-    twins_start(CLUSTER_AUTH_OFF);
+    comparison_start(CLUSTER_AUTH_OFF);
     fill_queue();
     ck_assert(TXN(ETCD_OK, IF_CREATED("a/4", 0),
                   OPS(DELETE("a/3"), PUT("a/4", .lease = LEASE), QUEUE(.limit = 9)))
@@ -84,13 +84,13 @@ START_TEST(txns)
     TXN(ETCD_OK, .ops = reads, .op_count = ETCD_TXN_OPS_MAX);
     TXN(ETCD_REJECTED, .ops = reads, .op_count = ETCD_TXN_OPS_MAX + 1);
     TXN(ETCD_OK, OPS(QUEUE(.limit = 0)));
-    twins_stop();
+    comparison_stop();
 }
 END_TEST
 
 START_TEST(ranges_and_compaction)
 {
-    const struct cluster *cluster = twins_start(CLUSTER_AUTH_OFF);
+    const struct cluster *cluster = comparison_start(CLUSTER_AUTH_OFF);
     fill_queue();
     TXN(ETCD_OK, OPS(DELETE("a/3"), PUT("a/1", .lease = 0)));
     for (int64_t limit = 0; limit <= 4; limit++) {
@@ -110,13 +110,13 @@ START_TEST(ranges_and_compaction)
     TXN(ETCD_OK, OPS(QUEUE(.revision = store.revision)));
     TXN(ETCD_COMPACTED, OPS(DELETE("a/1"), QUEUE(.revision = store.revision - 1)));
     TXN(ETCD_OK, OPS(QUEUE(.limit = 0)));
-    twins_stop();
+    comparison_stop();
 }
 END_TEST
 
 START_TEST(leases)
 {
-    twins_start(CLUSTER_AUTH_OFF);
+    comparison_start(CLUSTER_AUTH_OFF);
     fill_queue();
     grant(LEASE, LONG_TTL_S, ETCD_REJECTED);
     ck_assert_int_eq(about_lease(ETCD_LEASE_KEEPALIVE, LEASE, ETCD_OK).ttl_s, LONG_TTL_S);
@@ -133,35 +133,35 @@ START_TEST(leases)
     grant(LEASE, LONG_TTL_S, ETCD_OK);
     about_lease(ETCD_LEASE_REVOKE, LEASE, ETCD_OK);
     ck_assert_int_eq(grant(OTHER_LEASE, 0, ETCD_OK).ttl_s, 1);
-    twins_stop();
+    comparison_stop();
 }
 END_TEST
 
 START_TEST(watches_and_expiry)
 {
-    twins_start(CLUSTER_AUTH_OFF);
-    twins_watch(whole_queue, ETCD_OK);
+    comparison_start(CLUSTER_AUTH_OFF);
+    comparison_watch(whole_queue, ETCD_OK);
     fill_queue();
     TXN(ETCD_OK, OPS(DELETE("a/2"), PUT("a/1", .ignore_lease = true)));
-    twins_expect_events(6);
+    comparison_expect_events(6);
 
-    twins_watch((struct etcd_watch_request){B("a/"), B("a0"), true}, ETCD_OK);
+    comparison_watch((struct etcd_watch_request){B("a/"), B("a0"), true}, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/2", .lease = 0)));
     about_lease(ETCD_LEASE_REVOKE, LEASE, ETCD_OK);
-    twins_expect_events(2);
+    comparison_expect_events(2);
 
-    twins_watch((struct etcd_watch_request){.key = B("a/5"), .deletes_only = true}, ETCD_OK);
+    comparison_watch((struct etcd_watch_request){.key = B("a/5"), .deletes_only = true}, ETCD_OK);
     grant(OTHER_LEASE, 3, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/5", .lease = OTHER_LEASE), PUT("a/55", .lease = OTHER_LEASE)));
-    twins_expect_events(1);
+    comparison_expect_events(1);
     about_lease(ETCD_LEASE_KEEPALIVE, OTHER_LEASE, ETCD_OK);
-    twins_stop();
+    comparison_stop();
 }
 END_TEST
 
 START_TEST(a_restore)
 {
-    struct cluster *cluster = twins_start(CLUSTER_AUTH_OFF);
+    struct cluster *cluster = comparison_start(CLUSTER_AUTH_OFF);
     fill_queue();
     const char *snapshot = cluster_snapshot(cluster);
     store_snapshot();
@@ -171,13 +171,13 @@ START_TEST(a_restore)
 
     cluster_restore(cluster, snapshot, false);
     model_restore(false, 0);
-    twins_reconnect();
+    comparison_reconnect();
     ck_assert_int_lt(TXN(ETCD_OK, OPS(QUEUE(.limit = 0))).header.revision, revision);
     ck_assert_int_eq(about_lease(ETCD_LEASE_KEEPALIVE, LEASE, ETCD_OK).ttl_s, LONG_TTL_S);
     ck_assert_int_eq(about_lease(ETCD_LEASE_KEEPALIVE, OTHER_LEASE, ETCD_OK).ttl_s, 0);
     about_lease(ETCD_LEASE_TIME_TO_LIVE, LEASE, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/4", .lease = LEASE), QUEUE(.limit = 0)));
-    twins_stop();
+    comparison_stop();
 }
 END_TEST
 
@@ -186,26 +186,26 @@ static const struct etcd_request login = {
 
 START_TEST(logins)
 {
-    cluster_add_user(twins_start(CLUSTER_AUTH_SIMPLE), login.user, login.password, "a");
+    cluster_add_user(comparison_start(CLUSTER_AUTH_SIMPLE), login.user, login.password, "a");
     TXN(ETCD_TOKEN_MISSING, OPS(QUEUE(.limit = 0)));
-    twins_use_token("7unknown.1");
+    comparison_use_token("7unknown.1");
     TXN(ETCD_TOKEN_STALE, OPS(QUEUE(.limit = 0)));
-    twins_watch(whole_queue, ETCD_TOKEN_STALE);
-    twins_use_token(NULL);
-    twins_call(login, ETCD_OK);
+    comparison_watch(whole_queue, ETCD_TOKEN_STALE);
+    comparison_use_token(NULL);
+    comparison_call(login, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/1", .lease = 0)));
     TXN(ETCD_DENIED, OPS(DELETE("a/1"), GET(MODEL_FORBIDDEN_NAME, .limit = 0)));
     TXN(ETCD_OK, OPS(QUEUE(.limit = 0)));
-    twins_watch((struct etcd_watch_request){.key = B(MODEL_FORBIDDEN_NAME)}, ETCD_DENIED);
-    twins_stop();
+    comparison_watch((struct etcd_watch_request){.key = B(MODEL_FORBIDDEN_NAME)}, ETCD_DENIED);
+    comparison_stop();
 }
 END_TEST
 
 START_TEST(a_login_that_nobody_wants)
 {
-    twins_start(CLUSTER_AUTH_OFF);
-    twins_call(login, ETCD_AUTH_OFF);
-    twins_stop();
+    comparison_start(CLUSTER_AUTH_OFF);
+    comparison_call(login, ETCD_AUTH_OFF);
+    comparison_stop();
 }
 END_TEST
 

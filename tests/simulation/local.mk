@@ -16,12 +16,14 @@ check_LTLIBRARIES += tests/simulation/libworld.la
 tests_simulation_libworld_la_SOURCES = \
 	tests/simulation/client.c tests/simulation/client.h \
 	tests/simulation/heap.c tests/simulation/heap.h \
+	tests/simulation/operator.c tests/simulation/operator.h \
 	tests/simulation/referee.c tests/simulation/referee.h \
 	tests/simulation/register.c tests/simulation/register.h \
-	tests/simulation/spectator.c tests/simulation/spectator.h \
-	tests/simulation/wish.c tests/simulation/wish.h \
+	tests/simulation/checked_observer.c tests/simulation/checked_observer.h \
+	tests/simulation/caller.c tests/simulation/caller.h \
 	tests/simulation/world.c tests/simulation/world.h
-WORLD_LIBS = tests/simulation/libworld.la tests/simulation/libmodel.la lib/libcore.la lib/libutil.la
+WORLD_LIBS = tests/simulation/libworld.la tests/simulation/libmodel.la lib/libcore.la \
+	lib/libjson.la lib/libutil.la
 WORLD_LINK_FLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=free
 
 check_PROGRAMS += tests/simulation/simulate
@@ -38,8 +40,8 @@ check_PROGRAMS += tests/simulation/scenarios
 TESTS += tests/simulation/scenarios
 tests_simulation_scenarios_SOURCES = \
 	tests/simulation/regressions.c \
-	tests/simulation/scenarios.c \
-	tests/simulation/stage.c tests/simulation/stage.h
+	tests/simulation/safety.c \
+	tests/simulation/scenario.c tests/simulation/scenario.h
 tests_simulation_scenarios_CFLAGS = $(HARNESS_CFLAGS)
 tests_simulation_scenarios_LDADD = $(WORLD_LIBS) $(HARNESS_LIBS)
 tests_simulation_scenarios_LDFLAGS = $(WORLD_LINK_FLAGS)
@@ -48,6 +50,6 @@ check_PROGRAMS += tests/simulation/conformance
 ETCD_TESTS += tests/simulation/conformance
 tests_simulation_conformance_SOURCES = \
 	tests/simulation/conformance.c \
-	tests/simulation/twins.c tests/simulation/twins.h
+	tests/simulation/comparison.c tests/simulation/comparison.h
 tests_simulation_conformance_CFLAGS = $(HARNESS_CFLAGS)
 tests_simulation_conformance_LDADD = tests/simulation/libmodel.la $(HARNESS_LIBS) lib/libinternal.la

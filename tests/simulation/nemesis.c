@@ -2,6 +2,7 @@
 
 #include "chance.h"
 #include "heap.h"
+#include "pool.h"
 #include "referee.h"
 #include "tally.h"
 #include "timeline.h"
@@ -15,11 +16,11 @@ static struct nemesis {
     size_t client_count;
     int64_t until;
     int64_t gap_max;
-    uint64_t kinds; /* a bit for each of the faults */
-    int ambushes;   /* still to come */
-    size_t calls_per_ambush;
+    uint64_t kinds;   /* a bit for each of the faults */
+    int timed_faults; /* still to come */
+    size_t calls_per_timed_fault;
     bool stalls_renewals;
-    struct client *victim; /* of the ambush that is striking */
+    struct client *victim; /* of the timed fault that is striking */
 } nemesis;
 
 static struct client *some_client(void)
@@ -86,7 +87,7 @@ static void close_client(void)
 {
     struct client *client = some_client();
     if (agenda_now() >= client->host.paused_until) {
-        tallies[TALLY_CLIENT_CLOSED] += !list_empty(&client->wishes);
+        tallies[TALLY_CLIENT_CLOSED] += !list_empty(&client->callers);
         client_close(client);
     }
 }
@@ -135,6 +136,30 @@ static void break_keys(void)
         if (chance_percent(60)) {
             return;
         }
+    }
+}
+
+static void delete_replacement(void *subject)
+{
+    const struct etcd_kv *replaced = subject;
+    const struct key_set found = store_range(replaced->key, (struct bytes){0}, NEVER);
+    if (found.count > 0 && found.puts[0]->event.kv.lease == 0) {
+        store_delete(replaced->key, CAUSE_OUTSIDE);
+    }
+}
+
+/* Only its create revision tells the new key from the request's. */
+static void replace_key(void)
+{
+    const struct etcd_kv *kv = some_request_key();
+    if (kv && caller_of_value(kv->value)->spec.rule.mode == LF_MODE_EXCLUSIVE) {
+        struct etcd_kv *replaced = pool_take(sizeof *replaced);
+        *replaced = *kv;
+        TELL("", "someone deletes %s, and puts it again", kv->key.data);
+        tally(TALLY_KEY_REPLACED);
+        store_delete(kv->key, CAUSE_OUTSIDE);
+        store_put(kv->key, bytes_of("put again"), 0);
+        agenda_in(some_duration(), delete_replacement, replaced);
     }
 }
 
@@ -188,7 +213,7 @@ static const struct fault {
     {pause_client, 50},  {cut_link, 40},      {crash_client, 15},   {close_client, 15},
     {kill_member, 30},   {freeze_member, 30}, {isolate_member, 30}, {model_change_leader, 20},
     {revoke_early, 30},  {break_keys, 35},    {compact, 10},        {restore, 12},
-    {fill_database, 10}, {upset_logins, 40},
+    {fill_database, 10}, {upset_logins, 40},  {replace_key, 15},
 };
 
 #define FAULT_COUNT (sizeof faults / sizeof *faults)
@@ -219,17 +244,19 @@ static void keep_striking(void *subject)
 }
 
 /* A fault at a random time seldom falls inside a round trip, where the races are. */
-static void lay_ambush(struct client *client, const struct etcd_request *request, struct fate *fate)
+static void time_fault_to_call(struct client *client, const struct etcd_request *request,
+                               struct delivery *delivery)
 {
-    (void)fate;
+    (void)delivery;
     const bool confirms_renewal = request->op_count == 1 && request->ops[0].keys_only &&
-                                  !request->ops[0].range_end.size && lfi_core_lease(client->core);
+                                  !request->ops[0].range_end.size &&
+                                  lfi_core_facts(client->core).lease;
     if (nemesis.stalls_renewals && confirms_renewal && chance_percent(15)) {
         nemesis.victim = client;
         pause_client();
         nemesis.victim = NULL;
-    } else if (nemesis.ambushes > 0 && chance_below(nemesis.calls_per_ambush) == 0) {
-        nemesis.ambushes--;
+    } else if (nemesis.timed_faults > 0 && chance_below(nemesis.calls_per_timed_fault) == 0) {
+        nemesis.timed_faults--;
         agenda_in(chance_between(0, 2 * network.latency), strike, client);
     }
 }
@@ -280,9 +307,9 @@ void nemesis_start(struct client *const *clients, size_t client_count, int64_t u
     }
     agenda_in(chance_between(0, nemesis.gap_max), keep_striking, NULL);
     nemesis.stalls_renewals = chance_percent(15);
-    nemesis.ambushes = draw_rate(70, 30);
-    nemesis.calls_per_ambush = (size_t)chance_spread(5, 80);
+    nemesis.timed_faults = draw_rate(70, 30);
+    nemesis.calls_per_timed_fault = (size_t)chance_spread(5, 80);
     for (size_t i = 0; i < client_count; i++) {
-        clients[i]->meddle = lay_ambush;
+        clients[i]->intercept = time_fault_to_call;
     }
 }

@@ -15,7 +15,7 @@ struct sent_call {
     struct exchange exchange;
     struct etcd_request request;
     struct etcd_reply reply;
-    struct fate fate;
+    struct delivery delivery;
     int64_t arrived_at;
     unsigned member_life;
 };
@@ -156,11 +156,11 @@ static void serve(void *subject)
         TELL("etcd", "that was #%" PRIu64 " of %s, landing late", exchange->number,
              exchange->host->name);
     }
-    if (call->fate.repeat_delay && call->reply.succeeded) {
-        agenda_in(call->fate.repeat_delay, repeat, call);
+    if (call->delivery.repeat_delay && call->reply.succeeded) {
+        agenda_in(call->delivery.repeat_delay, repeat, call);
     }
-    if (call->fate.reply_delay != NEVER) {
-        agenda_in(call->fate.reply_delay, answer, call);
+    if (call->delivery.reply_delay != NEVER) {
+        agenda_in(call->delivery.reply_delay, answer, call);
     }
 }
 
@@ -203,20 +203,20 @@ static int64_t delay_or_drop(enum tally dropped)
     return network_delay();
 }
 
-static struct fate draw_fate(void)
+static struct delivery draw_delivery(void)
 {
-    struct fate fate;
-    fate.request_delay = delay_or_drop(TALLY_REQUEST_DROPPED);
-    fate.reply_delay = delay_or_drop(TALLY_REPLY_DROPPED);
-    fate.repeat_delay = chance_percent(network.repeat_percent)
-                            ? chance_spread(network.latency, network.delay_max)
-                            : 0;
-    fate.reset = chance_percent(network.reset_percent);
-    if (fate.reset) {
+    struct delivery delivery;
+    delivery.request_delay = delay_or_drop(TALLY_REQUEST_DROPPED);
+    delivery.reply_delay = delay_or_drop(TALLY_REPLY_DROPPED);
+    delivery.repeat_delay = chance_percent(network.repeat_percent)
+                                ? chance_spread(network.latency, network.delay_max)
+                                : 0;
+    delivery.reset = chance_percent(network.reset_percent);
+    if (delivery.reset) {
         tally(TALLY_CONNECTION_RESET);
-        fate.request_delay = chance_spread(network.latency / 4, network.delay_max);
+        delivery.request_delay = chance_spread(network.latency / 4, network.delay_max);
     }
-    return fate;
+    return delivery;
 }
 
 static struct exchange *send_call(struct transport *transport, const struct route *route,
@@ -229,17 +229,17 @@ static struct exchange *send_call(struct transport *transport, const struct rout
     exchange_begin(&call->exchange, transport, route);
     struct host *host = call->exchange.host;
     call->request = copy_request(request);
-    call->fate = draw_fate();
+    call->delivery = draw_delivery();
     TELL(host->name, "#%" PRIu64 " -> m%zu %s", call->exchange.number, route->member,
          describe_request(request));
     if (host->inspect) {
-        host->inspect(host, &call->request, &call->fate);
+        host->inspect(host, &call->request, &call->delivery);
     }
-    if (call->fate.request_delay != NEVER) {
-        agenda_in(call->fate.request_delay, arrive, call);
+    if (call->delivery.request_delay != NEVER) {
+        agenda_in(call->delivery.request_delay, arrive, call);
     }
-    if (call->fate.reset) {
-        call->fate.reply_delay = NEVER;
+    if (call->delivery.reset) {
+        call->delivery.reply_delay = NEVER;
         agenda_in(network.latency, reset, call);
     } else {
         agenda_in(route->timeout_ms * MILLISECOND, time_out, call);

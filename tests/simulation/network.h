@@ -8,7 +8,7 @@
 #include "util/list.h"
 
 /* What becomes of one call. */
-struct fate {
+struct delivery {
     int64_t request_delay; /* NEVER drops it */
     int64_t reply_delay;   /* likewise */
     int64_t repeat_delay;  /* a txn that succeeded arrives again this much later; or 0 */
@@ -34,8 +34,9 @@ struct host {
     struct transport_receiver receiver;
     const char *name;
 
-    /* Sees each call first, and may change its fate. May be NULL. */
-    void (*inspect)(struct host *host, const struct etcd_request *request, struct fate *fate);
+    /* Sees each call first, and may change its delivery. May be NULL. */
+    void (*inspect)(struct host *host, const struct etcd_request *request,
+                    struct delivery *delivery);
 
     int64_t paused_until;
     int64_t stalled_at; /* when the pause first held something up, or 0 */

@@ -1,8 +1,8 @@
 #include "referee.h"
 
+#include "checked_observer.h"
 #include "pool.h"
 #include "register.h"
-#include "spectator.h"
 #include "tally.h"
 #include "timeline.h"
 
@@ -34,15 +34,31 @@ bool referee_trusts(const struct attempt *attempt)
     return attempt->lease->era == store.era;
 }
 
-static bool robbed(const struct attempt *attempt)
+void referee_expect_break(int64_t token)
 {
-    return !referee_trusts(attempt) ||
+    referee.broken = pool_grow(referee.broken, referee.broken_count, sizeof token);
+    referee.broken[referee.broken_count++] = token;
+}
+
+bool referee_saw_break(const struct attempt *attempt)
+{
+    for (size_t i = 0; attempt->removal && i < referee.broken_count; i++) {
+        if (referee.broken[i] == attempt->created) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool removed_from_outside(const struct attempt *attempt)
+{
+    return !referee_trusts(attempt) || referee_saw_break(attempt) ||
            (attempt->removal && attempt->removal->cause == CAUSE_OUTSIDE);
 }
 
 bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease *lease)
 {
-    return attempt->lease != lease || robbed(attempt) || lease->gone;
+    return attempt->lease != lease || removed_from_outside(attempt) || lease->gone;
 }
 
 static bool attempt_has(const struct attempt *attempt, struct bytes key)
@@ -74,30 +90,31 @@ static bool was_used_before(struct bytes key)
 static void review_put(const struct change *change)
 {
     const struct etcd_kv *kv = &change->event.kv;
-    const struct wish *wish = wish_of_value(kv->value);
-    if (!wish || kv->create_revision != kv->mod_revision) {
+    const struct caller *caller = caller_of_value(kv->value);
+    if (!caller || kv->create_revision != kv->mod_revision) {
         return;
     }
-    if (attempt_has(wish->attempt, kv->key) && wish->attempt->created == 0) {
-        wish->attempt->created = kv->create_revision;
+    if (attempt_has(caller->attempt, kv->key) && caller->attempt->created == 0) {
+        caller->attempt->created = kv->create_revision;
         tallies[TALLY_KEY_REUSED] += was_used_before(kv->key);
-    } else if (!attempt_made(wish->attempt, kv)) {
+    } else if (!attempt_made(caller->attempt, kv)) {
         tally(TALLY_OWNERLESS_KEY);
     }
 }
 
 static void review_deletion(const struct change *change)
 {
-    const struct wish *wish = wish_of_value(change->previous->event.kv.value);
-    if (!wish || !attempt_made(wish->attempt, &change->previous->event.kv)) {
+    const struct caller *caller = caller_of_value(change->previous->event.kv.value);
+    if (!caller || !attempt_made(caller->attempt, &change->previous->event.kv)) {
         return;
     }
-    struct attempt *attempt = wish->attempt;
+    struct attempt *attempt = caller->attempt;
     if (attempt->removed_count++ == 0) {
         attempt->removal = change;
     }
-    REQUIRE(!hold_valid(wish->hold) || robbed(attempt), "%s is valid, but %s its key %s",
-            wish->label, change->cause == CAUSE_EXPIRY ? "expiry removes" : "its client removes",
+    REQUIRE(!hold_valid(caller->hold) || removed_from_outside(attempt),
+            "%s is valid, but %s its key %s", caller->label,
+            change->cause == CAUSE_EXPIRY ? "expiry removes" : "its client removes",
             change->event.kv.key.data);
 }
 
@@ -112,15 +129,15 @@ void referee_review(void)
         const struct change *change = store.log[referee.reviewed++];
         (change->event.deleted ? review_deletion : review_put)(change);
         registers_review(change);
-        spectators_review(change);
+        checked_observers_review(change);
     }
 }
 
 void referee_check_deadline(const struct hold *hold)
 {
-    const int64_t promised = client_clock(hold->wish->client, hold->attempt->lease->promised);
+    const int64_t promised = client_clock(hold->caller->client, hold->attempt->lease->promised);
     REQUIRE(hold->deadline <= promised || !referee_trusts(hold->attempt),
-            "the deadline of %s is %" PRId64 " ms past what etcd has promised", hold->wish->label,
+            "the deadline of %s is %" PRId64 " ms past what etcd has promised", hold->caller->label,
             (hold->deadline - promised) / MILLISECOND);
 }
 
@@ -144,33 +161,34 @@ struct key_set queue_at(const char *name, int64_t revision)
     return keys;
 }
 
-static bool alike(struct rule left, struct rule right)
+static bool alike(struct lock_rule left, struct lock_rule right)
 {
     return left.mode == right.mode && left.permits == right.permits;
 }
 
 /* How many others with the same rule may hold beside it. */
-static size_t room_beside(struct rule rule)
+static size_t room_beside(struct lock_rule rule)
 {
     return rule.mode == LF_MODE_SHARED    ? SIZE_MAX
            : rule.mode == LF_MODE_COUNTED ? (size_t)rule.permits - 1
                                           : 0;
 }
 
-/* A key that is in the way of the wish's at that revision, or NULL. A tie counts against both. */
-static const char *obstacle(const struct wish *wish, int64_t revision)
+/* A key that is in the way of the caller's at that revision, or NULL. A tie counts against both. */
+static const char *obstacle(const struct caller *caller, int64_t revision)
 {
-    for (size_t name = 0; name < wish->name_count; name++) {
-        const struct key_set queue = queue_at(wish->spec.names[name], revision);
+    for (size_t name = 0; name < caller->name_count; name++) {
+        const struct key_set queue = queue_at(caller->spec.names[name], revision);
         size_t ahead = 0;
         for (size_t i = 0; i < queue.count; i++) {
             const struct etcd_kv *kv = &queue.puts[i]->event.kv;
-            if (kv->create_revision > wish->attempt->created || attempt_made(wish->attempt, kv)) {
+            if (kv->create_revision > caller->attempt->created ||
+                attempt_made(caller->attempt, kv)) {
                 continue;
             }
-            const struct wish *other = wish_of_value(kv->value);
-            if (!other || !alike(other->spec.rule, wish->spec.rule) ||
-                ++ahead > room_beside(wish->spec.rule)) {
+            const struct caller *other = caller_of_value(kv->value);
+            if (!other || !alike(other->spec.rule, caller->spec.rule) ||
+                ++ahead > room_beside(caller->spec.rule)) {
                 return kv->key.data;
             }
         }
@@ -178,59 +196,60 @@ static const char *obstacle(const struct wish *wish, int64_t revision)
     return NULL;
 }
 
-bool referee_was_blocked(const struct wish *wish)
+bool referee_was_blocked(const struct caller *caller)
 {
-    return wish->attempt &&
-           (!referee_trusts(wish->attempt) || obstacle(wish, wish->attempt->created));
+    return caller->attempt &&
+           (!referee_trusts(caller->attempt) || obstacle(caller, caller->attempt->created));
 }
 
 /* Its turn had come at some revision at which all its keys stood. */
-static void check_turn(const struct wish *wish)
+static void check_turn(const struct caller *caller)
 {
-    const struct change *removal = wish->attempt->removal;
+    const struct change *removal = caller->attempt->removal;
     if (removal && removal->unreported) {
         return;
     }
-    const char *key = obstacle(wish, removal ? removal->event.kv.mod_revision - 1 : store.revision);
-    REQUIRE(!key, "%s is granted, but %s was ahead of it%s", wish->label, key,
+    const char *key =
+        obstacle(caller, removal ? removal->event.kv.mod_revision - 1 : store.revision);
+    REQUIRE(!key, "%s is granted, but %s was ahead of it%s", caller->label, key,
             removal ? " until its own key went" : "");
 }
 
-static void check_promptness(const struct wish *wish)
+static void check_promptness(const struct caller *caller)
 {
     const int64_t then =
         store_revision_at(agenda_now() - PROMPTLY - 2 * network.latency * PROMPT_ROUND_TRIPS);
-    REQUIRE(then < wish->attempt->created || obstacle(wish, then),
-            "%s is granted long after its turn came", wish->label);
+    REQUIRE(then < caller->attempt->created || obstacle(caller, then),
+            "%s is granted long after its turn came", caller->label);
 }
 
-static bool asks_for(const struct wish *wish, const char *name)
+static bool asks_for(const struct caller *caller, const char *name)
 {
-    for (size_t i = 0; i < wish->name_count; i++) {
-        if (strcmp(wish->spec.names[i], name) == 0) {
+    for (size_t i = 0; i < caller->name_count; i++) {
+        if (strcmp(caller->spec.names[i], name) == 0) {
             return true;
         }
     }
     return false;
 }
 
-static void check_exclusion(const struct wish *wish, const char *name)
+static void check_exclusion(const struct caller *caller, const char *name)
 {
     size_t beside = 0;
     LIST_EACH (client_link, &referee.clients) {
-        LIST_EACH (link, &CONTAINER_OF(client_link, struct client, link)->wishes) {
-            const struct wish *other = CONTAINER_OF(link, struct wish, link);
-            if (other == wish || !hold_valid(other->hold) || !asks_for(other, name)) {
+        LIST_EACH (link, &CONTAINER_OF(client_link, struct client, link)->callers) {
+            const struct caller *other = CONTAINER_OF(link, struct caller, link);
+            if (other == caller || !hold_valid(other->hold) || !asks_for(other, name)) {
                 continue;
             }
-            if (robbed(wish->attempt) || robbed(other->attempt)) {
-                tallies[TALLY_GRANT_OVERLAP] += wish->spec.rule.mode == LF_MODE_EXCLUSIVE;
+            if (removed_from_outside(caller->attempt) || removed_from_outside(other->attempt)) {
+                tallies[TALLY_GRANT_OVERLAP] += caller->spec.rule.mode == LF_MODE_EXCLUSIVE;
                 continue;
             }
             tally(TALLY_GRANT_BESIDE);
-            REQUIRE(alike(other->spec.rule, wish->spec.rule) &&
-                        ++beside <= room_beside(wish->spec.rule),
-                    "%s and %s both hold %s", wish->label, other->label, name);
+            REQUIRE(alike(other->spec.rule, caller->spec.rule) &&
+                        ++beside <= room_beside(caller->spec.rule),
+                    "%s and %s both hold %s", caller->label, other->label, name);
         }
     }
 }
@@ -246,54 +265,59 @@ static void check_token(const struct hold *hold, const char *name)
         *latest = (struct granted_token){referee.tokens, name, 0};
         referee.tokens = latest;
     }
-    REQUIRE(hold->token > latest->token || (hold->token < latest->token && robbed(hold->attempt)),
-            "%s gets token %" PRId64 " of %s after token %" PRId64, hold->wish->label, hold->token,
-            name, latest->token);
+    REQUIRE(hold->token > latest->token ||
+                (hold->token < latest->token && removed_from_outside(hold->attempt)),
+            "%s gets token %" PRId64 " of %s after token %" PRId64, hold->caller->label,
+            hold->token, name, latest->token);
     latest->token = max64(latest->token, hold->token);
 }
 
 /* Within one client, the order of arrival is the order of the calls. */
-static void check_arrival(const struct wish *wish, const char *name)
+static void check_arrival(const struct caller *caller, const char *name)
 {
-    for (struct list *link = wish->client->wishes.next; link != &wish->link; link = link->next) {
-        struct wish *older = CONTAINER_OF(link, struct wish, link);
+    for (struct list *link = caller->client->callers.next; link != &caller->link;
+         link = link->next) {
+        struct caller *older = CONTAINER_OF(link, struct caller, link);
         const struct attempt *attempt = older->attempt;
-        const bool ahead = attempt && attempt->created && attempt->created < wish->attempt->created;
+        const bool ahead =
+            attempt && attempt->created && attempt->created < caller->attempt->created;
         const bool excused =
-            older->displaced || (attempt && referee_may_rejoin(attempt, wish->attempt->lease));
+            older->displaced || (attempt && referee_may_rejoin(attempt, caller->attempt->lease));
         /* It may have failed already, so this counts only if it is ever granted. */
         if (asks_for(older, name) && !older->hold && !ahead && !excused) {
-            older->overtaken_by = wish;
+            older->overtaken_by = caller;
         }
     }
 }
 
 void referee_check_grant(const struct hold *hold)
 {
-    const struct wish *wish = hold->wish;
-    const bool exclusive = wish->spec.rule.mode == LF_MODE_EXCLUSIVE;
+    const struct caller *caller = hold->caller;
+    const bool exclusive = caller->spec.rule.mode == LF_MODE_EXCLUSIVE;
+    REQUIRE(!exclusive || hold->token > hold->attempt->seen_rev,
+            "%s gets a token below a revision that its client has seen", caller->label);
     if (!referee_trusts(hold->attempt)) {
         return;
     }
-    REQUIRE(hold->attempt->created, "%s is granted, but has no key", wish->label);
+    REQUIRE(hold->attempt->created, "%s is granted, but has no key", caller->label);
     REQUIRE(hold->token == (exclusive ? hold->attempt->created : 0), "%s has the wrong token",
-            wish->label);
+            caller->label);
     if (!hold_valid(hold)) {
         return;
     }
-    REQUIRE(!hold->attempt->removal || robbed(hold->attempt), "%s is granted, but its key is gone",
-            wish->label);
-    REQUIRE(!wish->overtaken_by, "%s was overtaken by %s, which its client asked for later",
-            wish->label, wish->overtaken_by->label);
-    check_turn(wish);
+    REQUIRE(!hold->attempt->removal || removed_from_outside(hold->attempt),
+            "%s is granted, but its key is gone", caller->label);
+    REQUIRE(!caller->overtaken_by, "%s was overtaken by %s, which its client asked for later",
+            caller->label, caller->overtaken_by->label);
+    check_turn(caller);
     if (referee.faultless && !store.page_max) {
-        check_promptness(wish);
+        check_promptness(caller);
     }
-    for (size_t i = 0; i < wish->name_count; i++) {
-        check_exclusion(wish, wish->spec.names[i]);
-        check_arrival(wish, wish->spec.names[i]);
+    for (size_t i = 0; i < caller->name_count; i++) {
+        check_exclusion(caller, caller->spec.names[i]);
+        check_arrival(caller, caller->spec.names[i]);
         if (exclusive) {
-            check_token(hold, wish->spec.names[i]);
+            check_token(hold, caller->spec.names[i]);
         }
     }
 }
@@ -302,8 +326,8 @@ const char *referee_ownerless_key(void)
 {
     for (size_t i = 0; i < store.keys.count; i++) {
         const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
-        const struct wish *wish = wish_of_value(kv->value);
-        if (wish && !(wish->request && attempt_made(wish->attempt, kv))) {
+        const struct caller *caller = caller_of_value(kv->value);
+        if (caller && !(caller->request && attempt_made(caller->attempt, kv))) {
             return kv->key.data;
         }
     }

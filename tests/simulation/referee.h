@@ -2,7 +2,7 @@
 #ifndef SIMULATION_REFEREE_H
 #define SIMULATION_REFEREE_H
 
-#include "wish.h"
+#include "caller.h"
 
 extern struct referee {
     struct list clients;
@@ -11,6 +11,8 @@ extern struct referee {
     unsigned era;
     size_t reviewed; /* changes in the store's log */
     struct granted_token *tokens;
+    int64_t *broken; /* tokens that an operator has asked to break */
+    size_t broken_count;
 } referee;
 
 void referee_reset(void);
@@ -28,8 +30,12 @@ bool referee_trusts(const struct attempt *attempt);
 /* Whether a waiter has reason to leave this attempt, now that its client has that lease. */
 bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease *lease);
 
-/* Whether others were in the way when the wish joined. */
-bool referee_was_blocked(const struct wish *wish);
+/* The key with this token may be deleted by a client other than its own. */
+void referee_expect_break(int64_t token);
+bool referee_saw_break(const struct attempt *attempt);
+
+/* Whether others were in the way when the caller joined. */
+bool referee_was_blocked(const struct caller *caller);
 
 /* A key on a lease that no request of a running client owns, or NULL. */
 const char *referee_ownerless_key(void);

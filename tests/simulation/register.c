@@ -1,6 +1,8 @@
 #include "register.h"
 
 #include "chance.h"
+#include "checked_observer.h"
+#include "core/ops/fenced.h"
 #include "pool.h"
 #include "referee.h"
 #include "tally.h"
@@ -24,9 +26,9 @@ struct work {
 
     struct storage *storage;
 
-    struct job job;
-    struct etcd_request request;
-    struct etcd_compare stands;
+    struct client *writer; /* the holder's own client, or one that was given the token */
+    struct fenced_txn txn;
+    struct bytes proclaimed;
     struct etcd_op op;
     size_t number;
     bool applied;
@@ -45,18 +47,19 @@ void registers_reset(void)
 
 static struct client *client_of(const struct work *work)
 {
-    return work->hold->wish->client;
+    return work->hold->caller->client;
 }
 
 static const char *name_of(const struct work *work)
 {
-    return work->hold->wish->spec.names[0];
+    return work->hold->caller->spec.names[0];
 }
 
 static struct work *work_new(struct hold *hold)
 {
     struct work *work = pool_take(sizeof *work);
     work->hold = hold;
+    work->writer = client_of(work);
     work->rounds = (int)chance_between(1, ROUNDS_MAX);
     return work;
 }
@@ -79,7 +82,7 @@ static bool guard_passes(const struct work *work)
 static void write_storage(void *subject)
 {
     struct work *work = subject;
-    const char *label = work->hold->wish->label;
+    const char *label = work->hold->caller->label;
     if (!guard_passes(work)) {
         tally(TALLY_GUARD_REFUSED);
         TELL("storage", "refuses the write of %s", label);
@@ -134,24 +137,26 @@ void register_work_guarded(struct hold *hold)
 static void read_fenced(void *subject);
 static void write_fenced(void *subject);
 
-static void job_done(struct core *core, struct job *job, int code, const struct etcd_reply *reply,
-                     const char *error)
+static void txn_done(struct operation *operation, int code, const char *error)
 {
-    (void)core;
-    struct work *work = CONTAINER_OF(job, struct work, job);
-    const bool succeeded = code == 0 && reply->succeeded;
-    TELL(client_of(work)->host.name, "the fenced call of %s ends: %s", work->hold->wish->label,
-         code ? error : (succeeded ? "done" : "refused"));
-    tallies[TALLY_FENCE_REFUSED] += code == 0 && !succeeded;
+    struct work *work = operation->context;
+    client_end_operation(work->writer);
+    TELL(work->writer->host.name, "the fenced call of %s ends: %s", work->hold->caller->label,
+         code ? error : "done");
+    tallies[TALLY_FENCE_REFUSED] += code == LF_ESTALE;
     tallies[TALLY_FENCED_UNKNOWN] += code == LF_EUNKNOWN;
-    if (work->op.kind == ETCD_OP_RANGE) {
-        if (succeeded) {
-            work->version = reply->results[0].kv_count ? reply->results[0].kvs[0].mod_revision : 0;
+    REQUIRE(code != LF_ESTALE || !referee_trusts(work->hold->attempt) || model.served_stale_read ||
+                leader_at(name_of(work), store.revision).token != work->hold->token,
+            "the token of %s is refused, but it holds", work->hold->caller->label);
+    if (work->txn.proclaimed) {
+        tallies[TALLY_PROCLAIMED] += code == 0;
+    } else if (work->op.kind == ETCD_OP_RANGE) {
+        if (code == 0) {
+            work->version = work->txn.found ? work->txn.found->mod_rev : 0;
+            free(work->txn.found);
             agenda_in(stall(), write_fenced, work);
         }
-    } else if (work->op.ignore_lease) {
-        tallies[TALLY_PROCLAIMED] += succeeded;
-    } else if (!succeeded) {
+    } else if (code != 0) {
         work->denied = code != LF_EUNKNOWN && code != LF_ENOSPACE;
         REQUIRE(!work->denied || !work->applied, "a write has happened, but its caller is told no");
     } else if (--work->rounds > 0) {
@@ -159,34 +164,21 @@ static void job_done(struct core *core, struct job *job, int code, const struct 
     }
 }
 
-/* Once it knows its key it sends regardless of the hold, as a stalled holder would. */
+/* It sends regardless of the hold, as a stalled holder would. */
 static void submit(struct work *work, struct etcd_op op)
 {
-    struct client *client = client_of(work);
-    const struct hold *hold = work->hold;
-    if (!client_is_open(client)) {
-        return;
-    }
-    client_enter(client);
-    client->window_work++;
-    const struct bytes key = lfi_core_held_key(client->core, bytes_of(name_of(work)), hold->token);
-    if (key.size && referee_trusts(hold->attempt)) {
-        REQUIRE(!hold->ended && bytes_equal(key, hold->attempt->keys[0]),
-                "the core names the wrong key for %s", hold->wish->label);
-    }
-    if (key.size || work->stands.key.size) {
-        work->stands = (struct etcd_compare){hold->attempt->keys[0], hold->token};
+    if (client_is_open(work->writer)) {
         work->op = op;
-        work->request = (struct etcd_request){.method = ETCD_TXN,
-                                              .compares = &work->stands,
-                                              .compare_count = 1,
-                                              .ops = &work->op,
-                                              .op_count = 1};
-        work->job = (struct job){
-            .request = &work->request, .once = op.kind == ETCD_OP_PUT, .done = job_done};
-        lfi_core_submit(client->core, &work->job);
+        work->txn = (struct fenced_txn){
+            .lookup = {.operation.context = work,
+                       .name = name_of(work),
+                       .token = work->hold->token},
+            .ops = &work->op,
+            .op_count = work->proclaimed.size == 0,
+            .proclaimed = work->proclaimed.size ? &work->proclaimed : NULL,
+        };
+        client_submit(work->writer, &work->txn.lookup.operation, OPERATION_FENCED, txn_done);
     }
-    client_leave(client);
 }
 
 static struct bytes register_key(const struct work *work)
@@ -197,7 +189,7 @@ static struct bytes register_key(const struct work *work)
 static void read_fenced(void *subject)
 {
     struct work *work = subject;
-    if (!host_defers(&client_of(work)->host, read_fenced, work)) {
+    if (!host_defers(&work->writer->host, read_fenced, work)) {
         submit(work, (struct etcd_op){.kind = ETCD_OP_RANGE, .key = register_key(work)});
     }
 }
@@ -205,7 +197,7 @@ static void read_fenced(void *subject)
 static void write_fenced(void *subject)
 {
     struct work *work = subject;
-    if (!host_defers(&client_of(work)->host, write_fenced, work)) {
+    if (!host_defers(&work->writer->host, write_fenced, work)) {
         work->applied = false;
         submit(work, (struct etcd_op){.kind = ETCD_OP_PUT,
                                       .key = register_key(work),
@@ -213,9 +205,10 @@ static void write_fenced(void *subject)
     }
 }
 
-void register_work_fenced(struct hold *hold)
+void register_work_fenced(struct hold *hold, struct client *writer)
 {
     struct work *work = work_new(hold);
+    work->writer = writer;
     work->number = fenced_count;
     fenced_works = pool_grow(fenced_works, fenced_count, sizeof(void *));
     fenced_works[fenced_count++] = work;
@@ -226,11 +219,8 @@ static void proclaim(void *subject)
 {
     struct work *work = subject;
     if (!host_defers(&client_of(work)->host, proclaim, work)) {
-        const struct bytes value = pool_format("%s:%d", work->hold->wish->label, work->rounds);
-        submit(work, (struct etcd_op){.kind = ETCD_OP_PUT,
-                                      .key = work->hold->attempt->keys[0],
-                                      .value = value,
-                                      .ignore_lease = true});
+        work->proclaimed = pool_format("%s:%d", work->hold->caller->label, work->rounds);
+        submit(work, (struct etcd_op){0});
     }
 }
 
@@ -251,6 +241,6 @@ void registers_review(const struct change *change)
     tally(TALLY_FENCED_WRITE);
     REQUIRE(!work->denied, "a write happens after its caller was told no");
     REQUIRE(version == work->version || store.era > 0,
-            "%s overwrites an acknowledged write in etcd", work->hold->wish->label);
+            "%s overwrites an acknowledged write in etcd", work->hold->caller->label);
     work->applied = true;
 }

@@ -3,7 +3,7 @@
 #ifndef SIMULATION_REGISTER_H
 #define SIMULATION_REGISTER_H
 
-#include "wish.h"
+#include "caller.h"
 
 void registers_reset(void);
 
@@ -12,8 +12,8 @@ void registers_reset(void);
 /* In a storage of its own, behind a guard that keeps the highest token. */
 void register_work_guarded(struct hold *hold);
 
-/* In etcd, by txns that require the hold's key, sent as the core's jobs. */
-void register_work_fenced(struct hold *hold);
+/* In etcd, by the core's fenced txns, through any client. */
+void register_work_fenced(struct hold *hold, struct client *writer);
 
 /* Replaces a leader's value in the same way. */
 void register_proclaim(struct hold *hold);

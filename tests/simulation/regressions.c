@@ -1,93 +1,97 @@
-/* Scenarios distilled from random runs that once failed. */
+/* Scenarios for faults that cost progress, not safety. */
+#include "checked_observer.h"
+#include "core/ops/fenced.h"
+#include "pool.h"
 #include "referee.h"
-#include "spectator.h"
-#include "stage.h"
+#include "scenario.h"
 
 #define CROWD 5
 
 /* The leader resigns, and no watch reports that. */
-static const struct spectator *mislead_a_spectator(void)
+static const struct checked_observer *mislead_an_observer(void)
 {
-    struct wish *leader = stage_lock(stage_client(), "a");
-    const struct spectator *spectator = spectator_start(stage_client(), "a");
-    EXPECT_WITHIN(A_MOMENT, spectator->reported.token == leader->hold->token);
+    struct caller *leader = scenario_lock(scenario_client(), "a");
+    const struct checked_observer *checked = checked_observer_start(scenario_client(), "a");
+    EXPECT_WITHIN(A_MOMENT, checked->reported.token == leader->hold->token);
     network.lose_percent = 100;
-    wish_release(leader);
+    caller_release(leader);
     world_run_for(A_MOMENT);
     network.lose_percent = 0;
-    return spectator;
+    return checked;
 }
 
 START_TEST(an_observer_recovers_though_its_watch_has_the_latest_revision)
 {
-    const struct spectator *spectator = mislead_a_spectator();
-    const struct wish *successor = stage_lock(stage_client(), "a");
-    EXPECT_WITHIN(STAGE_TTL, spectator->reported.token == successor->hold->token);
+    const struct checked_observer *checked = mislead_an_observer();
+    const struct caller *successor = scenario_lock(scenario_client(), "a");
+    EXPECT_WITHIN(SCENARIO_TTL, checked->reported.token == successor->hold->token);
 }
 END_TEST
 
 START_TEST(an_observer_recovers_though_events_keep_coming)
 {
-    const struct spectator *spectator = mislead_a_spectator();
-    struct client *client = stage_client();
-    const struct wish *successor = stage_lock(client, "a");
-    for (const int64_t until = agenda_now() + STAGE_TTL; agenda_now() < until;) {
-        stage_ask(client, (struct wish_spec){.names = {"a"}, .trying = true});
+    const struct checked_observer *checked = mislead_an_observer();
+    struct client *client = scenario_client();
+    const struct caller *successor = scenario_lock(client, "a");
+    for (const int64_t until = agenda_now() + SCENARIO_TTL; agenda_now() < until;) {
+        scenario_ask(client, (struct caller_spec){.names = {"a"}, .trying = true});
     }
-    EXPECT(spectator->reported.token == successor->hold->token);
+    EXPECT(checked->reported.token == successor->hold->token);
 }
 END_TEST
 
 /* Gives a client that follows a long queue, and has missed that the oldest request has left. */
-static struct client *trail_behind(struct rule oldest, struct rule others)
+static struct client *trail_behind(struct lock_rule oldest, struct lock_rule others)
 {
-    struct wish *holder = stage_ask(stage_client(), (struct wish_spec){.names = {"a"}, oldest});
-    struct client *client = stage_client();
+    struct caller *holder =
+        scenario_ask(scenario_client(), (struct caller_spec){.names = {"a"}, oldest});
+    struct client *client = scenario_client();
     for (int i = 0; i < CROWD; i++) {
-        stage_ask(client, (struct wish_spec){.names = {"a"}, others});
+        scenario_ask(client, (struct caller_spec){.names = {"a"}, others});
     }
     network.silence_percent = 100;
-    wish_release(holder);
+    caller_release(holder);
     world_run_for(A_MOMENT);
     return client;
 }
 
 START_TEST(a_try_does_not_fail_on_a_key_that_is_gone)
 {
-    const struct rule shared = {LF_MODE_SHARED, 0};
-    struct client *client = trail_behind((struct rule){LF_MODE_EXCLUSIVE, 0}, shared);
-    EXPECT(stage_ask(client, (struct wish_spec){.names = {"a"}, shared, .trying = true})->hold);
+    const struct lock_rule shared = {LF_MODE_SHARED, 0};
+    struct client *client = trail_behind((struct lock_rule){LF_MODE_EXCLUSIVE, 0}, shared);
+    EXPECT(
+        scenario_ask(client, (struct caller_spec){.names = {"a"}, shared, .trying = true})->hold);
 }
 END_TEST
 
 START_TEST(permits_do_not_conflict_with_a_key_that_is_gone)
 {
     struct client *client =
-        trail_behind((struct rule){LF_MODE_COUNTED, 2}, (struct rule){LF_MODE_SHARED, 0});
-    const struct wish_spec three = {.names = {"a"}, .rule = {LF_MODE_COUNTED, 3}};
-    const struct wish *wish = stage_ask(client, three);
-    EXPECT(wish->request && wish->announced);
+        trail_behind((struct lock_rule){LF_MODE_COUNTED, 2}, (struct lock_rule){LF_MODE_SHARED, 0});
+    const struct caller_spec three = {.names = {"a"}, .rule = {LF_MODE_COUNTED, 3}};
+    const struct caller *caller = scenario_ask(client, three);
+    EXPECT(caller->request && caller->announced);
 }
 END_TEST
 
 START_TEST(members_that_fail_in_turn_do_not_move_the_watches_each_time)
 {
-    struct client *client = stage_client();
+    struct client *client = scenario_client();
     static const char *const names[CROWD] = {"a", "b", "c", "d", "e"};
     for (int i = 0; i < CROWD; i++) {
-        stage_lock(client, names[i]);
+        scenario_lock(client, names[i]);
     }
-    EXPECT_WITHIN(STAGE_TTL, client->host.open_watches == CROWD);
+    EXPECT_WITHIN(SCENARIO_TTL, client->host.open_watches == CROWD);
     const uint64_t watches_before = client->host.watches_sent;
 
     network.reset_percent = 40;
     for (int i = 0; i < 60; i++) {
-        wish_start(client, &(struct wish_spec){.names = {names[i % CROWD]}});
+        caller_start(client, &(struct caller_spec){.names = {names[i % CROWD]}});
         world_run_for(MILLISECOND);
     }
     network.reset_percent = 0;
     world_run_for(10 * A_MOMENT);
-    EXPECT(lfi_core_stat(client->core, LF_STAT_MEMBER_CHANGES) > 4);
+    EXPECT(lfi_core_facts(client->core).stats[LF_STAT_MEMBER_CHANGES] > 4);
     EXPECT(client->host.watches_sent - watches_before == UINT64_C(2) * CROWD);
 }
 END_TEST
@@ -95,28 +99,113 @@ END_TEST
 /* The referee refuses "cannot reach etcd" in a world without faults. */
 START_TEST(a_try_behind_a_backlog_does_not_blame_the_link)
 {
-    struct client *client = stage_client();
+    struct client *client = scenario_client();
     referee.faultless = true;
     store.page_max = 1;
     network.latency = 20 * MILLISECOND;
     for (int i = 0; i < 40; i++) {
-        wish_start(client, &(struct wish_spec){.names = {"a"}});
+        caller_start(client, &(struct caller_spec){.names = {"a"}});
     }
-    const struct wish *last =
-        wish_start(client, &(struct wish_spec){.names = {"a"}, .trying = true});
+    const struct caller *last =
+        caller_start(client, &(struct caller_spec){.names = {"a"}, .trying = true});
     world_run_for(client->connect_timeout - A_MOMENT);
     EXPECT(last->request);
     EXPECT_WITHIN(SECOND, !last->request);
 }
 END_TEST
 
+static void lose_renewal_replies(struct client *client, const struct etcd_request *request,
+                                 struct delivery *delivery)
+{
+    (void)client;
+    if (request->method == ETCD_LEASE_KEEPALIVE) {
+        delivery->reply_delay = NEVER;
+    }
+}
+
+START_TEST(a_close_just_after_a_loss_revokes_the_lease)
+{
+    const struct caller *holder = scenario_lock(scenario_client(), "a");
+    const struct stored_lease *lease = holder->attempt->lease;
+    network.latency = 20 * MILLISECOND;
+    holder->client->intercept = lose_renewal_replies;
+    EXPECT_WITHIN(SCENARIO_TTL, holder->loss == LF_LOSS_DEADLINE);
+    client_close(holder->client);
+    EXPECT_WITHIN(SCENARIO_TTL, !holder->client->core);
+    EXPECT(lease->gone);
+}
+END_TEST
+
+START_TEST(a_close_revokes_a_lease_whose_grant_is_under_way)
+{
+    struct client *client = scenario_client();
+    network.latency = 20 * MILLISECOND;
+    caller_start(client, &(struct caller_spec){.names = {"a"}});
+    EXPECT_WITHIN(A_MOMENT, client->host.open_calls > 0);
+    client_close(client);
+    EXPECT_WITHIN(SCENARIO_TTL, !client->core);
+    EXPECT(store.leases && store.leases->gone);
+}
+END_TEST
+
+static void put_done(struct operation *operation, int code, const char *error)
+{
+    (void)error;
+    EXPECT(code == 0);
+    client_end_operation(operation->context);
+}
+
+/* The longest that a fenced write takes, over some periods of polling. */
+static int64_t slowest_put(const struct caller *holder)
+{
+    const struct etcd_op put = {.kind = ETCD_OP_PUT, .key = bytes_of("data")};
+    int64_t slowest = 0;
+    for (const int64_t until = agenda_now() + SCENARIO_TTL; agenda_now() < until;) {
+        struct fenced_txn txn = {.lookup = {.operation.context = holder->client,
+                                            .name = "held",
+                                            .token = holder->hold->token},
+                                 .ops = &put,
+                                 .op_count = 1};
+        const int64_t began = agenda_now();
+        client_submit(holder->client, &txn.lookup.operation, OPERATION_FENCED, put_done);
+        EXPECT_WITHIN(2 * SCENARIO_TTL, holder->client->operations == 0);
+        slowest = max64(slowest, agenda_now() - began);
+    }
+    return slowest;
+}
+
+/* Once beside observers, and once beside waiters. */
+START_TEST(polling_does_not_slow_a_callers_write)
+{
+    struct client *client = scenario_client();
+    struct client *rival = scenario_client();
+    const struct caller *holder = scenario_lock(client, "held");
+    network.latency = 25 * MILLISECOND;
+    const int64_t alone = slowest_put(holder);
+    for (int i = 0; i < 1000; i++) {
+        const struct caller_spec spec = {.names = {pool_format("n%d", i).data}};
+        if (_i == 0) {
+            checked_observer_start(client, spec.names[0]);
+        } else {
+            caller_start(rival, &spec);
+            caller_start(client, &spec);
+        }
+    }
+    EXPECT(slowest_put(holder) <= 3 * alone);
+    EXPECT(!checked_observer_behind());
+}
+END_TEST
+
 void add_regression_scenarios(void)
 {
-    TCase *tests = stage_case("regressions");
+    TCase *tests = scenario_case("regressions");
     tcase_add_test(tests, an_observer_recovers_though_its_watch_has_the_latest_revision);
     tcase_add_test(tests, an_observer_recovers_though_events_keep_coming);
     tcase_add_test(tests, a_try_does_not_fail_on_a_key_that_is_gone);
     tcase_add_test(tests, permits_do_not_conflict_with_a_key_that_is_gone);
     tcase_add_test(tests, members_that_fail_in_turn_do_not_move_the_watches_each_time);
+    tcase_add_test(tests, a_close_just_after_a_loss_revokes_the_lease);
+    tcase_add_test(tests, a_close_revokes_a_lease_whose_grant_is_under_way);
+    tcase_add_loop_test(tests, polling_does_not_slow_a_callers_write, 0, 2);
     tcase_add_test(tests, a_try_behind_a_backlog_does_not_blame_the_link);
 }

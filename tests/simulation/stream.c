@@ -221,7 +221,7 @@ struct exchange *stream_open(struct transport *transport, const struct route *ro
     TELL(stream->exchange.host->name, "#%" PRIu64 " -> m%zu watch %s%s", stream->exchange.number,
          route->member, stream->request.key.data, request->range_end.size ? "..." : "");
     if (request->range_end.size == 0) {
-        tally(TALLY_SLEEP);
+        tally(TALLY_ONE_KEY_WATCH);
     }
     if (!chance_percent(network.drop_percent)) {
         agenda_in(network_delay(), arrive, stream);

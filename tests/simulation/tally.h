@@ -28,6 +28,7 @@
     X(EARLY_REVOKE, "leases revoked early")                                                        \
     X(LEASE_EXPIRED, "leases expired")                                                             \
     X(KEY_BROKEN, "keys deleted from outside")                                                     \
+    X(KEY_REPLACED, "keys deleted and made again from outside")                                    \
     X(READ_COMPACTED, "reads of a compacted revision")                                             \
     X(EVENT_LOST, "watch events lost")                                                             \
     X(WATCH_SILENCED, "watches gone silent")                                                       \
@@ -45,13 +46,13 @@
     X(GRANT_AFTER_WAIT, "holds that had waited")                                                   \
     X(GRANT_BESIDE, "holds beside another, by right")                                              \
     X(GRANT_OVERLAP, "holds that overlapped after etcd or an outsider removed a key")              \
-    X(FOREIGN_REQUEST, "requests of other lock clients")                                           \
+    X(FOREIGN_REQUEST, "stray keys")                                                               \
     X(BATCH, "txns that carried several joins")                                                    \
     X(PAGE, "further pages read")                                                                  \
     X(INCREMENTAL_READ, "reads of new keys only")                                                  \
     X(READ_AHEAD, "reads of the keys ahead only")                                                  \
-    X(GLIMPSE, "reads of the newest keys only")                                                    \
-    X(SLEEP, "watches on one key of a long queue")                                                 \
+    X(NEWEST_READ, "reads of the newest keys only")                                                \
+    X(ONE_KEY_WATCH, "watches on one key of a long queue")                                         \
     X(REJOINED, "waiters that joined again")                                                       \
     X(KEY_REUSED, "keys used again")                                                               \
     X(OWNERLESS_KEY, "keys that landed without an owner")                                          \
@@ -59,6 +60,7 @@
     X(TIMED_OUT, "waits timed out")                                                                \
     X(CANCELED, "waits cancelled")                                                                 \
     X(CONFLICT, "requests with the wrong number of permits")                                       \
+    X(SPENT_TOKEN, "requests refused because tokens would repeat")                                 \
     X(ABANDONED, "requests abandoned")                                                             \
     X(RELEASED, "releases confirmed")                                                              \
     X(EXTENDED, "hold limits extended")                                                            \
@@ -71,6 +73,10 @@
     X(LOSS_CLUSTER_CHANGED, "losses to a change of cluster")                                       \
     X(RENEWAL_TOO_LATE, "deadlines not moved, as the holder had seen them pass")                   \
     X(LEADER_REPORTED, "leaders reported to observers")                                            \
+    X(LEADER_READ, "leaders read")                                                                 \
+    X(LISTED, "queues listed")                                                                     \
+    X(BROKEN, "locks broken")                                                                      \
+    X(INSPECTED, "members inspected")                                                              \
     X(PROCLAIMED, "values proclaimed")                                                             \
     X(GUARDED_WRITE, "writes that the guard accepted")                                             \
     X(GUARD_REFUSED, "stale writes that the guard refused")                                        \

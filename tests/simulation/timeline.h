@@ -1,4 +1,4 @@
-/* The story of a run, and the first rule that it broke. */
+/* The timeline_text of a run, and the first rule that it broke. */
 #ifndef SIMULATION_TIMELINE_H
 #define SIMULATION_TIMELINE_H
 
@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-/* Where the story goes; NULL for nowhere. It has no effect on the run. */
+/* Where the timeline_text goes; NULL for nowhere. It has no effect on the run. */
 extern FILE *timeline;
 
 #define TELL(...) (timeline ? timeline_tell(__VA_ARGS__) : (void)0)

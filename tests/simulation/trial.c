@@ -44,7 +44,7 @@ const char *trial_run(uint64_t seed)
 
     world_run_for(duration);
     world_heal();
-    world_finish_wishes(RECOVERY + work_left);
+    world_finish_callers(RECOVERY + work_left);
     world_run_for(referee.faultless ? 0 : network.delay_max);
     world_come_to_rest();
     world_close();

@@ -1,23 +1,26 @@
 #include "workload.h"
 
 #include "chance.h"
+#include "checked_observer.h"
+#include "operator.h"
 #include "pool.h"
 #include "referee.h"
 #include "register.h"
-#include "spectator.h"
 #include "tally.h"
 
 /* About how many requests a run makes, whatever its length and its number of workers. */
-#define WISHES_MIN 10
-#define WISHES_MAX 300
+#define REQUESTS_MIN 10
+#define REQUESTS_MAX 300
 
-#define CROWD_MIN 14 /* a queue long enough for its waiters to sleep */
-#define HOARD_MIN 66 /* more holds than get a watch */
+#define CROWD_MIN 14      /* a queue long enough for its waiters to watch one key */
+#define MANY_HOLDS_MIN 66 /* more holds than get a watch */
 
 /* "a/b" is nested in "a". */
 static const char *const common_names[] = {"a", "b", "a/b", "c"};
 
 static struct mix {
+    struct client *const *clients;
+    size_t client_count;
     int64_t until;
     size_t name_count;
     int64_t hold_max;
@@ -41,12 +44,17 @@ static bool winding_down(void)
     return agenda_now() >= mix.until;
 }
 
+static struct client *draw_client(void)
+{
+    return mix.clients[chance_below(mix.client_count)];
+}
+
 static const char *draw_name(void)
 {
     return common_names[chance_below(mix.name_count)];
 }
 
-static void draw_names(struct wish_spec *spec)
+static void draw_names(struct caller_spec *spec)
 {
     const size_t first = chance_below(mix.name_count);
     const bool several = !spec->campaign && chance_percent(mix.several_percent);
@@ -59,11 +67,11 @@ static void draw_names(struct wish_spec *spec)
     }
 }
 
-static struct wish_spec draw_spec(const struct worker *worker)
+static struct caller_spec draw_spec(const struct worker *worker)
 {
-    struct wish_spec spec = {.campaign = chance_percent(mix.campaign_percent)};
+    struct caller_spec spec = {.campaign = chance_percent(mix.campaign_percent)};
     if (worker->own_name) {
-        return (struct wish_spec){.names = {worker->own_name}};
+        return (struct caller_spec){.names = {worker->own_name}};
     }
     draw_names(&spec);
     if (spec.campaign) {
@@ -72,7 +80,7 @@ static struct wish_spec draw_spec(const struct worker *worker)
     if (chance_percent(mix.shared_percent)) {
         spec.rule.mode = LF_MODE_SHARED;
     } else if (chance_percent(mix.counted_percent)) {
-        spec.rule = (struct rule){LF_MODE_COUNTED, chance_percent(90) ? 2 : 3};
+        spec.rule = (struct lock_rule){LF_MODE_COUNTED, chance_percent(90) ? 2 : 3};
     }
     if (chance_percent(mix.impatient_percent)) {
         spec.trying = chance_percent(50);
@@ -95,60 +103,61 @@ static bool keys_stand(const struct attempt *attempt)
     return true;
 }
 
-static void let_go(struct wish *wish)
+static void let_go(struct caller *caller)
 {
-    (chance_percent(85) ? wish_release : wish_abandon)(wish);
+    (chance_percent(85) ? caller_release : caller_abandon)(caller);
 }
 
 static void end_hold(void *subject)
 {
     const struct hold *hold = subject;
-    struct wish *wish = hold->wish;
-    if (host_defers(&wish->client->host, end_hold, subject) || wish->hold != hold) {
+    struct caller *caller = hold->caller;
+    if (host_defers(&caller->client->host, end_hold, subject) || caller->hold != hold) {
         return;
     }
-    const struct worker *worker = wish->user;
+    const struct worker *worker = caller->user;
     if (worker->stubborn && !keys_stand(hold->attempt)) {
         agenda_in(SECOND, end_hold, subject);
     } else {
-        let_go(wish);
+        let_go(caller);
     }
 }
 
 static void extend_hold(void *subject)
 {
     const struct hold *hold = subject;
-    if (!host_defers(&hold->wish->client->host, extend_hold, subject) && hold->wish->hold == hold) {
-        wish_extend(hold->wish, chance_spread(MILLISECOND, mix.hold_max));
+    if (!host_defers(&hold->caller->client->host, extend_hold, subject) &&
+        hold->caller->hold == hold) {
+        caller_extend(hold->caller, chance_spread(MILLISECOND, mix.hold_max));
     }
 }
 
 static void lose_interest(void *subject)
 {
-    struct wish *wish = subject;
-    if (!host_defers(&wish->client->host, lose_interest, wish) && !wish->released) {
-        (chance_percent(60) ? wish_cancel : let_go)(wish);
+    struct caller *caller = subject;
+    if (!host_defers(&caller->client->host, lose_interest, caller) && !caller->released) {
+        (chance_percent(60) ? caller_cancel : let_go)(caller);
     }
 }
 
 static void use_hold(struct hold *hold)
 {
-    const struct wish *wish = hold->wish;
-    const struct worker *worker = wish->user;
+    const struct caller *caller = hold->caller;
+    const struct worker *worker = caller->user;
     const int64_t duration = worker->own_name ? max64(mix.until - agenda_now(), 0)
                                               : chance_spread(10 * MICROSECOND, mix.hold_max);
     agenda_in(duration, end_hold, hold);
-    if (wish->spec.max_hold && chance_percent(50)) {
-        agenda_in(chance_between(0, wish->spec.max_hold * 5 / 4), extend_hold, hold);
+    if (caller->spec.max_hold && chance_percent(50)) {
+        agenda_in(chance_between(0, caller->spec.max_hold * 5 / 4), extend_hold, hold);
     }
     if (!hold->token || worker->own_name) {
         return;
     }
     register_work_guarded(hold);
     if (chance_percent(20)) {
-        register_work_fenced(hold);
+        register_work_fenced(hold, chance_percent(70) ? caller->client : draw_client());
     }
-    if (wish->spec.campaign && chance_percent(50)) {
+    if (caller->spec.campaign && chance_percent(50)) {
         register_proclaim(hold);
     }
 }
@@ -161,12 +170,12 @@ static void ask_later(struct worker *worker)
     agenda_in(chance_percent(40) ? 0 : chance_between(0, mix.rest_max), ask, worker);
 }
 
-static void changed(struct wish *wish)
+static void changed(struct caller *caller)
 {
-    if (wish->hold) {
-        use_hold(wish->hold);
+    if (caller->hold) {
+        use_hold(caller->hold);
     } else {
-        ask_later(wish->user);
+        ask_later(caller->user);
     }
 }
 
@@ -180,15 +189,15 @@ static void ask(void *subject)
         agenda_in(chance_between(MILLISECOND, SECOND / 4), ask, worker);
         return;
     }
-    const struct wish_spec spec = draw_spec(worker);
-    struct wish *wish = wish_start(worker->client, &spec);
-    wish->changed = changed;
-    wish->user = worker;
-    wish->heedless = chance_percent(30);
-    if (!wish->request) {
+    const struct caller_spec spec = draw_spec(worker);
+    struct caller *caller = caller_start(worker->client, &spec);
+    caller->changed = changed;
+    caller->user = worker;
+    caller->ignores_deadline = chance_percent(30);
+    if (!caller->request) {
         ask_later(worker);
     } else if (chance_percent(mix.impatient_percent / 2)) {
-        agenda_in(chance_spread(10 * MICROSECOND, SECOND), lose_interest, wish);
+        agenda_in(chance_spread(10 * MICROSECOND, SECOND), lose_interest, caller);
     }
 }
 
@@ -196,10 +205,10 @@ static void observe(void *subject);
 
 static void stop_observing(void *subject)
 {
-    struct spectator *spectator = subject;
-    if (!winding_down() && !host_defers(&spectator->client->host, stop_observing, spectator)) {
-        spectator_stop(spectator);
-        agenda_in(chance_between(0, SECOND), observe, spectator->client);
+    struct checked_observer *checked = subject;
+    if (!winding_down() && !host_defers(&checked->client->host, stop_observing, checked)) {
+        checked_observer_stop(checked);
+        agenda_in(chance_between(0, SECOND), observe, checked->client);
     }
 }
 
@@ -210,14 +219,35 @@ static void observe(void *subject)
         return;
     }
     if (client_is_open(client)) {
-        struct spectator *spectator = spectator_start(client, draw_name());
-        agenda_in(chance_between(0, 2 * mix.until), stop_observing, spectator);
+        struct checked_observer *checked = checked_observer_start(client, draw_name());
+        agenda_in(chance_between(0, 2 * mix.until), stop_observing, checked);
     } else {
         agenda_in(SECOND / 4, observe, client);
     }
 }
 
-/* As etcdctl's does, its key stays the same from one request to the next. */
+static void operate(void *subject)
+{
+    struct client *client = draw_client();
+    if (winding_down()) {
+        return;
+    }
+    agenda_in(chance_between(0, mix.until / 2), operate, subject);
+    if (!client_is_open(client) || agenda_now() < client->host.paused_until) {
+        return;
+    }
+    if (chance_percent(30)) {
+        operator_list(client, draw_name());
+    } else if (chance_percent(40)) {
+        operator_ask_leader(client, draw_name());
+    } else if (chance_percent(70) && !referee.faultless) {
+        operator_break(client, draw_name());
+    } else {
+        operator_inspect(client);
+    }
+}
+
+/* A stray key, whose name stays the same from one time to the next. */
 static void toggle_foreign_key(void *subject)
 {
     const struct bytes key = bytes_of(subject);
@@ -244,7 +274,8 @@ static void draw_mix(size_t worker_count, int64_t until)
 {
     mix.until = until;
     mix.name_count = 1 + chance_below(sizeof common_names / sizeof *common_names);
-    const int64_t period = until * (int64_t)worker_count / chance_spread(WISHES_MIN, WISHES_MAX);
+    const int64_t period =
+        until * (int64_t)worker_count / chance_spread(REQUESTS_MIN, REQUESTS_MAX);
     mix.rest_max = 3 * period;
     mix.hold_max = min64(chance_spread(period / 16, 8 * period), 8 * SECOND) + 2 * MILLISECOND;
     mix.shared_percent = draw_share();
@@ -267,6 +298,8 @@ int64_t workload_start(struct client *const *clients, size_t client_count, int64
     static char foreign_key[] = "a/694d";
     const bool crowded = chance_percent(10);
     const size_t workers = crowded ? CROWD_MIN + chance_below(30) : 2 + chance_below(7);
+    mix.clients = clients;
+    mix.client_count = client_count;
     draw_mix(workers, until);
     if (crowded) {
         mix.name_count = 1 + chance_below(2);
@@ -276,16 +309,19 @@ int64_t workload_start(struct client *const *clients, size_t client_count, int64
         mix.impatient_percent /= 2;
     }
     for (size_t i = 0; i < workers; i++) {
-        add_worker(clients[chance_below(client_count)], NULL, min64(mix.rest_max, until / 4));
+        add_worker(draw_client(), NULL, min64(mix.rest_max, until / 4));
     }
-    for (size_t i = chance_percent(1) ? HOARD_MIN + chance_below(10) : 0; i > 0; i--) {
+    for (size_t i = chance_percent(1) ? MANY_HOLDS_MIN + chance_below(10) : 0; i > 0; i--) {
         add_worker(clients[0], pool_format("n%zu", i).data, 10 * MILLISECOND);
     }
     while (chance_percent(30)) {
-        agenda_in(0, observe, clients[chance_below(client_count)]);
+        agenda_in(0, observe, draw_client());
     }
     if (chance_percent(20)) {
         agenda_in(chance_between(0, until), toggle_foreign_key, foreign_key);
+    }
+    if (chance_percent(25)) {
+        agenda_in(chance_between(0, until), operate, NULL);
     }
     if (chance_percent(20)) {
         store_put(bytes_of("a/3/data"), bytes_of("data"), 0);

@@ -1,16 +1,16 @@
 #include "world.h"
 
 #include "chance.h"
+#include "checked_observer.h"
 #include "heap.h"
 #include "pool.h"
 #include "register.h"
-#include "spectator.h"
 #include "stream.h"
 #include "timeline.h"
 
 #define LOOK_PERIOD (200 * MILLISECOND)
 
-/* Time for a late write to land, and for a lease to be audited or to expire. */
+/* Time for a late write to land, and for a lease to be swept or to expire. */
 #define REST_PATIENCE (30 * SECOND)
 
 static size_t client_count;
@@ -25,8 +25,8 @@ void world_begin(uint64_t seed)
     model_reset();
     network_reset();
     referee_reset();
-    wishes_reset();
-    spectators_reset();
+    callers_reset();
+    checked_observers_reset();
     registers_reset();
     heap = (struct heap){0};
     client_count = 0;
@@ -35,7 +35,7 @@ void world_begin(uint64_t seed)
 struct client *world_add_client(int64_t ttl_s)
 {
     struct client *client = client_new(pool_format("c%zu", client_count++).data, ttl_s);
-    client->host.inspect = wishes_inspect;
+    client->host.inspect = callers_inspect;
     list_append(&referee.clients, &client->link);
     return client;
 }
@@ -66,7 +66,7 @@ void world_heal(void)
     heap.fail_percent = 0;
     LIST_EACH (link, &referee.clients) {
         memset(client_of(link)->host.cut_until, 0, sizeof client_of(link)->host.cut_until);
-        client_of(link)->meddle = NULL;
+        client_of(link)->intercept = NULL;
     }
 }
 
@@ -80,28 +80,28 @@ static const char *run_while(const char *(*culprit)(void), int64_t patience)
     return culprit();
 }
 
-static const char *unfinished_wish(void)
+static const char *unfinished_caller(void)
 {
     LIST_EACH (link, &referee.clients) {
-        const struct list *wishes = &client_of(link)->wishes;
-        if (!list_empty(wishes)) {
-            return CONTAINER_OF(wishes->next, struct wish, link)->label;
+        const struct list *callers = &client_of(link)->callers;
+        if (!list_empty(callers)) {
+            return CONTAINER_OF(callers->next, struct caller, link)->label;
         }
     }
     return NULL;
 }
 
-void world_finish_wishes(int64_t patience)
+void world_finish_callers(int64_t patience)
 {
-    const char *wish = run_while(unfinished_wish, patience);
-    REQUIRE(!wish, "the faults have stopped, but %s never ends", wish);
+    const char *caller = run_while(unfinished_caller, patience);
+    REQUIRE(!caller, "the faults have stopped, but %s never ends", caller);
 }
 
 void world_come_to_rest(void)
 {
     const char *key = run_while(referee_ownerless_key, REST_PATIENCE);
     REQUIRE(!key, "the key %s has no owner, and stays", key);
-    const char *client = run_while(spectator_behind, REST_PATIENCE);
+    const char *client = run_while(checked_observer_behind, REST_PATIENCE);
     REQUIRE(!client, "an observer on %s never learns who leads", client);
 }
 

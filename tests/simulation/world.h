@@ -16,9 +16,9 @@ void world_run_for(int64_t duration);
 /* Stops every fault. Messages that are under way keep their delays. */
 void world_heal(void);
 
-/* These require what must happen once faults have stopped: that every wish is over within
+/* These require what must happen once faults have stopped: that every caller is over within
  * `patience`; that ownerless keys go and observers catch up; that clients close in time. */
-void world_finish_wishes(int64_t patience);
+void world_finish_callers(int64_t patience);
 void world_come_to_rest(void);
 void world_close(void);
 

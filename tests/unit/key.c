@@ -1,9 +1,9 @@
 /* The stored form of a queue's keys, and the rules of admission. */
-#include "core/key.h"
+#include "core/lock/key.h"
 #include "harness/suite.h"
 
-static const struct rule exclusive = {LF_MODE_EXCLUSIVE, 0};
-static const struct rule shared = {LF_MODE_SHARED, 0};
+static const struct lock_rule exclusive = {LF_MODE_EXCLUSIVE, 0};
+static const struct lock_rule shared = {LF_MODE_SHARED, 0};
 
 /* Running clients of earlier releases write these, so they can never change their meaning. */
 static const struct {
@@ -11,7 +11,7 @@ static const struct {
     const char *name;
     int64_t lease;
     uint64_t sequence;
-    struct rule rule;
+    struct lock_rule rule;
 } stored[] = {
     {"job/1f-7", "job", 0x1f, 7, {LF_MODE_EXCLUSIVE, 0}},
     {"a/b/20000000000001-1-s", "a/b", INT64_C(9007199254740993), 1, {LF_MODE_SHARED, 0}},
@@ -76,8 +76,8 @@ START_TEST(admission_never_overtakes)
     char holders[8] = "";
     for (size_t i = 0; queues[_i][0][i]; i++) {
         const char kind = queues[_i][0][i];
-        const struct rule counted = {LF_MODE_COUNTED, kind - '0'};
-        const struct rule rule = kind == 'x' ? exclusive : kind == 's' ? shared : counted;
+        const struct lock_rule counted = {LF_MODE_COUNTED, kind - '0'};
+        const struct lock_rule rule = kind == 'x' ? exclusive : kind == 's' ? shared : counted;
         holders[i] = lfi_admit(&admission, rule) ? '+' : '-';
     }
     ck_assert_str_eq(holders, queues[_i][1]);

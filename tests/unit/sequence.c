@@ -1,5 +1,5 @@
 /* Which keys are used again. */
-#include "core/sequence.h"
+#include "core/lock/sequence.h"
 #include "harness/suite.h"
 
 #include <stdlib.h>
@@ -17,16 +17,16 @@ START_TEST(a_cleanly_deleted_key_is_used_again)
 }
 END_TEST
 
-START_TEST(only_the_audit_under_way_overlooks_a_deleted_key)
+START_TEST(only_the_sweep_under_way_overlooks_a_deleted_key)
 {
     struct epochs epochs = {0};
     struct slots slots = {0};
     const struct sequence sequence = lfi_sequence_take(&epochs, &slots);
-    epochs.listings++;
+    epochs.sweeps++;
     ck_assert(!lfi_sequence_just_returned(&epochs, &slots, sequence.number));
     lfi_sequence_return(&epochs, &slots, sequence, true);
     ck_assert(lfi_sequence_just_returned(&epochs, &slots, sequence.number));
-    epochs.listings++;
+    epochs.sweeps++;
     ck_assert(!lfi_sequence_just_returned(&epochs, &slots, sequence.number));
 }
 END_TEST
@@ -63,7 +63,7 @@ int main(void)
 {
     TCase *tests = test_case("sequence");
     tcase_add_test(tests, a_cleanly_deleted_key_is_used_again);
-    tcase_add_test(tests, only_the_audit_under_way_overlooks_a_deleted_key);
+    tcase_add_test(tests, only_the_sweep_under_way_overlooks_a_deleted_key);
     tcase_add_loop_test(tests, no_live_or_retired_number_is_given_out, 0, 4);
     return test_run();
 }

@@ -1,5 +1,5 @@
 /* The heap of timers, against a plain search of the same timers. */
-#include "core/timer.h"
+#include "util/timer.h"
 #include "harness/suite.h"
 
 #include <stdlib.h>
@@ -23,10 +23,11 @@ START_TEST(timers_fire_by_time_and_then_in_the_order_of_arming)
 {
     unsigned short seed[3] = {1, 2, (unsigned short)_i};
     struct timers timers = {0};
-    struct timer all[TIMER_COUNT] = {0};
+    struct timer all[TIMER_COUNT];
     int64_t due[TIMER_COUNT];
     int armed_at[TIMER_COUNT] = {0};
     for (int i = 0; i < TIMER_COUNT; i++) {
+        all[i] = timer_of(&timers, NULL);
         due[i] = NEVER;
     }
     int mismatches = 0;
@@ -35,17 +36,18 @@ START_TEST(timers_fire_by_time_and_then_in_the_order_of_arming)
         const int64_t time = 1 + nrand48(seed) % 40;
         const long action = nrand48(seed) % 4;
         if (action < 2) {
-            lfi_timer_arm(&timers, &all[which], time);
+            lfi_timer_arm_at(&all[which], time);
             due[which] = time;
             armed_at[which] = step;
         } else if (action == 2) {
-            lfi_timer_stop(&timers, &all[which]);
+            lfi_timer_stop(&all[which]);
             due[which] = NEVER;
         } else {
             struct timer *first = earliest(all, due, armed_at);
             mismatches += lfi_timers_next(&timers) != (first ? due[first - all] : NEVER);
             first = first && due[first - all] <= time ? first : NULL;
-            mismatches += lfi_timers_pop(&timers, time) != first;
+            timers.now = time;
+            mismatches += lfi_timers_pop(&timers) != first;
             if (first) {
                 due[first - all] = NEVER;
             }

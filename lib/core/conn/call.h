@@ -1,0 +1,84 @@
+/* One attempt at one RPC, on one member. Every reply passes through here to be judged. */
+#ifndef LF_CORE_CONN_CALL_H
+#define LF_CORE_CONN_CALL_H
+
+#include "core/conn/conn.h"
+#include "util/list.h"
+
+/* Each user of calls has its own share of the transport, so a renewal never waits for another. */
+#define RENEWAL_CALLS_MAX 8
+#define LOGIN_CALLS_MAX 4
+#define BATCH_CALLS_MAX 2
+#define RETRIED_CALLS_MAX 8
+_Static_assert(RENEWAL_CALLS_MAX + LOGIN_CALLS_MAX + BATCH_CALLS_MAX + RETRIED_CALLS_MAX + 1 <=
+                   TRANSPORT_CALLS_MAX,
+               "the shares, and the grant of a lease, fit in the transport");
+
+enum verdict {
+    VERDICT_DONE,
+    VERDICT_NOT_APPLIED, /* worth another attempt */
+    VERDICT_IN_DOUBT,    /* likewise, but a write may have landed, or may land later */
+    VERDICT_REFUSED,     /* the outcome says why; another attempt would fare no better */
+};
+
+struct call;
+
+/* Runs as the last thing in a step of the connection, never inside a send. */
+typedef void (*call_done)(struct call *call, enum verdict verdict, const struct etcd_reply *reply);
+
+/* Zeroed, it is idle. It is idle again when its `done` runs. */
+struct call {
+    size_t member;
+    int64_t sent_at;
+
+    /* Private. */
+    struct conn *conn;
+    call_done done;
+    struct list link;
+    struct exchange *exchange;
+    struct timer failure;  /* reports a failure that the transport will not */
+    int64_t revision_seen; /* when it was sent: a linearizable reply cannot be older */
+    uint64_t login;
+    bool linearizable;
+    bool writes;
+    bool puts; /* so its success makes a new revision */
+};
+
+static inline bool call_busy(const struct call *call)
+{
+    return call->done != NULL;
+}
+
+void lfi_call_send_to(struct conn *conn, struct call *call, const struct etcd_request *rpc,
+                      size_t member, int64_t timeout, call_done done);
+
+/* To the current member, with the ordinary timeout. */
+void lfi_call_send(struct conn *conn, struct call *call, const struct etcd_request *rpc,
+                   call_done done);
+
+/* Harmless on an idle call. */
+void lfi_call_cancel(struct call *call);
+
+/* Takes the transport's reply; its tag is the call. */
+void lfi_call_receive(struct call *call, const struct etcd_reply *reply);
+
+/* The LF_E* code for a refusal. */
+int lfi_refusal_code(enum etcd_outcome outcome);
+
+/* An RPC that runs these operations unconditionally. */
+static inline struct etcd_request txn_of(const struct etcd_op *ops, size_t count)
+{
+    return (struct etcd_request){.method = ETCD_TXN, .ops = ops, .op_count = count};
+}
+
+/* An RPC that runs them only while the compared key stands. */
+static inline struct etcd_request txn_while(const struct etcd_compare *stands,
+                                            const struct etcd_op *ops, size_t count)
+{
+    struct etcd_request rpc = txn_of(ops, count);
+    rpc.compares = stands;
+    rpc.compare_count = 1;
+    return rpc;
+}
+
+#endif

@@ -1,0 +1,139 @@
+#include "core/conn/watch.h"
+
+#include "core/conn/internal.h"
+
+#define RETRY_STEP (25 * MILLISECOND)
+#define RETRY_MAX SECOND
+
+/* A move opens every watch again. Members that fail in turn must not cause one at each failure. */
+#define STAY_MIN (100 * MILLISECOND)
+
+static void end_exchange(struct watch *watch)
+{
+    if (watch->exchange) {
+        watch->conn->options.transport->cancel(watch->conn->options.transport, watch->exchange);
+        watch->exchange = NULL;
+    }
+    watch->live = false;
+}
+
+static void retry(struct watch *watch)
+{
+    end_exchange(watch);
+    timer_arm_in(&watch->timer, min64(RETRY_STEP * watch->failures++, RETRY_MAX));
+}
+
+static void open_or_give_up(struct timer *timer)
+{
+    struct watch *watch = CONTAINER_OF(timer, struct watch, timer);
+    struct conn *conn = watch->conn;
+    if (watch->exchange) {
+        retry(watch);
+        lfi_conn_blame_member(conn, watch->member, ETCD_UNKNOWN, "no answer to a watch");
+        return;
+    }
+    if (!lfi_conn_may_send(conn)) {
+        timer_arm_in(timer, RETRY_STEP);
+        return;
+    }
+    watch->member = conn->members.current;
+    watch->login = conn->login.serial;
+    const struct route route = {
+        .member = watch->member, .token = conn->login.auth_token, .tag = watch};
+    watch->exchange =
+        conn->options.transport->watch(conn->options.transport, &route, &watch->request);
+    timer_arm_in(timer, watch->exchange ? 2 * conn->patience : RETRY_STEP);
+}
+
+void lfi_watch_start(struct conn *conn, struct watch *watch, struct etcd_watch_request request,
+                     watch_listener listener)
+{
+    *watch = (struct watch){
+        .request = request,
+        .conn = conn,
+        .listener = listener,
+        .timer = timer_of(conn->timers, open_or_give_up),
+    };
+    list_init(&watch->link);
+    list_append(&conn->watches.all, &watch->link);
+    timer_arm_in(&watch->timer, 0);
+}
+
+void lfi_watch_stop(struct watch *watch)
+{
+    if (watch->listener) {
+        end_exchange(watch);
+        lfi_timer_stop(&watch->timer);
+        list_remove(&watch->link);
+        watch->listener = NULL;
+    }
+}
+
+void lfi_watch_reopen(struct watch *watch)
+{
+    end_exchange(watch);
+    timer_arm_in(&watch->timer, 0);
+}
+
+void lfi_watches_reopen(struct conn *conn)
+{
+    LIST_EACH (link, &conn->watches.all) {
+        struct watch *watch = CONTAINER_OF(link, struct watch, link);
+        if (watch->exchange) {
+            lfi_watch_reopen(watch);
+        }
+    }
+}
+
+static void move_watches(struct timer *timer)
+{
+    struct conn *conn = CONTAINER_OF(timer, struct conn, watches.move);
+    conn->watches.stay_until = time_after(conn->timers, STAY_MIN);
+    lfi_watches_reopen(conn);
+}
+
+void lfi_watches_init(struct conn *conn)
+{
+    list_init(&conn->watches.all);
+    conn->watches.move = timer_of(conn->timers, move_watches);
+}
+
+static void ended(struct watch *watch, const struct etcd_watch_reply *reply)
+{
+    watch->exchange = NULL;
+    retry(watch);
+    const enum verdict verdict =
+        lfi_judge(watch->conn, reply->outcome, reply->error, watch->member, watch->login);
+    if (verdict == VERDICT_REFUSED && lfi_refusal_code(reply->outcome) == LF_EAUTH) {
+        timer_arm_in(&watch->timer, RETRY_MAX);
+        watch->listener(watch, reply);
+    }
+}
+
+void lfi_watch_receive(struct watch *watch, const struct etcd_watch_reply *reply)
+{
+    struct conn *conn = watch->conn;
+    if (reply->outcome != ETCD_OK) {
+        ended(watch, reply);
+        return;
+    }
+    if (!lfi_same_cluster(conn, &reply->header)) {
+        return;
+    }
+    if (reply->created) {
+        lfi_timer_stop(&watch->timer);
+        watch->live = true;
+        watch->from_rev = reply->header.revision;
+        watch->reached_rev = watch->from_rev;
+        if (watch->from_rev < conn->history.highest_rev) {
+            conn_queue_event(conn, CONN_REVISION_DOUBTED);
+        }
+    }
+    if (watch->live && reply->event_count > 0) {
+        watch->failures = 0;
+        watch->reached_rev = reply->events[reply->event_count - 1].kv.mod_revision;
+    }
+    if (watch->live) {
+        watch->listener(watch, reply);
+    }
+}

@@ -1,0 +1,484 @@
+#include "core/lease/lease.h"
+
+#include "core/conn/retry.h"
+#include "util/error.h"
+#include "util/random.h"
+
+#include <inttypes.h>
+
+/* Beyond etcd's own limit, and still far from overflow in nanoseconds. */
+#define TTL_MAX_S (INT64_C(1) << 31)
+
+/* While a login is under way, look this often whether it is done. */
+#define LOGIN_WAIT (10 * MILLISECOND)
+
+/* How long a read may take to tell a restored cluster from a lease that has merely gone. */
+#define RESTORE_CHECK_TIMEOUT (450 * MILLISECOND)
+
+/* One reply or timer queues fewer than this. */
+#define EVENTS_MAX 4
+
+/* A keepalive, then a linearizable read that shows it came from the real leader. */
+struct renewal {
+    struct call call;
+    struct lease *lease;
+    int64_t sent_at;
+    uint64_t raft_term;
+    bool hedge;              /* not the first attempt of its round */
+    uint64_t witness_serial; /* of the witness that it reads */
+};
+
+struct revocation {
+    struct retried_call call;
+    struct lease *lease;
+    struct list link;
+};
+
+struct lease {
+    struct conn *conn;
+    struct timers *timers;
+    struct telemetry *telemetry;
+    int64_t asked_ttl_s;
+    uint64_t random;
+    struct lease_event events[EVENTS_MAX];
+    size_t event_count;
+
+    int64_t id; /* 0 while there is none */
+    int64_t ttl;
+    int64_t deadline;
+    bool at_risk;
+    int64_t asked_id;
+    struct call grant;
+
+    struct renewal renewals[RENEWAL_CALLS_MAX];
+    size_t attempts; /* in this round */
+    size_t next_member;
+    struct timer renew;
+    struct timer risk;
+    struct timer expiry;
+
+    /* The key stays when it is no witness any more, as one that this user is allowed to read. */
+    char witness_key[WITNESS_KEY_MAX];
+    int64_t witness_create_rev;
+    uint64_t witness_serial;
+    struct etcd_op witness_read;
+
+    struct retried_call restore_check; /* while it runs, the lease is gone but not yet lost */
+    lf_loss likely_loss;
+
+    bool closing;
+    struct list revocations;
+    struct revocation first_revocation; /* so that a close needs no memory */
+};
+
+static void queue_event(struct lease *lease, struct lease_event event)
+{
+    ASSERT(lease->event_count < EVENTS_MAX);
+    lease->events[lease->event_count++] = event;
+}
+
+bool lfi_lease_next_event(struct lease *lease, struct lease_event *event)
+{
+    if (lease->event_count == 0) {
+        return false;
+    }
+    *event = lease->events[0];
+    memmove(lease->events, lease->events + 1, --lease->event_count * sizeof *event);
+    return true;
+}
+
+/* ---- The arithmetic of the deadline ---- */
+
+int64_t lfi_lease_id(const struct lease *lease)
+{
+    return retry_busy(&lease->restore_check) ? 0 : lease->id;
+}
+
+int64_t lfi_lease_ttl(const struct lease *lease)
+{
+    return lease->ttl;
+}
+
+int64_t lfi_lease_period(const struct lease *lease)
+{
+    return lease->ttl / 10 * 3;
+}
+
+int64_t lfi_lease_deadline(const struct lease *lease)
+{
+    return lease->deadline;
+}
+
+bool lfi_lease_healthy(const struct lease *lease)
+{
+    return lfi_lease_id(lease) != 0 && !lease->at_risk;
+}
+
+/* Covers clocks that differ in rate by 2%, and a holder's last moment of work. */
+static int64_t margin(const struct lease *lease)
+{
+    return lease->ttl / 50 + 50 * MILLISECOND;
+}
+
+/* An attempt is not abandoned when the next one starts, so a slow link still renews. */
+static int64_t hedge_delay(const struct lease *lease)
+{
+    return min64(lease->ttl / 20, SECOND);
+}
+
+static int64_t attempt_timeout(const struct lease *lease)
+{
+    return hedge_delay(lease) * (RENEWAL_CALLS_MAX - 1);
+}
+
+/* etcd cannot have started the TTL before the RPC was sent, so that is what counts. */
+static void count_from(struct lease *lease, int64_t sent_at)
+{
+    lease->deadline = sent_at + lease->ttl - margin(lease);
+    lease->at_risk = lease->at_risk && lease->timers->now >= sent_at + lease->ttl / 2;
+    lfi_timer_arm_at(&lease->renew, sent_at + lfi_lease_period(lease));
+    lfi_timer_arm_at(&lease->risk, lease->at_risk ? NEVER : sent_at + lease->ttl / 2);
+    lfi_timer_arm_at(&lease->expiry, lease->deadline);
+}
+
+/* ---- The end of a lease ---- */
+
+static void drop_revocation(struct revocation *revocation)
+{
+    lfi_retry_cancel(&revocation->call);
+    list_remove(&revocation->link);
+    if (revocation != &revocation->lease->first_revocation) {
+        free(revocation);
+    }
+}
+
+static void revoked(struct retried_call *call, int code, const struct etcd_reply *reply,
+                    const char *error)
+{
+    (void)reply;
+    struct revocation *revocation = CONTAINER_OF(call, struct revocation, call);
+    if (code != 0 && code != LF_ENOTFOUND) {
+        lfi_log(revocation->lease->telemetry, LF_LOG_WARNING, NULL, 0,
+                "the lease is left to expire: %s", error);
+    }
+    drop_revocation(revocation);
+}
+
+void lfi_lease_revoke(struct lease *lease, int64_t id)
+{
+    struct revocation *revocation = retry_busy(&lease->first_revocation.call)
+                                        ? malloc(sizeof *revocation)
+                                        : &lease->first_revocation;
+    if (!revocation) {
+        return; /* it expires by itself */
+    }
+    *revocation = (struct revocation){
+        .call = {.rpc = {.method = ETCD_LEASE_REVOKE, .lease = id}, .done = revoked},
+        .lease = lease,
+    };
+    list_init(&revocation->link);
+    list_append(&lease->revocations, &revocation->link);
+    lfi_retry_start(lease->conn, &revocation->call, NEVER);
+}
+
+static void cancel_renewals(struct lease *lease)
+{
+    for (size_t i = 0; i < RENEWAL_CALLS_MAX; i++) {
+        lfi_call_cancel(&lease->renewals[i].call);
+    }
+    lease->attempts = 0;
+}
+
+static void stop_renewing(struct lease *lease)
+{
+    cancel_renewals(lease);
+    lfi_timer_stop(&lease->renew);
+    lfi_timer_stop(&lease->risk);
+    lfi_timer_stop(&lease->expiry);
+    lease->at_risk = false;
+}
+
+static void forget(struct lease *lease, bool may_live_on)
+{
+    /* Its keys would block everyone until it expires. */
+    if (lease->id && may_live_on) {
+        lfi_lease_revoke(lease, lease->id);
+    }
+    lease->id = 0;
+    stop_renewing(lease);
+    lfi_retry_cancel(&lease->restore_check);
+}
+
+void lfi_lease_lose(struct lease *lease, lf_loss reason)
+{
+    if (lease->id) {
+        lfi_log(lease->telemetry, LF_LOG_WARNING, NULL, 0, "lost lease %" PRIx64 ": %s",
+                (uint64_t)lease->id, lfi_loss_text(reason));
+    }
+    forget(lease, reason != LF_LOSS_LEASE_GONE);
+    queue_event(lease, (struct lease_event){.kind = LEASE_LOST, .loss = reason});
+}
+
+static void restore_checked(struct retried_call *call, int code, const struct etcd_reply *reply,
+                            const char *error)
+{
+    (void)reply;
+    (void)error;
+    struct lease *lease = CONTAINER_OF(call, struct lease, restore_check);
+    lfi_lease_lose(lease, code == 0 ? LF_LOSS_LEASE_GONE : lease->likely_loss);
+}
+
+/* A restored cluster has forgotten the lease too. If that is the cause, this read comes back with a
+ * lower revision, and the connection reports the change before the read is done. */
+static void check_for_restore(struct lease *lease, lf_loss likely_loss)
+{
+    stop_renewing(lease);
+    lease->likely_loss = likely_loss;
+    lease->restore_check =
+        (struct retried_call){.rpc = txn_of(&lease->witness_read, 1), .done = restore_checked};
+    lfi_retry_start(lease->conn, &lease->restore_check,
+                    time_after(lease->timers, RESTORE_CHECK_TIMEOUT));
+    queue_event(lease, (struct lease_event){.kind = LEASE_ENDING, .loss = likely_loss});
+}
+
+void lfi_lease_report_gone(struct lease *lease)
+{
+    if (lfi_lease_id(lease)) {
+        check_for_restore(lease, LF_LOSS_LEASE_GONE);
+    }
+}
+
+static void become_at_risk(struct timer *timer)
+{
+    struct lease *lease = CONTAINER_OF(timer, struct lease, risk);
+    lease->at_risk = true;
+    if (lease->timers->now < lease->deadline) {
+        queue_event(lease, (struct lease_event){.kind = LEASE_AT_RISK});
+    }
+}
+
+static void expire(struct timer *timer)
+{
+    lfi_lease_lose(CONTAINER_OF(timer, struct lease, expiry), LF_LOSS_DEADLINE);
+}
+
+/* ---- Renewals ---- */
+
+void lfi_lease_set_witness(struct lease *lease, struct bytes key, int64_t create_rev)
+{
+    if (create_rev == lease->witness_create_rev &&
+        (create_rev == 0 || bytes_equal(key, lease->witness_read.key))) {
+        return;
+    }
+    lease->witness_serial++;
+    lease->witness_create_rev = create_rev;
+    if (create_rev != 0) {
+        lease->witness_read.key = bytes_store(lease->witness_key, key);
+    }
+}
+
+void lfi_lease_renew_now(struct lease *lease)
+{
+    if (lfi_lease_id(lease)) {
+        timer_arm_in(&lease->renew, 0);
+    }
+}
+
+static void attempt_failed(struct lease *lease, const char *error)
+{
+    lease->telemetry->stats[LF_STAT_RENEWAL_FAILURES]++;
+    lfi_log(lease->telemetry, LF_LOG_DEBUG, NULL, 0, "a renewal failed: %s", error);
+    if (lease->attempts <= lfi_conn_member_count(lease->conn)) {
+        lfi_lease_renew_now(lease);
+    }
+}
+
+static void confirm(struct lease *lease, const struct renewal *renewal)
+{
+    if (lease->timers->now >= lease->deadline) {
+        lfi_lease_lose(lease, LF_LOSS_DEADLINE);
+        return;
+    }
+    int64_t *stats = lease->telemetry->stats;
+    stats[LF_STAT_RENEWAL_LAST_US] = (lease->timers->now - renewal->sent_at) / 1000;
+    stats[LF_STAT_RENEWAL_US] += stats[LF_STAT_RENEWAL_LAST_US];
+    stats[LF_STAT_RENEWALS]++;
+    if (renewal->hedge) {
+        lfi_conn_choose_member(lease->conn, renewal->call.member);
+    }
+    const bool was_at_risk = lease->at_risk;
+    cancel_renewals(lease);
+    count_from(lease, renewal->sent_at);
+    const bool safe_again = was_at_risk && !lease->at_risk;
+    queue_event(lease, (struct lease_event){.kind = safe_again ? LEASE_SAFE_AGAIN : LEASE_RENEWED});
+}
+
+/* A witness that has been replaced since the read was sent may have gone by this client's own
+ * doing, so it shows nothing. */
+static bool shows_witness_gone(const struct renewal *renewal, const struct etcd_op_result *range)
+{
+    const struct lease *lease = renewal->lease;
+    return lease->witness_create_rev != 0 && renewal->witness_serial == lease->witness_serial &&
+           (range->kv_count == 0 || range->kvs[0].create_revision != lease->witness_create_rev);
+}
+
+static void read_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
+{
+    const struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
+    struct lease *lease = renewal->lease;
+    if (verdict != VERDICT_DONE) {
+        attempt_failed(lease, reply->error);
+    } else if (reply->header.raft_term != renewal->raft_term) {
+        /* A deposed leader still acknowledges keepalives, but cannot serve this read in its term.
+         */
+        attempt_failed(lease, "the leader changed");
+    } else if (shows_witness_gone(renewal, reply->results)) {
+        /* A keepalive that races a revoke can succeed. Only the missing key shows that. */
+        queue_event(lease, (struct lease_event){.kind = LEASE_WITNESS_GONE,
+                                                .revision = reply->header.revision,
+                                                .witness_key = lease->witness_read.key,
+                                                .witness_create_rev = lease->witness_create_rev});
+        lfi_lease_renew_now(lease);
+    } else {
+        confirm(lease, renewal);
+    }
+}
+
+static void keepalive_found_no_lease(struct lease *lease, const struct etcd_reply *reply)
+{
+    if (lease->timers->now >= lease->deadline) {
+        lfi_lease_lose(lease, LF_LOSS_DEADLINE);
+    } else if (reply->outcome != ETCD_OK) {
+        check_for_restore(lease, LF_LOSS_LEASE_GONE);
+    } else if (reply->header.revision < lfi_conn_revision(lease->conn)) {
+        check_for_restore(lease, LF_LOSS_CLUSTER_CHANGED);
+    } else {
+        lfi_lease_lose(lease, LF_LOSS_LEASE_GONE);
+    }
+}
+
+static void keepalive_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
+{
+    struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
+    struct lease *lease = renewal->lease;
+    if (reply->outcome == ETCD_NO_LEASE || (verdict == VERDICT_DONE && reply->ttl_s <= 0)) {
+        keepalive_found_no_lease(lease, reply);
+        return;
+    }
+    if (verdict != VERDICT_DONE) {
+        attempt_failed(lease, reply->error);
+        return;
+    }
+    renewal->raft_term = reply->header.raft_term;
+    renewal->witness_serial = lease->witness_serial;
+    const struct etcd_request read = txn_of(&lease->witness_read, 1);
+    lfi_call_send_to(lease->conn, call, &read, call->member, attempt_timeout(lease), read_done);
+    queue_event(lease, (struct lease_event){.kind = LEASE_ALIVE, .time = renewal->sent_at});
+}
+
+static void attempt_renewal(struct timer *timer)
+{
+    struct lease *lease = CONTAINER_OF(timer, struct lease, renew);
+    if (!lfi_conn_logged_in(lease->conn)) {
+        timer_arm_in(timer, LOGIN_WAIT);
+        return;
+    }
+    timer_arm_in(timer, hedge_delay(lease));
+    for (size_t i = 0; i < RENEWAL_CALLS_MAX; i++) {
+        struct renewal *renewal = &lease->renewals[i];
+        if (!call_busy(&renewal->call)) {
+            renewal->lease = lease;
+            renewal->sent_at = lease->timers->now;
+            renewal->hedge = lease->attempts++ > 0;
+            const size_t member =
+                renewal->hedge ? lease->next_member : lfi_conn_member(lease->conn);
+            lease->next_member = (member + 1) % lfi_conn_member_count(lease->conn);
+            const struct etcd_request keepalive = {.method = ETCD_LEASE_KEEPALIVE,
+                                                   .lease = lease->id};
+            lfi_call_send_to(lease->conn, &renewal->call, &keepalive, member,
+                             attempt_timeout(lease), keepalive_done);
+            return;
+        }
+    }
+}
+
+/* ---- The grant ---- */
+
+static void grant_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
+{
+    struct lease *lease = CONTAINER_OF(call, struct lease, grant);
+    if (lease->closing) {
+        if (verdict == VERDICT_DONE || verdict == VERDICT_IN_DOUBT) {
+            lfi_lease_revoke(lease, lease->asked_id);
+        }
+    } else if (verdict == VERDICT_REFUSED) {
+        queue_event(lease, (struct lease_event){.kind = LEASE_REFUSED,
+                                                .code = lfi_refusal_code(reply->outcome),
+                                                .error = reply->error});
+    } else if (verdict == VERDICT_DONE && (reply->ttl_s <= 0 || reply->ttl_s > TTL_MAX_S)) {
+        lfi_conn_blame_member(lease->conn, call->member, ETCD_BAD_REPLY,
+                              "the granted TTL is out of range");
+    } else if (verdict == VERDICT_DONE) {
+        lease->id = lease->asked_id;
+        lease->ttl = reply->ttl_s * SECOND;
+        count_from(lease, call->sent_at);
+        lfi_log(lease->telemetry, LF_LOG_INFO, NULL, 0,
+                "took lease %" PRIx64 " with a TTL of %" PRId64 " s", (uint64_t)lease->id,
+                reply->ttl_s);
+        queue_event(lease, (struct lease_event){.kind = LEASE_GRANTED});
+    }
+}
+
+void lfi_lease_ask(struct lease *lease)
+{
+    if (lease->id || call_busy(&lease->grant)) {
+        return;
+    }
+    /* A grant in doubt is left to expire: it has no keys. */
+    lease->asked_id = random_positive(&lease->random);
+    const struct etcd_request grant = {
+        .method = ETCD_LEASE_GRANT, .lease = lease->asked_id, .ttl_s = lease->asked_ttl_s};
+    lfi_call_send(lease->conn, &lease->grant, &grant, grant_done);
+}
+
+struct lease *lfi_lease_new(struct conn *conn, int64_t ttl_s, uint64_t seed, struct timers *timers,
+                            struct telemetry *telemetry)
+{
+    struct lease *lease = malloc(sizeof *lease);
+    if (lease) {
+        *lease = (struct lease){
+            .conn = conn,
+            .timers = timers,
+            .telemetry = telemetry,
+            .asked_ttl_s = ttl_s,
+            .random = seed,
+            .ttl = ttl_s * SECOND,
+            .renew = timer_of(timers, attempt_renewal),
+            .risk = timer_of(timers, become_at_risk),
+            .expiry = timer_of(timers, expire),
+            .witness_read = {.key = bytes_of("leasefence"), .keys_only = true},
+        };
+        list_init(&lease->revocations);
+    }
+    return lease;
+}
+
+void lfi_lease_close(struct lease *lease)
+{
+    lease->closing = true;
+    forget(lease, true);
+}
+
+bool lfi_lease_closed(const struct lease *lease)
+{
+    return lease->closing && list_empty(&lease->revocations) && !call_busy(&lease->grant);
+}
+
+void lfi_lease_stop(struct lease *lease)
+{
+    forget(lease, false);
+    lfi_call_cancel(&lease->grant);
+    for (struct list *link; (link = list_pop(&lease->revocations));) {
+        drop_revocation(CONTAINER_OF(link, struct revocation, link));
+    }
+}

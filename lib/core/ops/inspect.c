@@ -1,0 +1,80 @@
+#include "core/ops/inspect.h"
+
+#include "util/random.h"
+
+#include <stdio.h>
+
+/* The best of a few counts, since the first may have to connect. */
+#define RENEWALS 3
+
+static struct inspection *inspection_at(struct operation *operation)
+{
+    return CONTAINER_OF(operation, struct inspection, operation);
+}
+
+static void fail(struct operation *operation, int code, const char *error)
+{
+    if (inspection_at(operation)->renewals > 0) {
+        lfi_lease_revoke(operation->operations->lease, inspection_at(operation)->lease);
+    }
+    lfi_operation_fail(operation, code == LF_EUNKNOWN ? LF_EUNAVAILABLE : code, "%s", error);
+}
+
+static void take_revoke(struct operation *operation, int code, const struct etcd_reply *reply,
+                        const char *error)
+{
+    (void)reply;
+    if (code == 0 || code == LF_ENOTFOUND) {
+        lfi_operation_succeed(operation);
+    } else {
+        fail(operation, code, error);
+    }
+}
+
+/* Takes the grant, and then each renewal. */
+static void take_lease(struct operation *operation, int code, const struct etcd_reply *reply,
+                       const char *error)
+{
+    struct inspection *inspection = inspection_at(operation);
+    const int64_t now = operation->operations->timers->now;
+    if (code != 0) {
+        fail(operation, code, error);
+        return;
+    }
+    if (inspection->renewals == 0) {
+        inspection->cluster_id = reply->header.cluster_id;
+        inspection->ttl_s = reply->ttl_s;
+        inspection->round_trip = NEVER;
+    } else {
+        inspection->round_trip = min64(inspection->round_trip, now - inspection->sent_at);
+    }
+    inspection->sent_at = now;
+    const bool last = inspection->renewals++ == RENEWALS;
+    const struct etcd_request rpc = {.method = last ? ETCD_LEASE_REVOKE : ETCD_LEASE_KEEPALIVE,
+                                     .lease = inspection->lease};
+    lfi_operation_send(operation, rpc, REPEATABLE, last ? take_revoke : take_lease);
+}
+
+static void take_status(struct operation *operation, int code, const struct etcd_reply *reply,
+                        const char *error)
+{
+    struct inspection *inspection = inspection_at(operation);
+    /* Some releases tell only root. */
+    if (code != 0 && code != LF_EAUTH) {
+        fail(operation, code, error);
+        return;
+    }
+    if (code == 0 && reply->version) {
+        snprintf(inspection->version, sizeof inspection->version, "%s", reply->version);
+    }
+    inspection->lease = random_positive(&operation->operations->random);
+    const struct etcd_request grant = {
+        .method = ETCD_LEASE_GRANT, .lease = inspection->lease, .ttl_s = inspection->ttl_s};
+    lfi_operation_send(operation, grant, ONCE, take_lease);
+}
+
+void lfi_inspect_start(struct operation *operation)
+{
+    lfi_operation_send(operation, (struct etcd_request){.method = ETCD_STATUS}, REPEATABLE,
+                       take_status);
+}

@@ -1,0 +1,83 @@
+#include "runtime/commands.h"
+
+bool lfi_runtime_is_open(const struct runtime *runtime)
+{
+    return lfi_core_phase(runtime->core) == CORE_OPEN;
+}
+
+struct client_facts lfi_runtime_facts(const struct runtime *runtime)
+{
+    return lfi_core_facts(runtime->core);
+}
+
+int lfi_runtime_acquire(struct runtime *runtime, const struct request_spec *spec,
+                        struct request **out)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_request_start(lfi_core_locks(runtime->core), spec, out);
+}
+
+void lfi_runtime_release(struct runtime *runtime, struct request *request)
+{
+    lfi_runtime_wake(runtime);
+    lfi_request_release(request);
+}
+
+void lfi_runtime_cancel(struct runtime *runtime, struct request *request)
+{
+    lfi_runtime_wake(runtime);
+    lfi_request_cancel(request);
+}
+
+void lfi_runtime_abandon(struct runtime *runtime, struct request *request)
+{
+    lfi_runtime_wake(runtime);
+    lfi_request_abandon(request);
+}
+
+bool lfi_runtime_extend(struct runtime *runtime, struct request *request, int64_t max_hold)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_request_extend(request, max_hold);
+}
+
+struct request_status lfi_runtime_status(const struct request *request)
+{
+    return request ? lfi_request_status(request) : (struct request_status){.state = REQUEST_OVER};
+}
+
+struct observer *lfi_runtime_observe(struct runtime *runtime, const char *name, struct owner *owner)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_observer_start(lfi_core_locks(runtime->core), bytes_of(name), owner);
+}
+
+void lfi_runtime_stop_observing(struct runtime *runtime, struct observer *observer)
+{
+    lfi_runtime_wake(runtime);
+    lfi_observer_stop(observer);
+}
+
+static void complete(struct operation *operation, int code, const char *error)
+{
+    lfi_completion_finish(operation->context, code, error);
+}
+
+void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
+                        struct completion *completion)
+{
+    operation->done = complete;
+    operation->context = completion;
+    lfi_runtime_wake(runtime);
+    lfi_core_submit(runtime->core, operation);
+}
+
+struct listing *lfi_runtime_new_listing(const char *wanted, bool one_name)
+{
+    return lfi_listing_new(bytes_of(wanted), one_name);
+}
+
+void lfi_runtime_free_listing(struct listing *listing)
+{
+    lfi_listing_free(listing);
+}

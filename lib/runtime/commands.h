@@ -1,0 +1,39 @@
+/* What other threads may ask of the core. Each call also sees to it that the core runs. Unless it
+ * says otherwise, the runtime is locked and its core is open. core/lock/locks.h has the contracts.
+ */
+#ifndef LF_RUNTIME_COMMANDS_H
+#define LF_RUNTIME_COMMANDS_H
+
+#include "core/ops/break.h"
+#include "core/ops/fenced.h"
+#include "core/ops/inspect.h"
+#include "core/ops/listing.h"
+#include "runtime/runtime.h"
+
+/* These two work on a core in any phase. */
+bool lfi_runtime_is_open(const struct runtime *runtime);
+struct client_facts lfi_runtime_facts(const struct runtime *runtime);
+
+int lfi_runtime_acquire(struct runtime *runtime, const struct request_spec *spec,
+                        struct request **out);
+void lfi_runtime_release(struct runtime *runtime, struct request *request);
+void lfi_runtime_cancel(struct runtime *runtime, struct request *request);
+void lfi_runtime_abandon(struct runtime *runtime, struct request *request);
+bool lfi_runtime_extend(struct runtime *runtime, struct request *request, int64_t max_hold);
+
+/* A request that has had its last notice is NULL here, and REQUEST_OVER. */
+struct request_status lfi_runtime_status(const struct request *request);
+
+struct observer *lfi_runtime_observe(struct runtime *runtime, const char *name,
+                                     struct owner *owner);
+void lfi_runtime_stop_observing(struct runtime *runtime, struct observer *observer);
+
+/* The result goes to the completion. */
+void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
+                        struct completion *completion);
+
+/* These need no lock. */
+struct listing *lfi_runtime_new_listing(const char *wanted, bool one_name);
+void lfi_runtime_free_listing(struct listing *listing);
+
+#endif

@@ -1,0 +1,434 @@
+#include "caller.h"
+
+#include "pool.h"
+#include "referee.h"
+#include "tally.h"
+#include "timeline.h"
+
+#include <inttypes.h>
+
+/* A wait that has timed out may linger, for its key to go. */
+#define LINGER_MAX (300 * MILLISECOND)
+#define TRY_LINGER_MAX (2100 * MILLISECOND)
+
+static struct caller **callers;
+static size_t caller_count;
+
+void callers_reset(void)
+{
+    caller_count = 0;
+}
+
+struct caller *caller_of_value(struct bytes value)
+{
+    return bytes_start_with(value, bytes_of("r")) ? callers[strtoul(value.data + 1, NULL, 10)]
+                                                  : NULL;
+}
+
+static int64_t clock_now(const struct caller *caller)
+{
+    return client_clock(caller->client, agenda_now());
+}
+
+static int64_t running_time(const struct caller *caller)
+{
+    return clock_now(caller) - caller->client->paused_in_all / 100 * 103;
+}
+
+bool hold_valid(const struct hold *hold)
+{
+    return hold && !hold->ended && clock_now(hold->caller) < hold->deadline;
+}
+
+static void set_deadline(struct hold *hold, int64_t deadline)
+{
+    hold->deadline = deadline;
+    TELL(hold->caller->client->host.name, "%s is valid for %" PRId64 " ms", hold->caller->label,
+         (deadline - clock_now(hold->caller)) / MILLISECOND);
+    REQUIRE(deadline <= max64(hold->limit, hold->limit_asked), "%s is valid past its hold limit",
+            hold->caller->label);
+    referee_check_deadline(hold);
+}
+
+static bool move_deadline(struct owner *owner, int64_t deadline)
+{
+    struct caller *caller = CONTAINER_OF(owner, struct caller, owner);
+    struct hold *hold = caller->hold;
+    if (!hold || hold->ended || (hold->seen_expired && deadline != 0)) {
+        timeline_violate("the deadline of %s moves after its hold has ended", caller->label);
+        return false;
+    }
+    if (deadline == 0) {
+        hold->ended = true;
+    } else if (!hold_valid(hold) && !caller->ignores_deadline) {
+        tally(TALLY_RENEWAL_TOO_LATE);
+        hold->seen_expired = true;
+        return false;
+    } else {
+        set_deadline(hold, deadline);
+    }
+    return true;
+}
+
+static void tally_grant(const struct caller *caller)
+{
+    tally(TALLY_GRANT_EXCLUSIVE + caller->spec.rule.mode);
+    tallies[TALLY_GRANT_SEVERAL] += caller->name_count > 1;
+    tallies[TALLY_GRANT_TERM] += caller->spec.campaign;
+    tallies[TALLY_GRANT_AFTER_WAIT] += caller->announced;
+}
+
+static void acquired(struct caller *caller, const struct notice *notice)
+{
+    if (caller->hold || caller->canceled || caller->released || !caller->attempt) {
+        timeline_violate("%s is granted, though it is not waiting", caller->label);
+        return;
+    }
+    REQUIRE(running_time(caller) <= caller->due_by, "%s is granted after its timeout",
+            caller->label);
+    const int64_t limit =
+        caller->spec.max_hold ? caller->client->now + caller->spec.max_hold : NEVER;
+    caller->hold = pool_take(sizeof *caller->hold);
+    *caller->hold = (struct hold){caller, caller->attempt, notice->token, .limit = limit};
+    caller->grants++;
+    tally_grant(caller);
+    set_deadline(caller->hold, notice->deadline);
+    referee_check_grant(caller->hold);
+}
+
+static bool is_true_reason(const struct hold *hold, lf_loss loss)
+{
+    const bool restored = !referee_trusts(hold->attempt);
+    switch (loss) {
+    case LF_LOSS_DEADLINE:
+        return clock_now(hold->caller) >= hold->deadline;
+    case LF_LOSS_LEASE_GONE:
+        return restored || hold->attempt->lease->gone;
+    case LF_LOSS_KEY_DELETED:
+        return restored ||
+               (hold->attempt->removal && hold->attempt->removal->cause != CAUSE_CLIENT) ||
+               referee_saw_break(hold->attempt);
+    case LF_LOSS_HOLD_LIMIT:
+        return clock_now(hold->caller) >= hold->limit;
+    case LF_LOSS_CLUSTER_CHANGED:
+        return store.era > 0 || model.served_stale_read;
+    default:
+        return false;
+    }
+}
+
+static void lost(struct caller *caller, const struct notice *notice)
+{
+    const struct hold *hold = caller->hold;
+    if (!hold) {
+        timeline_violate("%s is told of a loss, though it has no hold", caller->label);
+        return;
+    }
+    REQUIRE(hold->ended && notice->token == hold->token,
+            "%s is told of a loss, but that hold has not ended", caller->label);
+    REQUIRE(is_true_reason(hold, notice->loss), "%s is lost for a false reason: %s", caller->label,
+            lfi_loss_text(notice->loss));
+    REQUIRE(!referee.faultless || notice->loss == LF_LOSS_HOLD_LIMIT, "%s is lost without a fault",
+            caller->label);
+    REQUIRE(notice->last == (!caller->spec.campaign || caller->released),
+            "%s stands again after a loss, or a candidate does not", caller->label);
+    tally(TALLY_LOSS_DEADLINE + (notice->loss - LF_LOSS_DEADLINE));
+    caller->losses++;
+    caller->loss = notice->loss;
+    caller->hold = NULL;
+    caller->attempt = NULL;
+    caller->announced = false;
+    caller->displaced = false;
+    caller->overtaken_by = NULL;
+    caller->due_by = NEVER;
+    list_append(&caller->client->callers, &caller->link);
+}
+
+static bool is_true_failure(const struct caller *caller, const struct notice *notice)
+{
+    switch (notice->code) {
+    case LF_EBUSY:
+        tally(TALLY_BUSY);
+        return caller->spec.trying && referee_was_blocked(caller);
+    case LF_ETIMEDOUT:
+        tally(TALLY_TIMED_OUT);
+        return caller->spec.timeout &&
+               caller->client->now >= caller->asked_at + caller->spec.timeout;
+    case LF_ECANCELED:
+        tally(TALLY_CANCELED);
+        return caller->canceled;
+    case LF_ECONFLICT:
+        tally(TALLY_CONFLICT);
+        return caller->spec.rule.mode == LF_MODE_COUNTED && referee_was_blocked(caller);
+    case LF_EUNAVAILABLE:
+        return caller->spec.trying &&
+               (!referee.faultless ||
+                (strstr(notice->error, "behind earlier requests") &&
+                 caller->client->now >= caller->asked_at + caller->client->connect_timeout));
+    case LF_ESTALE:
+        tally(TALLY_SPENT_TOKEN);
+        return store.era > 0 && caller->attempt;
+    case LF_EAUTH:
+        return model.wants_login;
+    case LF_ENOSPACE:
+    case LF_ENOMEM:
+        return !referee.faultless;
+    default:
+        return false;
+    }
+}
+
+static void failed(const struct caller *caller, const struct notice *notice)
+{
+    if (caller->client->closed_at && notice->code == LF_ECANCELED) {
+        return;
+    }
+    REQUIRE(!caller->hold && is_true_failure(caller, notice), "%s fails for a false reason: %s",
+            caller->label, notice->error);
+    REQUIRE(running_time(caller) <= caller->due_by, "%s outlasts its timeout", caller->label);
+}
+
+static void released(struct caller *caller, const struct notice *notice)
+{
+    REQUIRE(caller->released, "%s is released unasked", caller->label);
+    if (notice->code == LF_ELOST) {
+        lost(caller, notice);
+    } else if (notice->code != 0) {
+        REQUIRE(!referee.faultless, "the release of %s fails without a fault", caller->label);
+    } else if (caller->hold && referee_trusts(caller->attempt)) {
+        tally(TALLY_RELEASED);
+        REQUIRE(caller->attempt->removed_count == caller->name_count,
+                "the release of %s is confirmed, but a key stands", caller->label);
+    }
+}
+
+static void risk_changed(const struct caller *caller, bool at_risk)
+{
+    if (!caller->hold || caller->hold->ended || caller->hold->at_risk == at_risk) {
+        timeline_violate("%s hears of its risk out of turn", caller->label);
+        return;
+    }
+    tally(at_risk ? TALLY_AT_RISK : TALLY_SAFE_AGAIN);
+    caller->hold->at_risk = at_risk;
+}
+
+static void end(struct caller *caller)
+{
+    REQUIRE(!caller->hold || caller->hold->ended, "%s is over, but its hold is not", caller->label);
+    caller->request = NULL;
+    caller->hold = NULL;
+    list_remove(&caller->link);
+}
+
+static void tell_notice(const struct caller *caller, const struct notice *notice)
+{
+    static const char *const words[] = {
+        "?", "WAITS", "HOLDS", "?", "FAILS", "is AT RISK", "is SAFE", "is LOST", "is RELEASED", "?",
+    };
+    const char *reason = notice->error  ? notice->error
+                         : notice->loss ? lfi_loss_text(notice->loss)
+                                        : "";
+    TELL(caller->client->host.name, "%s %s, token %" PRId64 "%s%s", caller->label,
+         words[notice->type], notice->token, *reason ? ": " : "", reason);
+}
+
+static void notify(struct owner *owner, const struct notice *notice)
+{
+    struct caller *caller = CONTAINER_OF(owner, struct caller, owner);
+    client_take_notice(caller->client, notice);
+    tell_notice(caller, notice);
+    REQUIRE(caller->request, "%s gets a notice after its last", caller->label);
+    switch (notice->type) {
+    case LF_EVENT_WAITING:
+        REQUIRE(!caller->hold && !caller->announced, "%s waits out of turn", caller->label);
+        caller->announced = true;
+        break;
+    case LF_EVENT_ACQUIRED:
+        acquired(caller, notice);
+        break;
+    case LF_EVENT_AT_RISK:
+    case LF_EVENT_SAFE:
+        risk_changed(caller, notice->type == LF_EVENT_AT_RISK);
+        break;
+    case LF_EVENT_LOST:
+        lost(caller, notice);
+        break;
+    case LF_EVENT_RELEASED:
+        released(caller, notice);
+        break;
+    default:
+        failed(caller, notice);
+        break;
+    }
+    if (notice->last) {
+        caller->code = notice->code;
+        end(caller);
+    }
+    if (caller->changed && (notice->last || notice->type == LF_EVENT_ACQUIRED)) {
+        caller->changed(caller);
+    }
+}
+
+static void tell_start(const struct caller *caller)
+{
+    static const char *const modes[] = {"exclusive", "shared", "counted"};
+    const struct caller_spec *spec = &caller->spec;
+    for (size_t i = 0; i < caller->name_count; i++) {
+        TELL(caller->client->host.name,
+             "%s %s for %s (%s, permits %d, timeout %" PRId64 " ms, limit %" PRId64 " ms)",
+             caller->label,
+             spec->campaign ? "campaigns"
+             : spec->trying ? "tries"
+                            : "asks",
+             spec->names[i], modes[spec->rule.mode], spec->rule.permits,
+             spec->timeout / MILLISECOND, spec->max_hold / MILLISECOND);
+    }
+}
+
+struct caller *caller_start(struct client *client, const struct caller_spec *spec)
+{
+    struct caller *caller = pool_take(sizeof *caller);
+    *caller = (struct caller){
+        .owner = {notify, move_deadline},
+        .client = client,
+        .label = pool_format("r%zu", caller_count).data,
+        .spec = *spec,
+    };
+    callers = pool_grow(callers, caller_count, sizeof(void *));
+    callers[caller_count++] = caller;
+    while (caller->name_count < CALLER_NAMES_MAX && spec->names[caller->name_count]) {
+        caller->name_count++;
+    }
+    caller->due_by = spec->trying ? running_time(caller) + client->connect_timeout + TRY_LINGER_MAX
+                     : spec->timeout ? running_time(caller) + spec->timeout + LINGER_MAX
+                                     : NEVER;
+    list_init(&caller->link);
+    tell_start(caller);
+
+    const struct request_spec request = {
+        .names = caller->spec.names,
+        .name_count = caller->name_count,
+        .rule = spec->rule,
+        .value = bytes_of(caller->label),
+        .timeout = spec->trying || spec->timeout ? spec->timeout : NEVER,
+        .max_hold = spec->max_hold,
+        .candidate = spec->campaign,
+        .owner = &caller->owner,
+    };
+    client_enter(client);
+    client->window_work++;
+    caller->asked_at = client->now;
+    if (lfi_request_start(lfi_core_locks(client->core), &request, &caller->request) == 0) {
+        list_append(&client->callers, &caller->link);
+    }
+    client_leave(client);
+    return caller;
+}
+
+static bool enter(const struct caller *caller, const char *deed)
+{
+    if (caller->request) {
+        TELL(caller->client->host.name, "%s %s", deed, caller->label);
+        client_enter(caller->client);
+    }
+    return caller->request != NULL;
+}
+
+void caller_cancel(struct caller *caller)
+{
+    if (enter(caller, "cancels")) {
+        caller->canceled |= !caller->hold;
+        lfi_request_cancel(caller->request);
+        client_leave(caller->client);
+    }
+}
+
+void caller_release(struct caller *caller)
+{
+    if (enter(caller, "releases")) {
+        caller->released = true;
+        lfi_request_release(caller->request);
+        REQUIRE(!hold_valid(caller->hold), "%s is valid after its release", caller->label);
+        client_leave(caller->client);
+    }
+}
+
+void caller_abandon(struct caller *caller)
+{
+    if (enter(caller, "abandons")) {
+        tally(TALLY_ABANDONED);
+        struct request *request = caller->request;
+        if (caller->hold) {
+            caller->hold->ended = true;
+        }
+        end(caller);
+        lfi_request_abandon(request);
+        client_leave(caller->client);
+        if (caller->changed) {
+            caller->changed(caller);
+        }
+    }
+}
+
+void caller_extend(struct caller *caller, int64_t max_hold)
+{
+    struct hold *hold = caller->hold;
+    if (hold && enter(caller, "extends")) {
+        const bool was_valid = hold_valid(hold);
+        hold->limit_asked = caller->client->now + max_hold;
+        if (lfi_request_extend(caller->request, max_hold)) {
+            tally(TALLY_EXTENDED);
+            hold->limit = hold->limit_asked;
+        } else {
+            REQUIRE(!was_valid, "%s is valid, but cannot be extended", caller->label);
+        }
+        client_leave(caller->client);
+    }
+}
+
+/* True if the put begins a new attempt. */
+static bool note_put(struct caller *caller, const struct etcd_op *put)
+{
+    const bool first = !caller->attempt || caller->attempt->key_count == caller->name_count;
+    if (first) {
+        const struct stored_lease *lease = store_find_lease(put->lease);
+        REQUIRE(caller->request && !caller->hold, "%s joins, though it is not waiting",
+                caller->label);
+        if (caller->attempt && referee_may_rejoin(caller->attempt, lease)) {
+            tally(TALLY_REJOINED);
+            caller->displaced = true;
+        }
+        REQUIRE(!caller->announced || caller->displaced, "%s gives up its place", caller->label);
+        caller->attempt = pool_take(sizeof *caller->attempt);
+        caller->attempt->lease = lease;
+        caller->attempt->seen_rev = caller->client->highest_rev;
+    }
+    caller->attempt->keys[caller->attempt->key_count++] = put->key;
+    return first;
+}
+
+void callers_inspect(struct host *host, const struct etcd_request *request,
+                     struct delivery *delivery)
+{
+    struct client *client = CONTAINER_OF(host, struct client, host);
+    size_t joins = 0;
+    for (size_t i = 0; i < request->op_count; i++) {
+        const struct etcd_op *op = &request->ops[i];
+        if (op->kind == ETCD_OP_PUT && op->lease) {
+            joins += note_put(caller_of_value(op->value), op);
+        }
+        /* Nothing makes a caller's own write safe to repeat. */
+        if (op->kind == ETCD_OP_PUT && !op->lease) {
+            delivery->repeat_delay = 0;
+        }
+        client->window_work += op->revision != 0;
+        tallies[TALLY_PAGE] += op->revision != 0;
+        tallies[TALLY_INCREMENTAL_READ] += op->min_create_revision != 0;
+        tallies[TALLY_READ_AHEAD] += op->max_create_revision != 0;
+        tallies[TALLY_NEWEST_READ] += op->newest_first;
+    }
+    tallies[TALLY_BATCH] += joins > 1;
+    if (client->intercept) {
+        client->intercept(client, request, delivery);
+    }
+}

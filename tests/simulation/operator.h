@@ -1,0 +1,13 @@
+/* The operations that look at a lock from outside, or break it, checked against the store. */
+#ifndef SIMULATION_OPERATOR_H
+#define SIMULATION_OPERATOR_H
+
+#include "client.h"
+
+/* The client must be open. */
+void operator_list(struct client *client, const char *name);
+void operator_ask_leader(struct client *client, const char *name);
+void operator_break(struct client *client, const char *name);
+void operator_inspect(struct client *client);
+
+#endif
