@@ -89,10 +89,14 @@ START_TEST(a_malformed_reply_is_named)
 }
 END_TEST
 
-START_TEST(auto_stays_on_a_gateway_that_works)
+START_TEST(auto_prefers_grpc)
 {
     lf_client *client = open_client_at(etcd->endpoints, ARGV("transport", "auto"));
+#ifdef HAVE_GRPC
+    ck_assert_str_eq(lf_client_transport(client), "grpc");
+#else
     ck_assert_str_eq(lf_client_transport(client), "gateway");
+#endif
 }
 END_TEST
 
@@ -175,7 +179,7 @@ int main(void)
     tcase_add_test(endpoints, a_redirect_is_not_followed);
     tcase_add_loop_test(endpoints, a_malformed_reply_is_named, 0,
                         sizeof malformed_replies / sizeof *malformed_replies);
-    tcase_add_test(endpoints, auto_stays_on_a_gateway_that_works);
+    tcase_add_test(endpoints, auto_prefers_grpc);
     tcase_add_test(endpoints, a_gateway_that_is_off_is_named_and_auto_turns_to_grpc);
 
     TCase *tls = test_case("tls");
