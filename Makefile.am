@@ -30,5 +30,3 @@ dist_aclocal_DATA = m4/leasefence.m4
 # A project of its own, which builds against the installed library.
 EXTRA_DIST += examples/autotools/Makefile.am examples/autotools/configure.ac \
 	examples/autotools/counter.c
-
-EXTRA_DIST += tests/package

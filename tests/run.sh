@@ -2,10 +2,11 @@
 # run.sh [PATTERN...]
 # Installs the missing Debian packages, builds, and runs the tests: all of them, or those whose path
 # matches one of the extended regular expressions. Each test starts its own servers.
-#   ETCD       the etcd binary, or the directory that holds it (default: Debian's)
-#   BUILD_DIR  where to build (default: build/)
-#   JOBS       how many tests run at once (default: four for each core, as they mostly wait)
-#   CI         if "true", a test that skips anything has failed
+#   ETCD           the etcd binary, or the directory that holds it (default: Debian's)
+#   BUILD_DIR      where to build (default: build/)
+#   JOBS           how many tests run at once (default: four for each core, as they mostly wait)
+#   GATEWAY_TESTS  a pattern; of the tests that run on gRPC, only these run on the gateway too
+#   CI             if "true", a test that skips anything has failed
 set -euo pipefail
 shopt -s extglob
 unset MAKEFLAGS MAKELEVEL
@@ -27,7 +28,13 @@ export TEST_CONDA_DIR
 build_dir=$("$source_dir/scripts/build" -- check TESTS=)
 cd "$build_dir"
 
-mapfile -t tests < <(make -s list-tests | grep -E -- "$(IFS='|' && echo "$*")")
+all=$(make -s list-tests)
+tests=()
+while read -r test; do
+    if [[ $test != *.gateway.run || $test =~ ${GATEWAY_TESTS:-.} || $all != *.grpc.run* ]]; then
+        tests+=("$test")
+    fi
+done < <(grep -E -- "$(IFS='|' && echo "$*")" <<<"$all")
 if ((${#tests[@]} == 0)); then
     echo "$0: no test matches: $*" >&2
     exit 64

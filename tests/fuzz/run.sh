@@ -3,8 +3,6 @@
 #
 # It builds with clang, ASan and UBSan in $FUZZ_BUILD (build-fuzz by default). Each target's corpus,
 # log and failing inputs stay under runs/ there, and the next run goes on from that corpus.
-# It needs the Debian packages clang and libclang-rt-dev, and for grpc-reply libprotobuf-c-dev and
-# protobuf-c-compiler.
 set -euo pipefail
 
 source_dir=$(cd "$(dirname "$0")/../.." && pwd)
@@ -28,6 +26,7 @@ for target in "${targets[@]}"; do
     [[ " ${known[*]} " == *" $target "* ]] || usage "$target is none of: ${known[*]}"
 done
 
+"$source_dir/scripts/install-packages" @build @grpc @fuzz
 mkdir -p "$build_dir"
 cd "$build_dir"
 MAKEFLAGS='' make --silent --no-print-directory --jobs="$(nproc)" \

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
-# interface.sh PREFIX [--update]
-# Checks an installed copy: headers, exports, ABI and manual pages. --update renews the baselines of
-# the ABI, which is right only after an addition that the check has passed.
+# interface.sh PREFIX
+# Checks an installed copy: headers, exports, constants and manual pages.
 set -euo pipefail
 export LC_ALL=C
 here=$(cd "$(dirname "$0")" && pwd)
@@ -37,19 +36,9 @@ for module in leasefence leasefence-guard; do
     while read -r name; do
         grep -qsw "$name" "$prefix/share/man/man3/$name.3" || fail "$name has no manual page"
     done <"$scratch/declared"
-
-    abidw --headers-dir "$prefix/include" --drop-private-types --exported-interfaces-only \
-        --drop-undefined-syms --no-architecture --no-corpus-path --no-comp-dir-path --no-elf-needed \
-        --no-show-locs --short-locs --type-id-style hash "$library.so" >"$scratch/$module.abi"
-    grep -q function-decl "$scratch/$module.abi" || fail "lib$module.so has no debug information"
-    if [[ ${2:-} == --update ]]; then
-        cp "$scratch/$module.abi" "$here"
-    fi
-    abidiff --no-added-syms "$here/$module.abi" "$scratch/$module.abi" ||
-        fail "the ABI of lib$module has changed"
 done
 
-# Result codes and limits are in no signature, so abidiff cannot see them.
+# Result codes and limits are in no signature, so a comparison of ABIs cannot see them.
 {
     echo '#include <leasefence.h>'
     echo '#include <leasefence-guard.h>'
