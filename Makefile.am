@@ -13,7 +13,7 @@ noinst_PROGRAMS =
 pkgconfig_DATA =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md autogen.sh docs
+EXTRA_DIST = NEWS README.md autogen.sh docs
 EXTRA_PROGRAMS =
 TESTS =
 

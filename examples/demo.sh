@@ -24,9 +24,10 @@ sign_in() {
     local who=$1 guests
     tell "$who" "takes the lock, with token $LEASEFENCE_TOKEN"
     if [[ $GUARD == on ]]; then
-        leasefence file claim guests || return
+        guests=$(leasefence file read guests) || return
+    else
+        guests=$(cat guests) || return
     fi
-    guests=$(<guests)
     tell "$who" "reads [$guests]"
     if [[ $who == A ]]; then
         echo "$$ $PPID" >paused
@@ -36,9 +37,9 @@ sign_in() {
     fi
     guests=${guests:+$guests }$who
     if [[ $GUARD == off ]]; then
-        echo "$guests" >guests
+        echo "$guests" >guests || return
     else
-        leasefence file write guests <<<"$guests" 2>refusal || {
+        leasefence file write guests -- echo "$guests" 2>refusal || {
             echo $? >refused
             tell "$who" "tries to write [$guests], and is refused:"
             fold -sw 80 refusal | sed 's/^/                /; s/ $//'
@@ -102,7 +103,7 @@ play off
 [[ $(<guests) == A ]] || fail "expected A to overwrite B, but the list is [$(<guests)]"
 echo "  The list is [A]. B's write is lost, although B held the lock."
 
-printf '\nWith the lock and the guard (leasefence file claim, leasefence file write):\n'
+printf '\nWith the lock and the guard (leasefence file read, leasefence file write):\n'
 play on
 [[ $(<guests) == B && $(<refused) == 79 ]] || fail "expected A to be refused; the list is [$(<guests)]"
 echo "  The list is [B]. B's write is safe, and A knows that its own failed."

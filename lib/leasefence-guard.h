@@ -11,6 +11,10 @@
  *   LF_ECORRUPT  the mark is damaged, or was written by a newer release
  *   LF_EIO       the file system failed or refused
  *   LF_ENOMEM    out of memory
+ *
+ * Claims and gates are refused with LF_EINVAL on NFS, SMB, 9p, FUSE and the like, where a host can
+ * miss another's mark. If all holders use one mount on one host, say so in their environment, with
+ * LEASEFENCE_SINGLE_HOST=true.
  */
 #ifndef LEASEFENCE_GUARD_H
 #define LEASEFENCE_GUARD_H
@@ -24,6 +28,7 @@
 extern "C" {
 #endif
 
+typedef struct lf_file_draft lf_file_draft;
 typedef struct lf_gate lf_gate;
 typedef struct lf_gate_pass lf_gate_pass;
 
@@ -35,24 +40,49 @@ const char *lf_guard_last_error(void);
 
 /* ---- A file ----
  *
- * For a regular file on a local file system, shared by any number of processes. The file need not
- * exist, but its directory must; symbolic links are followed. The mark lies beside the file and
- * outlives it. No call waits for another writer. Claims and writes also give:
+ * For a regular file that any number of processes share. The file need not exist, but its directory
+ * must; symbolic links are followed. The mark lies beside the file and outlives it. No call waits
+ * for another writer. Every call that takes a token claims first, and may also give:
  *
  *   LF_ESTALE     the mark is higher than the token; the file is unchanged
  *   LF_ECONFLICT  the mark belongs to a lock of another name
+ *   LF_EINVAL     the path is no regular file, or is a mount point
  */
 
-/* Raises the mark, durably. Once it returns, no write with a lower token can land. */
+/* Raises the mark, durably. Once it returns, no write with a lower token can land. Call it before
+ * other code reads the file. */
 int lf_file_claim(const char *path, const char *lock, int64_t token);
 
-/* Claims, then replaces the file's content atomically and durably. It keeps the file's mode and,
- * where permitted, its owner. LF_EUNKNOWN: the new content is in place, but a crash may undo it.
+/* Claims, then reads the whole file. Free *data with free(); a NUL that *size does not count ends
+ * it. `size` may be NULL. LF_ENOTFOUND only if the file does not exist, and the claim then stands.
+ */
+int lf_file_read(const char *path, const char *lock, int64_t token, char **data, size_t *size);
+
+/* The same for a large file: it gives a descriptor for reading, which the caller closes. */
+int lf_file_open(const char *path, const char *lock, int64_t token, int *fd);
+
+/* Claims, then replaces the file's content atomically and durably. It keeps the file's readers and
+ * attributes, or gives LF_EIO. LF_EUNKNOWN: the new content is in place, but a crash may undo it.
  * After any other failure the old content stands. */
 int lf_file_write(const char *path, const char *lock, int64_t token, const void *data, size_t size);
 
-/* The same with what `input` yields up to its end, in constant memory. It leaves `input` open. */
+/* The same with what `input` yields up to its end, in constant memory. It leaves `input` open. The
+ * end of a pipe or socket does not show whether its producer succeeded: use a draft for those. */
 int lf_file_write_fd(const char *path, const char *lock, int64_t token, int input);
+
+/* Claims, then starts an empty draft of the new content. The file is unchanged until the commit.
+ * End each draft with one commit or abort. A draft serves one thread at a time. */
+int lf_file_begin(const char *path, const char *lock, int64_t token, lf_file_draft **out);
+
+/* Adds to the draft, without buffering. LF_ESTALE once a later holder has claimed. After any
+ * failure the commit fails too, so a draft with a gap is never published. */
+int lf_file_append(lf_file_draft *draft, const void *data, size_t size);
+
+/* Replaces the file with the draft, as lf_file_write does. Frees the draft, whatever the result. */
+int lf_file_commit(lf_file_draft *draft);
+
+/* Discards and frees the draft. The claim stands. Accepts NULL. */
+void lf_file_abort(lf_file_draft *draft);
 
 /* Reads the mark; LF_ENOTFOUND if there is none. Free *lock with free(). Either output may be NULL.
  */
@@ -66,7 +96,7 @@ int lf_file_reset(const char *path);
  *
  * A gate keeps the marks of many locks for the threads of one process. A timeout of 0 tries once,
  * and -1 waits for ever. In a forked child an inherited gate gives LF_EFORKED, and closing it does
- * nothing.
+ * nothing. No call is a point at which a thread is cancelled.
  */
 
 /* Loads the marks kept in `directory`, which is created if its parent exists. LF_EBUSY while

@@ -109,7 +109,8 @@ static const char *hint_for_unknown(const struct invocation *call)
     if (!call->command || call->operand_count == 0) {
         return "";
     }
-    return call->command->runs_program
+    return call->command->runs_program || (call->command->may_run_program &&
+                                           call->operand_count >= call->command->operands_max)
                ? "; the command to run goes after \"--\""
                : "; an argument that starts with a hyphen goes after \"--\"";
 }
@@ -168,6 +169,25 @@ static int check_shape(const struct invocation *call)
     return 0;
 }
 
+/* Called with call->program at what follows the first "--". That may also stand before operands
+ * that start with a hyphen, and a command then comes after a second one. */
+static int find_optional_program(struct invocation *call, bool after_separator)
+{
+    while (call->operand_count < call->command->operands_max && *call->program) {
+        call->operands[call->operand_count++] = *call->program++;
+        after_separator = false;
+    }
+    if (!after_separator && *call->program) {
+        if (strcmp(*call->program++, "--") != 0) {
+            return fail_usage(call->command, "too many arguments");
+        }
+        after_separator = true;
+    }
+    return after_separator && !*call->program && call->operand_count == call->command->operands_max
+               ? fail_usage(call->command, "the command to run is missing: it goes after \"--\"")
+               : 0;
+}
+
 int arguments_parse(int argc, char **argv, struct invocation *call)
 {
     call->operands = calloc((size_t)argc + 1, sizeof *call->operands);
@@ -176,10 +196,12 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
     }
     struct syntax syntax;
     describe_syntax(NULL, &syntax);
+    bool has_separator = false;
     while (optind < argc) {
         const char *word = argv[optind];
         const int option = getopt_long(argc, argv, syntax.letters, syntax.options, NULL);
         if (option == -1) {
+            has_separator = true;
             break;
         }
         const int status = option == OPERAND ? take_operand(call, &syntax, optarg)
@@ -189,10 +211,17 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
         }
     }
     call->program = &argv[optind < argc ? optind : argc];
+    if (call->help || call->version) {
+        return 0;
+    }
+    if (call->command && call->command->may_run_program) {
+        const int status = find_optional_program(call, has_separator);
+        return status == 0 ? check_shape(call) : status;
+    }
     while (call->command && !call->command->runs_program && *call->program) {
         call->operands[call->operand_count++] = *call->program++;
     }
-    return call->help || call->version ? 0 : check_shape(call);
+    return check_shape(call);
 }
 
 void arguments_clear(struct invocation *call)

@@ -38,6 +38,7 @@ struct command {
     size_t operands_min;
     size_t operands_max;
     bool runs_program;
+    bool may_run_program; /* an optional one, after all operands and "--" */
     bool uses_etcd;
     int (*run)(const struct invocation *call); /* gives the exit status */
 };

@@ -21,6 +21,7 @@ tools_leasefence_SOURCES = \
 	tools/launch.c tools/launch.h \
 	tools/main.c \
 	tools/pid-probe.c tools/pid-probe.h tools/pid-set.h \
+	tools/producer.c tools/producer.h \
 	tools/queue.c tools/queue.h \
 	tools/report.c tools/report.h \
 	tools/schema-sqlite.c tools/schema-sqlite.h \

@@ -1,6 +1,7 @@
 #include "candidate.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,25 +72,39 @@ void candidate_dispatch(struct candidate *candidate)
     }
 }
 
-/* The read and the write carry one token. If the process stalls between them until its term is
- * over, etcd refuses the write. */
-static int count_up(lf_client *client, const char *name, int64_t token)
+/* Gives -1 for anything but a number that can still be counted up. */
+static long long parse_count(const char *text, size_t size)
+{
+    char *end = NULL;
+    const long long count = strtoll(text, &end, 10);
+    const bool whole = end != text && end + strspn(end, " \t\r\n") == text + size;
+    return whole && count >= 0 && count < LLONG_MAX ? count : -1;
+}
+
+/* Gives NULL or an error. The read and the write carry one token: if the process stalls between
+ * them until its term is over, etcd refuses the write. */
+static const char *count_up(lf_client *client, const char *name, int64_t token)
 {
     char key[LF_NAME_MAX + sizeof "/data/count"];
     snprintf(key, sizeof key, "%s/data/count", name);
     char *old = NULL;
-    int code = lf_kv_get(client, name, token, key, &old, NULL);
-    if (code != 0 && code != LF_ENOTFOUND) {
-        return code;
+    size_t size = 0;
+    const int code = lf_kv_get(client, name, token, key, &old, &size);
+    if (code != 0 && code != LF_ENOTFOUND) { /* only a missing key counts as 0 */
+        return lf_last_error();
     }
-    char count[24];
-    snprintf(count, sizeof count, "%llu", (old ? strtoull(old, NULL, 10) : 0) + 1);
+    const long long count = code == 0 ? parse_count(old, size) : 0;
     free(old);
-    code = lf_kv_put(client, name, token, key, count, strlen(count));
-    if (code == 0) {
-        printf("counted %s with token %" PRId64 "\n", count, token);
+    if (count < 0) {
+        return "the key holds something other than a count";
     }
-    return code;
+    char text[24];
+    snprintf(text, sizeof text, "%lld", count + 1);
+    if (lf_kv_put(client, name, token, key, text, strlen(text)) != 0) {
+        return lf_last_error();
+    }
+    printf("counted %s with token %" PRId64 "\n", text, token);
+    return NULL;
 }
 
 /* Fenced calls block, for a round trip as a rule and for connect-timeout in an outage. A daemon
@@ -100,8 +115,9 @@ void candidate_work(struct candidate *candidate)
     if (!lf_election_leads(candidate->election, candidate->token) || candidate->at_risk) {
         return;
     }
-    if (count_up(candidate->client, candidate->name, candidate->token) != 0) {
-        fprintf(stderr, "cannot count: %s\n", lf_last_error());
+    const char *error = count_up(candidate->client, candidate->name, candidate->token);
+    if (error) {
+        fprintf(stderr, "cannot count: %s\n", error);
     }
 }
 

@@ -51,7 +51,7 @@ static FILE *connect_to(const char *host, const char *port)
 static int show_reply(FILE *store)
 {
     char reply[LINE_SIZE];
-    if (!fgets(reply, sizeof reply, store)) {
+    if (!fgets(reply, sizeof reply, store) || !strchr(reply, '\n')) {
         fputs("client: the store hung up\n", stderr);
         return EXIT_FAILURE;
     }
@@ -74,10 +74,14 @@ static int edit(FILE *store, const char *key, int64_t token)
     fflush(stdout);
     char *value = NULL;
     size_t room = 0;
-    if (getline(&value, &room, stdin) > 0) {
-        value[strcspn(value, "\n")] = '\0';
-        dprintf(fileno(store), "PUT %" PRId64 " %s %s\n", token, key, value);
+    const ssize_t size = getline(&value, &room, stdin);
+    /* A line without its end may be half of what a failed producer meant to send. */
+    if (size > 0 && strcspn(value, "\n") == (size_t)size - 1 && value[size - 1] == '\n') {
+        dprintf(fileno(store), "PUT %" PRId64 " %s %s", token, key, value);
         status = show_reply(store);
+    } else if (size > 0 || !feof(stdin)) {
+        fputs("client: cannot read a whole line of text, so nothing is stored\n", stderr);
+        status = EXIT_FAILURE;
     }
     free(value);
     return status;

@@ -40,9 +40,11 @@ static bool load(const char *key, char value[LINE_SIZE])
     if (fd < 0) {
         return errno == ENOENT;
     }
-    const bool loaded = read(fd, value, LINE_SIZE - 1) >= 0;
+    const ssize_t size = read(fd, value, LINE_SIZE);
+    const int cause = size < 0 ? errno : EFBIG;
     close(fd);
-    return loaded;
+    errno = cause;
+    return size >= 0 && size < LINE_SIZE;
 }
 
 /* Holders of one token run side by side, so each thread has a draft of its own. */

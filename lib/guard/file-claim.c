@@ -8,6 +8,7 @@
  *   being replaced by one higher still, has lost its own by then.
  */
 #include "guard/file.h"
+#include "guard/permissions.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -20,35 +21,37 @@
 #define RAISE_STEP "raise the mark of"
 
 /* Keeps a staging directory from being empty, or a racing rename could replace it. */
-#define ANCHOR_NAME "claimed"
+#define PLACEHOLDER_NAME "claimed"
 
 enum {
     ATTEMPTS_MAX = 100
 };
 
-static int refuse_stale(const struct site *site, const char *lock, int64_t token, int64_t mark)
+static int refuse_stale(const struct guarded_file *file, const char *lock, int64_t token,
+                        int64_t mark)
 {
-    lfi_guard_set_stale(site->path, lock, token, mark, "`leasefence file reset`");
+    lfi_guard_set_stale(file->path, lock, token, mark, "`leasefence file reset`");
     return LF_ESTALE;
 }
 
-static int judge(const struct site *site, const struct mark *mark, const char *lock, int64_t token)
+static int check_against_mark(const struct guarded_file *file, const struct mark *mark,
+                              const char *lock, int64_t token)
 {
     if (strcmp(mark->lock, lock) != 0) {
         return FAIL(LF_ECONFLICT,
                     QUOTED_PATH
                     " is guarded by lock \"%s\", not by \"%s\". Take that lock, or stop "
                     "its holders and run `leasefence file reset`",
-                    site->path, mark->lock, lock);
+                    file->path, mark->lock, lock);
     }
-    return token < mark->token ? refuse_stale(site, lock, token, mark->token) : 0;
+    return token < mark->token ? refuse_stale(file, lock, token, mark->token) : 0;
 }
 
 /* Returns it open. It stays empty until its permissions are set, so any successor can remove it. */
 static int make_directory(int at, const char *name, const struct permissions *permissions)
 {
     const int fd = mkdirat(at, name, 0700) == 0 ? lfi_fs_open_directory(at, name) : -1;
-    if (fd >= 0 && lfi_permissions_apply(permissions, fd) != 0) {
+    if (fd >= 0 && lfi_permissions_imitate(permissions, fd) != 0) {
         lfi_fs_close(fd);
         return -1;
     }
@@ -58,9 +61,11 @@ static int make_directory(int at, const char *name, const struct permissions *pe
 static int make_staging(int at, const char *name, const struct permissions *permissions)
 {
     const int fd = make_directory(at, name, permissions);
-    const int status = fd < 0 ? -1 : mknodat(fd, ANCHOR_NAME, S_IFREG | 0644, 0);
+    const int placeholder =
+        fd < 0 ? -1 : openat(fd, PLACEHOLDER_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    lfi_fs_close(placeholder);
     lfi_fs_close(fd);
-    return status;
+    return placeholder < 0 ? -1 : 0;
 }
 
 static int make_mark(int at, const char *name, const struct permissions *permissions,
@@ -73,132 +78,186 @@ static int make_mark(int at, const char *name, const struct permissions *permiss
     return made ? 0 : -1;
 }
 
+/* The mark's directories are open to those who may replace the file, whatever the umask. In a
+ * sticky directory that is one user: the owner of the sidecar, which must be open. */
+static int choose_permissions(const struct guarded_file *file, struct permissions *out)
+{
+    struct stat sidecar;
+    if (lfi_permissions_read(file->parent, out) != 0 || fstat(file->sidecar, &sidecar) != 0) {
+        return -1;
+    }
+    mode_t mode = lfi_permissions_mode(out) | S_IRWXU;
+    if (mode & S_ISVTX) {
+        mode &= ~(mode_t)(S_ISVTX | S_IWGRP | S_IWOTH);
+        out->owner = sidecar.st_uid == 0 ? out->owner : sidecar.st_uid;
+    }
+    lfi_permissions_set_mode(out, mode);
+    return 0;
+}
+
 /* Drafts the token's staging directory, within a whole mark if there is none yet, and renames it
  * into place. So nobody sees a part, and of two lock names that race only one wins. */
-static int publish(struct site *site, const char *lock, int64_t token, const char *staging_name)
+static int publish(struct guarded_file *file, const char *lock, int64_t token,
+                   const char *staging_name)
 {
     struct permissions permissions;
     char draft[SHORT_NAME_SIZE];
-    if (lfi_permissions_of_fd(site->home, &permissions) != 0 || lfi_draft_name(token, draft) != 0) {
-        return site_failed(site, RAISE_STEP);
+    if (choose_permissions(file, &permissions) != 0 || lfi_temporary_name(token, draft) != 0) {
+        return step_failed(file, RAISE_STEP);
+    }
+    if (file->mark >= 0) {
+        /* The directory's permissions may have changed. Only the mark's owner and root can follow
+         * that, so a failure here is none of the claim. */
+        lfi_permissions_imitate(&permissions, file->sidecar);
+        lfi_permissions_imitate(&permissions, file->mark);
     }
     const bool published =
-        site->mark < 0 ? make_mark(site->home, draft, &permissions, lock, staging_name) == 0 &&
-                             renameat(site->home, draft, site->home, MARK_NAME) == 0
-                       : make_staging(site->home, draft, &permissions) == 0 &&
-                             renameat(site->home, draft, site->mark, staging_name) == 0;
+        file->mark < 0 ? make_mark(file->sidecar, draft, &permissions, lock, staging_name) == 0 &&
+                             renameat(file->sidecar, draft, file->sidecar, MARK_NAME) == 0
+                       : make_staging(file->sidecar, draft, &permissions) == 0 &&
+                             renameat(file->sidecar, draft, file->mark, staging_name) == 0;
     if (!published) {
-        lfi_fs_discard(site->home, draft);
-        return site_failed(site, RAISE_STEP);
+        lfi_fs_discard(file->sidecar, draft);
+        return step_failed(file, RAISE_STEP);
     }
     return 0;
 }
 
-/* Harmless at any time: a home that holds a mark or a draft stays. */
-static void remove_empty_home(const struct site *site)
+/* Harmless at any time: a sidecar that holds a mark or a draft stays. */
+static void remove_empty_sidecar(const struct guarded_file *file)
 {
-    unlinkat(site->parent, site->home_name, AT_REMOVEDIR);
+    unlinkat(file->parent, file->sidecar_name, AT_REMOVEDIR);
 }
 
-/* In a sticky directory such as /tmp, a stranger who made the home could swap the content. */
-static int check_home_owner(struct site *site)
+/* In a sticky directory such as /tmp, a stranger who made the sidecar could swap the content. */
+static int check_sidecar_owner(struct guarded_file *file)
 {
     struct stat parent;
-    struct stat home;
-    struct stat file;
-    if (fstat(site->parent, &parent) != 0 || fstat(site->home, &home) != 0) {
-        return site_failed(site, RAISE_STEP);
+    struct stat sidecar;
+    struct stat target;
+    if (fstat(file->parent, &parent) != 0 || fstat(file->sidecar, &sidecar) != 0) {
+        return step_failed(file, RAISE_STEP);
     }
-    if (!(parent.st_mode & S_ISVTX) || home.st_uid == geteuid() || home.st_uid == parent.st_uid ||
-        (fstatat(site->parent, site->name, &file, 0) == 0 && home.st_uid == file.st_uid)) {
+    if (!(parent.st_mode & S_ISVTX) || sidecar.st_uid == geteuid() ||
+        sidecar.st_uid == parent.st_uid ||
+        (fstatat(file->parent, file->name, &target, 0) == 0 && sidecar.st_uid == target.st_uid)) {
         return 0;
     }
     errno = EPERM;
-    return site_failed(site, "trust another user's mark, in a sticky directory, for");
+    return step_failed(file, "trust another user's mark, in a sticky directory, for");
 }
 
-/* Opens the home to those who may replace the file, whatever the umask. */
-static int prepare_home(struct site *site)
+static int prepare_sidecar(struct guarded_file *file)
 {
-    struct permissions permissions;
-    lfi_site_rewind(site);
-    if (lfi_permissions_of_fd(site->parent, &permissions) != 0 ||
-        (mkdirat(site->parent, site->home_name, 0700) != 0 && errno != EEXIST)) {
-        return site_failed(site, RAISE_STEP);
+    lfi_file_close_mark(file);
+    if (mkdirat(file->parent, file->sidecar_name, 0700) != 0 && errno != EEXIST) {
+        return step_failed(file, RAISE_STEP);
     }
-    site->home = lfi_fs_open_directory(site->parent, site->home_name);
-    const int status = site->home < 0 ? site_failed(site, RAISE_STEP) : check_home_owner(site);
+    file->sidecar = lfi_fs_open_directory(file->parent, file->sidecar_name);
+    const int status =
+        file->sidecar < 0 ? step_failed(file, RAISE_STEP) : check_sidecar_owner(file);
     if (status != 0) {
         return status;
     }
-    if (permissions.mode & S_ISVTX) {
-        permissions.mode &= ~(mode_t)(S_ISVTX | S_IWGRP | S_IWOTH);
-    }
-    permissions.mode |= S_IRWXU;
-    if (lfi_permissions_apply(&permissions, site->home) != 0) {
+    struct permissions permissions;
+    if (choose_permissions(file, &permissions) != 0 ||
+        lfi_permissions_imitate(&permissions, file->sidecar) != 0) {
         if (errno != EPERM) {
-            return site_failed(site, RAISE_STEP);
+            return step_failed(file, RAISE_STEP);
         }
         /* Another user's. If it is empty, its maker may have stalled before opening it up. */
-        remove_empty_home(site);
+        remove_empty_sidecar(file);
     }
     return 0;
 }
 
-static int open_staging(struct site *site, const char *lock, int64_t token)
+static int open_staging(struct guarded_file *file, const char *lock, int64_t token)
 {
     char name[SHORT_NAME_SIZE];
     lfi_staging_name(token, name);
     struct mark mark;
-    int status = lfi_mark_read(site, &mark);
+    int status = lfi_mark_read(file, &mark);
     if (status == LF_ENOTFOUND) {
-        status = prepare_home(site);
+        status = prepare_sidecar(file);
         if (status == 0) {
-            status = publish(site, lock, token, name);
+            status = publish(file, lock, token, name);
         }
         if (status == 0) {
-            status = lfi_mark_read(site, &mark);
+            status = lfi_mark_read(file, &mark);
         }
     }
     if (status == 0) {
-        status = check_home_owner(site);
+        status = check_sidecar_owner(file);
     }
     if (status == 0) {
-        status = judge(site, &mark, lock, token);
+        status = check_against_mark(file, &mark, lock, token);
     }
     if (status == 0 && token > mark.token) {
-        status = publish(site, lock, token, name);
+        status = publish(file, lock, token, name);
     }
     if (status == 0) {
-        site->staging = lfi_fs_open_directory(site->mark, name);
+        file->staging = lfi_fs_open_directory(file->mark, name);
     }
     /* LF_ENOTFOUND here means a reset since the mark was published; errno is ENOENT. */
-    return status == LF_ENOTFOUND || (status == 0 && site->staging < 0)
-               ? site_failed(site, RAISE_STEP)
+    return status == LF_ENOTFOUND || (status == 0 && file->staging < 0)
+               ? step_failed(file, RAISE_STEP)
                : status;
 }
 
 static bool may_be_a_race(int cause)
 {
-    return cause == ENOENT || cause == EEXIST || cause == ENOTEMPTY || cause == EACCES;
+    return cause == ENOENT || cause == ESTALE || cause == EEXIST || cause == ENOTEMPTY ||
+           cause == EACCES;
 }
 
-static int remove_lower_draft(int home, const char *name, void *user)
+/* One that holds an open file is left for a later claim. Its maker is refused all the same. */
+static int remove_lower_draft(int sidecar, const char *name, void *user)
 {
-    const int64_t token = lfi_draft_token(name);
-    return token >= 0 && token < *(const int64_t *)user ? lfi_fs_remove(home, name) : 0;
+    const int64_t token = lfi_temporary_token(name);
+    const bool is_lower = token >= 0 && token < *(const int64_t *)user;
+    return is_lower && lfi_fs_remove(sidecar, name) != 0 && errno != EBUSY ? -1 : 0;
+}
+
+static int move_entry(int from, const char *name, void *to)
+{
+    return renameat(from, name, *(const int *)to, name) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+/* Where an open file cannot be removed, a frozen writer's draft would keep its staging directory
+ * alive. It can still be moved, into a draft of token 0. */
+static int remove_staging(const struct guarded_file *file, int64_t token)
+{
+    char name[SHORT_NAME_SIZE];
+    lfi_staging_name(token, name);
+    const int status = lfi_fs_remove(file->mark, name);
+    if (status == 0 || errno != EBUSY) {
+        return status;
+    }
+    char draft_name[SHORT_NAME_SIZE];
+    struct permissions permissions;
+    if (choose_permissions(file, &permissions) != 0 || lfi_temporary_name(0, draft_name) != 0) {
+        return -1;
+    }
+    int draft = make_directory(file->sidecar, draft_name, &permissions);
+    const int staging = lfi_fs_open_directory(file->mark, name);
+    if (draft >= 0 && staging >= 0) {
+        lfi_fs_list(staging, move_entry, &draft); /* the removal below shows whether it worked */
+    }
+    lfi_fs_close(staging);
+    lfi_fs_close(draft);
+    return lfi_fs_remove(file->mark, name);
 }
 
 /* Removes all that is below `token`, whose staging directory has been seen to exist. *highest is
  * the mark afterwards. */
-static int sweep(struct site *site, int64_t token, int64_t *highest)
+static int remove_lower_tokens(struct guarded_file *file, int64_t token, int64_t *highest)
 {
-    if (fsync(site->mark) != 0) {
-        return site_failed(site, RAISE_STEP);
+    if (fsync(file->mark) != 0) {
+        return step_failed(file, RAISE_STEP);
     }
     for (;;) {
         struct token_range range;
-        const int status = lfi_mark_tokens(site, &range);
+        const int status = lfi_mark_tokens(file, &range);
         if (status != 0) {
             return status;
         }
@@ -206,56 +265,56 @@ static int sweep(struct site *site, int64_t token, int64_t *highest)
             *highest = range.highest;
             break;
         }
-        char name[SHORT_NAME_SIZE];
-        lfi_staging_name(range.lowest, name);
-        if (lfi_fs_remove(site->mark, name) != 0) {
-            return site_failed(site, "shut out the earlier writers of");
+        if (remove_staging(file, range.lowest) != 0) {
+            return step_failed(file, "shut out the earlier writers of");
         }
     }
-    return lfi_fs_list(site->home, remove_lower_draft, &token) == 0
+    return lfi_fs_list(file->sidecar, remove_lower_draft, &token) == 0
                ? 0
-               : site_failed(site, "shut out the earlier writers of");
+               : step_failed(file, "shut out the earlier writers of");
 }
 
-int lfi_claim(struct site *site, const char *lock, int64_t token)
+int lfi_claim(struct guarded_file *file, const char *lock, int64_t token)
 {
     int status = 0;
     for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
-        status = open_staging(site, lock, token);
+        status = open_staging(file, lock, token);
         if (status != LF_EIO) {
             break;
         }
-        remove_empty_home(site);
-        if (!may_be_a_race(site->cause)) {
+        remove_empty_sidecar(file);
+        if (!may_be_a_race(file->cause)) {
             break;
         }
     }
-    /* An equal token sweeps and syncs too: the claim that raised the mark may have died. */
+    /* An equal token removes and syncs too: the claim that raised the mark may have died. */
     int64_t highest = 0;
     if (status == 0) {
-        status = sweep(site, token, &highest);
+        file->failed_step = NULL; /* of an attempt that lost a race */
+        status = remove_lower_tokens(file, token, &highest);
     }
     if (status != 0) {
         return status;
     }
     if (highest > token) {
         const int64_t mark = highest;
-        sweep(site, mark, &highest); /* only to take our directory away again */
-        return refuse_stale(site, lock, token, mark);
+        remove_lower_tokens(file, mark, &highest); /* only to take our directory away again */
+        return refuse_stale(file, lock, token, mark);
     }
     if (highest < token) {
-        return lfi_claim_explain_loss(site, lock, token);
+        return lfi_claim_explain_loss(file, lock, token);
     }
     /* The parent comes last: what a predecessor renamed in must be durable before it is read. */
-    return fsync(site->home) == 0 && fsync(site->parent) == 0 ? 0 : site_failed(site, RAISE_STEP);
+    return fsync(file->sidecar) == 0 && fsync(file->parent) == 0 ? 0
+                                                                 : step_failed(file, RAISE_STEP);
 }
 
-int lfi_claim_explain_loss(struct site *site, const char *lock, int64_t token)
+int lfi_claim_explain_loss(struct guarded_file *file, const char *lock, int64_t token)
 {
     struct mark mark;
-    int status = lfi_mark_read(site, &mark);
+    int status = lfi_mark_read(file, &mark);
     if (status == 0) {
-        status = judge(site, &mark, lock, token);
+        status = check_against_mark(file, &mark, lock, token);
     }
     if (status != 0 && status != LF_ENOTFOUND) {
         return status;
@@ -263,5 +322,5 @@ int lfi_claim_explain_loss(struct site *site, const char *lock, int64_t token)
     return FAIL(LF_ESTALE,
                 "the mark of " QUOTED_PATH " was reset while token %" PRId64
                 " of lock \"%s\" was using it",
-                site->path, token, lock);
+                file->path, token, lock);
 }

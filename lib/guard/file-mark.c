@@ -20,16 +20,16 @@ enum {
 
 /* What a visitor of a listing may find. */
 enum {
-    FOUND_STRANGER = 1,
+    FOUND_UNKNOWN_ENTRY = 1,
     FOUND_NEWER_FORMAT
 };
 
-static int damaged(const struct site *site, const char *how)
+static int damaged(const struct guarded_file *file, const char *how)
 {
     return FAIL(LF_ECORRUPT,
                 "the mark of " QUOTED_PATH " is damaged: \"%s\" %s. Stop all holders and reset it "
                 "with `leasefence file reset`",
-                site->path, site->home_name, how);
+                file->path, file->sidecar_name, how);
 }
 
 /* The plain decimal number that fills `text` up to `terminator`, or -1. */
@@ -48,20 +48,20 @@ void lfi_staging_name(int64_t token, char name[SHORT_NAME_SIZE])
     snprintf(name, SHORT_NAME_SIZE, "%" PRId64, token);
 }
 
-int lfi_draft_name(int64_t token, char name[SHORT_NAME_SIZE])
+int lfi_temporary_name(int64_t token, char name[SHORT_NAME_SIZE])
 {
     uint64_t unique = 0;
     if (getentropy(&unique, sizeof unique) != 0) {
         return -1;
     }
-    snprintf(name, SHORT_NAME_SIZE, DRAFT_PREFIX "%" PRId64 "-%016" PRIx64, token, unique);
+    snprintf(name, SHORT_NAME_SIZE, TEMPORARY_PREFIX "%" PRId64 "-%016" PRIx64, token, unique);
     return 0;
 }
 
-int64_t lfi_draft_token(const char *name)
+int64_t lfi_temporary_token(const char *name)
 {
-    const size_t prefix = strlen(DRAFT_PREFIX);
-    return strncmp(name, DRAFT_PREFIX, prefix) == 0 ? parse_number(name + prefix, '-') : -1;
+    const size_t prefix = strlen(TEMPORARY_PREFIX);
+    return strncmp(name, TEMPORARY_PREFIX, prefix) == 0 ? parse_number(name + prefix, '-') : -1;
 }
 
 static size_t format_record(const char *lock, char record[RECORD_MAX + 1])
@@ -78,20 +78,21 @@ int lfi_mark_write_record(int directory, const char *lock)
     }
     /* Readable whatever the umask: the directories around it decide who gets here. */
     char record[RECORD_MAX + 1];
-    const bool written = lfi_fs_write(fd, record, format_record(lock, record), 0) == 0 &&
-                         fchmod(fd, 0644) == 0 && fsync(fd) == 0;
+    const bool written =
+        lfi_fs_write(fd, record, format_record(lock, record), 0) == 0 &&
+        (fchmod(fd, 0644) == 0 || errno == EPERM || lfi_fs_is_unsupported(errno)) && fsync(fd) == 0;
     lfi_fs_close(fd);
     return written ? 0 : -1;
 }
 
-static int read_record(struct site *site, char lock[LF_NAME_MAX + 1])
+static int read_record(struct guarded_file *file, char lock[LF_NAME_MAX + 1])
 {
     char record[RECORD_MAX + 1];
-    const int fd = openat(site->mark, RECORD_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    const int fd = openat(file->mark, RECORD_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     const ssize_t size = fd < 0 ? -1 : read(fd, record, sizeof record);
     lfi_fs_close(fd);
     if (size < 0 && errno != ENOENT && errno != ELOOP && errno != EISDIR) {
-        return site_failed(site, READ_STEP);
+        return step_failed(file, READ_STEP);
     }
     if (size > LOCK_OFFSET + 1 && size <= RECORD_MAX) {
         const size_t lock_size = (size_t)size - LOCK_OFFSET - 1;
@@ -103,35 +104,36 @@ static int read_record(struct site *site, char lock[LF_NAME_MAX + 1])
             return 0;
         }
     }
-    return damaged(site, "has no valid record of the lock's name");
+    return damaged(file, "has no valid record of the lock's name");
 }
 
-static int scan(struct site *site, int directory, int (*visit)(int, const char *, void *),
+static int scan(struct guarded_file *file, int directory, int (*visit)(int, const char *, void *),
                 void *user)
 {
     switch (lfi_fs_list(directory, visit, user)) {
     case 0:
         return 0;
-    case FOUND_STRANGER:
-        return damaged(site, "holds an entry that is no part of a mark");
+    case FOUND_UNKNOWN_ENTRY:
+        return damaged(file, "holds an entry that is no part of a mark");
     case FOUND_NEWER_FORMAT:
         return FAIL(LF_ECORRUPT,
                     "the mark of " QUOTED_PATH " has a newer format than this release reads: "
                     "upgrade leasefence",
-                    site->path);
+                    file->path);
     default:
-        return site_failed(site, READ_STEP);
+        return step_failed(file, READ_STEP);
     }
 }
 
-static int check_home_entry(int home, const char *name, void *user)
+static int check_sidecar_entry(int sidecar, const char *name, void *user)
 {
-    (void)home;
+    (void)sidecar;
     (void)user;
-    if (strcmp(name, MARK_NAME) == 0 || lfi_draft_token(name) >= 0) {
+    if (strcmp(name, MARK_NAME) == 0 || lfi_temporary_token(name) >= 0) {
         return 0;
     }
-    return name[0] == 'v' && parse_number(name + 1, '\0') > 1 ? FOUND_NEWER_FORMAT : FOUND_STRANGER;
+    return name[0] == 'v' && parse_number(name + 1, '\0') > 1 ? FOUND_NEWER_FORMAT
+                                                              : FOUND_UNKNOWN_ENTRY;
 }
 
 static int widen_range(int mark, const char *name, void *user)
@@ -140,7 +142,7 @@ static int widen_range(int mark, const char *name, void *user)
     struct token_range *range = user;
     const int64_t token = parse_number(name, '\0');
     if (token < 1) {
-        return strcmp(name, RECORD_NAME) == 0 ? 0 : FOUND_STRANGER;
+        return strcmp(name, RECORD_NAME) == 0 ? 0 : FOUND_UNKNOWN_ENTRY;
     }
     if (range->lowest == 0 || token < range->lowest) {
         range->lowest = token;
@@ -151,48 +153,48 @@ static int widen_range(int mark, const char *name, void *user)
     return 0;
 }
 
-int lfi_mark_tokens(struct site *site, struct token_range *out)
+int lfi_mark_tokens(struct guarded_file *file, struct token_range *out)
 {
     *out = (struct token_range){0};
-    return scan(site, site->mark, widen_range, out);
+    return scan(file, file->mark, widen_range, out);
 }
 
 /* A listing that a claim overtakes can miss both the old token and the new, so two must agree. */
-static int read_token(struct site *site, int64_t *token)
+static int read_token(struct guarded_file *file, int64_t *token)
 {
     struct token_range range = {.highest = -1};
     int status = 0;
     do {
         *token = range.highest;
-        status = lfi_mark_tokens(site, &range);
+        status = lfi_mark_tokens(file, &range);
     } while (status == 0 && range.highest != *token);
-    return status == 0 && *token == 0 ? damaged(site, "holds no token") : status;
+    return status == 0 && *token == 0 ? damaged(file, "holds no token") : status;
 }
 
-static int open_part(struct site *site, int at, const char *name, int *fd)
+static int open_part(struct guarded_file *file, int at, const char *name, int *fd)
 {
     *fd = lfi_fs_open_directory(at, name);
     if (*fd >= 0) {
         return 0;
     }
     if (errno == ENOTDIR || errno == ELOOP) {
-        return damaged(site, "is or holds a file in place of a directory");
+        return damaged(file, "is or holds a file in place of a directory");
     }
-    return errno == ENOENT ? LF_ENOTFOUND : site_failed(site, READ_STEP);
+    return errno == ENOENT ? LF_ENOTFOUND : step_failed(file, READ_STEP);
 }
 
-int lfi_mark_read(struct site *site, struct mark *out)
+int lfi_mark_read(struct guarded_file *file, struct mark *out)
 {
-    lfi_site_rewind(site);
-    int status = open_part(site, site->parent, site->home_name, &site->home);
+    lfi_file_close_mark(file);
+    int status = open_part(file, file->parent, file->sidecar_name, &file->sidecar);
     if (status == 0) {
-        status = scan(site, site->home, check_home_entry, NULL);
+        status = scan(file, file->sidecar, check_sidecar_entry, NULL);
     }
     if (status == 0) {
-        status = open_part(site, site->home, MARK_NAME, &site->mark);
+        status = open_part(file, file->sidecar, MARK_NAME, &file->mark);
     }
     if (status == 0) {
-        status = read_record(site, out->lock);
+        status = read_record(file, out->lock);
     }
-    return status == 0 ? read_token(site, &out->token) : status;
+    return status == 0 ? read_token(file, &out->token) : status;
 }

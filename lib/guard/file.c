@@ -1,164 +1,118 @@
-/* The file guard's public calls. */
+/* The file guard's public calls, apart from those that write. */
 #include "guard/file.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    CHUNK_SIZE = 128 * 1024
-};
-
-struct content {
-    int input; /* -1 if the content is `data` */
-    const void *data;
-    size_t size;
-};
-
-static ssize_t read_input(int input, char *chunk)
+int lf_file_claim(const char *path, const char *lock, int64_t token)
 {
-    for (;;) {
-        const ssize_t size = read(input, chunk, CHUNK_SIZE);
-        if (size >= 0 || (errno != EINTR && errno != EAGAIN)) {
-            return size;
-        }
-        struct pollfd readable = {.fd = input, .events = POLLIN};
-        if (poll(&readable, 1, -1) < 0 && errno != EINTR) {
-            return -1;
-        }
+    struct guarded_file file;
+    int status = lfi_file_locate_for_claim(&file, path, lock, token);
+    if (status == 0) {
+        status = lfi_claim(&file, lock, token);
     }
+    return lfi_file_close(&file, status);
 }
 
-static bool is_unlinked(int fd)
+static int open_content(struct guarded_file *file, int *out)
 {
-    struct stat file;
-    return fstat(fd, &file) == 0 && file.st_nlink == 0;
+    /* O_NONBLOCK means nothing to a regular file, but a FIFO may have taken its place. */
+    const int fd =
+        openat(file->parent, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0) {
+        return errno == ENOENT ? FAIL(LF_ENOTFOUND, QUOTED_PATH " does not exist", file->path)
+                               : step_failed(file, "read");
+    }
+    const int status = lfi_guard_check_regular(fd, file->path);
+    if (status == 0) {
+        *out = fd;
+    } else {
+        lfi_fs_close(fd);
+    }
+    return status;
 }
 
-/* Stops early once a successor has removed the draft, whose rename is then bound to fail. */
-static int stream(struct site *site, int input, int draft)
+int lf_file_open(const char *path, const char *lock, int64_t token, int *fd)
 {
-    char *chunk = malloc(CHUNK_SIZE);
-    int status = chunk ? 0 : site_failed(site, "write");
-    for (off_t offset = 0; status == 0 && !is_unlinked(draft);) {
-        const ssize_t size = read_input(input, chunk);
-        if (size == 0) {
+    if (!fd) {
+        return FAIL(LF_EINVAL, "lf_file_open needs a place for the descriptor");
+    }
+    struct guarded_file file;
+    int status = lfi_file_locate_for_claim(&file, path, lock, token);
+    if (status == 0) {
+        status = lfi_claim(&file, lock, token);
+    }
+    if (status == 0) {
+        status = open_content(&file, fd);
+    }
+    return lfi_file_close(&file, status);
+}
+
+/* Reads to the end, whatever size the file system reports. NULL and errno on failure. */
+static char *read_whole(int fd, size_t *size)
+{
+    char *data = NULL;
+    size_t room = 0;
+    for (*size = 0;;) {
+        if (*size == room) {
+            room = room ? 2 * room : BUFSIZ;
+            char *larger = realloc(data, room);
+            if (!larger) {
+                break;
+            }
+            data = larger;
+        }
+        const ssize_t count = read(fd, data + *size, room - *size);
+        if (count == 0) {
+            data[*size] = '\0';
+            return data;
+        }
+        if (count > 0) {
+            *size += (size_t)count;
+        } else if (errno != EINTR) {
             break;
         }
-        if (size < 0) {
-            status = site_failed(site, "read the new content of");
-        } else if (lfi_fs_write(draft, chunk, (size_t)size, offset) != 0) {
-            status = site_failed(site, "write");
-        }
-        offset += size;
     }
-    free(chunk);
-    return status;
+    const int cause = errno;
+    free(data);
+    errno = cause;
+    return NULL;
 }
 
-static int write_draft(struct site *site, const char *name, const struct content *content)
+int lf_file_read(const char *path, const char *lock, int64_t token, char **data, size_t *size)
 {
-    struct permissions old;
-    const bool exists = lfi_permissions_of_path(site->path, &old) == 0;
-    if (!exists && errno != ENOENT) {
-        return site_failed(site, "read the permissions of");
+    if (!data) {
+        return FAIL(LF_EINVAL, "lf_file_read needs a place for the content");
     }
-    const int fd =
-        openat(site->staging, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
-    if (fd < 0) {
-        return site_failed(site, "write");
-    }
-    int status = 0;
-    if (content->input >= 0) {
-        status = stream(site, content->input, fd);
-    } else if (lfi_fs_write(fd, content->data, content->size, 0) != 0) {
-        status = site_failed(site, "write");
-    }
-    if (status == 0 && exists && lfi_permissions_apply(&old, fd) != 0) {
-        status = site_failed(site, "keep the permissions of");
-    }
-    if (status == 0 && fsync(fd) != 0) {
-        status = site_failed(site, "write");
-    }
-    lfi_fs_close(fd);
-    return status;
-}
-
-static int replace(struct site *site, const char *lock, int64_t token,
-                   const struct content *content)
-{
-    char name[SHORT_NAME_SIZE];
-    if (lfi_draft_name(token, name) != 0) {
-        return site_failed(site, "write");
-    }
-    int status = write_draft(site, name, content);
-    if (status == 0 && renameat(site->staging, name, site->parent, site->name) != 0) {
-        status = site_failed(site, "replace");
-    }
+    int fd = -1;
+    const int status = lf_file_open(path, lock, token, &fd);
     if (status != 0) {
-        unlinkat(site->staging, name, 0);
-        return site->cause == ENOENT ? lfi_claim_explain_loss(site, lock, token) : status;
+        return status;
     }
-    if (fsync(site->parent) != 0) {
-        lfi_guard_fail_io(site->path, "sync the directory of", errno);
-        return FAIL(LF_EUNKNOWN, "%s; the new content is in place, but a crash may undo it",
-                    lfi_error_text());
+    size_t content_size = 0;
+    char *content = read_whole(fd, &content_size);
+    lfi_fs_close(fd);
+    if (!content) {
+        return lfi_guard_fail_io(path, "read", errno);
+    }
+    *data = content;
+    if (size) {
+        *size = content_size;
     }
     return 0;
 }
 
-static int claim_and_write(const char *path, const char *lock, int64_t token,
-                           const struct content *content)
-{
-    int status = lfi_guard_check(lock, token);
-    if (status != 0) {
-        return status;
-    }
-    struct site site;
-    status = lfi_site_open(&site, path);
-    if (status == 0) {
-        status = lfi_claim(&site, lock, token);
-    }
-    if (status == 0 && content) {
-        status = replace(&site, lock, token, content);
-    }
-    return lfi_site_close(&site, status);
-}
-
-int lf_file_claim(const char *path, const char *lock, int64_t token)
-{
-    return claim_and_write(path, lock, token, NULL);
-}
-
-int lf_file_write(const char *path, const char *lock, int64_t token, const void *data, size_t size)
-{
-    if (!data && size) {
-        return FAIL(LF_EINVAL, "the content is NULL, but its size is %zu", size);
-    }
-    return claim_and_write(path, lock, token, &(struct content){-1, data, size});
-}
-
-int lf_file_write_fd(const char *path, const char *lock, int64_t token, int input)
-{
-    /* Checked now, before one of our own descriptors can take its number. */
-    if (fcntl(input, F_GETFD) < 0) {
-        return FAIL(LF_EINVAL, "the input, descriptor %d, is not open", input);
-    }
-    return claim_and_write(path, lock, token, &(struct content){.input = input});
-}
-
 int lf_file_mark(const char *path, int64_t *token, char **lock)
 {
-    struct site site;
+    struct guarded_file file;
     struct mark mark;
-    int status = lfi_site_open(&site, path);
+    int status = lfi_file_locate(&file, path);
     if (status == 0) {
-        status = lfi_mark_read(&site, &mark);
+        status = lfi_mark_read(&file, &mark);
     }
     if (status == LF_ENOTFOUND) {
         lfi_error_set(QUOTED_PATH " has no mark: nobody has claimed it", path);
@@ -168,36 +122,37 @@ int lf_file_mark(const char *path, int64_t *token, char **lock)
         if (copy) {
             *lock = copy;
         } else {
-            status = site_failed(&site, "read the mark of");
+            status = step_failed(&file, "read the mark of");
         }
     }
     if (status == 0 && token) {
         *token = mark.token;
     }
-    return lfi_site_close(&site, status);
+    return lfi_file_close(&file, status);
 }
 
 /* The mark goes in one step, so that a crash leaves no part of it. As a draft of token 0, what
- * remains is swept away by any claim. */
-static int retire_mark(struct site *site)
+ * remains is removed by any claim. An overlay cannot rename a directory of a lower layer (EXDEV),
+ * so there the caller removes the mark piece by piece. */
+static int retire_mark(struct guarded_file *file)
 {
     char draft[SHORT_NAME_SIZE];
-    site->home = lfi_fs_open_directory(site->parent, site->home_name);
-    if (site->home >= 0 && lfi_draft_name(0, draft) == 0 &&
-        renameat(site->home, MARK_NAME, site->home, draft) == 0) {
-        return fsync(site->home);
+    file->sidecar = lfi_fs_open_directory(file->parent, file->sidecar_name);
+    if (file->sidecar >= 0 && lfi_temporary_name(0, draft) == 0 &&
+        renameat(file->sidecar, MARK_NAME, file->sidecar, draft) == 0) {
+        return fsync(file->sidecar);
     }
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EXDEV ? 0 : -1;
 }
 
 int lf_file_reset(const char *path)
 {
-    struct site site;
-    int status = lfi_site_open(&site, path);
+    struct guarded_file file;
+    int status = lfi_file_locate(&file, path);
     if (status == 0 &&
-        (retire_mark(&site) != 0 || lfi_fs_remove(site.parent, site.home_name) != 0 ||
-         fsync(site.parent) != 0)) {
-        status = site_failed(&site, "reset the mark of");
+        (retire_mark(&file) != 0 || lfi_fs_remove(file.parent, file.sidecar_name) != 0 ||
+         fsync(file.parent) != 0)) {
+        status = step_failed(&file, "reset the mark of");
     }
-    return lfi_site_close(&site, status);
+    return lfi_file_close(&file, status);
 }

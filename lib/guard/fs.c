@@ -3,17 +3,17 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define ACL_ATTRIBUTE "system.posix_acl_access"
-
 enum {
+    PROC_PATH_SIZE = 48,
     REMOVE_DEPTH_MAX = 8,
-    REMOVE_ROUNDS_MAX = 10000
+    REMOVE_ROUNDS_MAX = 10000,
+    OPEN_FILE_ROUNDS_MAX = 10
 };
 
 void lfi_fs_close(int fd)
@@ -71,20 +71,36 @@ int lfi_fs_list(int directory, int (*visit)(int directory, const char *name, voi
     return status;
 }
 
+/* What the removal of one directory's entries has come across. */
+struct removal {
+    int depth;
+    int open_files;
+};
+
+/* NFS and FUSE cannot remove a file that is open. They give it such a name until it is closed. */
+static bool stands_for_open_file(const char *name)
+{
+    return strncmp(name, ".nfs", strlen(".nfs")) == 0 ||
+           strncmp(name, ".fuse_hidden", strlen(".fuse_hidden")) == 0;
+}
+
 static int remove_entry(int at, const char *name, void *user)
 {
-    int depth = *(const int *)user + 1;
-    for (int round = 0; round < REMOVE_ROUNDS_MAX; round++) {
+    struct removal *outer = user;
+    struct removal inner = {.depth = outer->depth + 1};
+    outer->open_files += stands_for_open_file(name);
+    for (int round = 0; round < REMOVE_ROUNDS_MAX && inner.open_files < OPEN_FILE_ROUNDS_MAX;
+         round++) {
         /* rmdir comes first: another user's new directory is empty, but may be closed to us. */
         if (unlinkat(at, name, AT_REMOVEDIR) == 0 ||
             (errno == ENOTDIR && unlinkat(at, name, 0) == 0) || errno == ENOENT) {
             return 0;
         }
-        if ((errno != ENOTEMPTY && errno != EEXIST) || depth > REMOVE_DEPTH_MAX) {
+        if ((errno != ENOTEMPTY && errno != EEXIST) || inner.depth > REMOVE_DEPTH_MAX) {
             return -1;
         }
         const int directory = lfi_fs_open_directory(at, name);
-        const int status = directory < 0 ? -1 : lfi_fs_list(directory, remove_entry, &depth);
+        const int status = directory < 0 ? -1 : lfi_fs_list(directory, remove_entry, &inner);
         lfi_fs_close(directory);
         if (status != 0 && errno != ENOENT) {
             return -1;
@@ -96,8 +112,7 @@ static int remove_entry(int at, const char *name, void *user)
 
 int lfi_fs_remove(int at, const char *name)
 {
-    int depth = 0;
-    return remove_entry(at, name, &depth);
+    return remove_entry(at, name, &(struct removal){0});
 }
 
 void lfi_fs_discard(int at, const char *name)
@@ -107,58 +122,27 @@ void lfi_fs_discard(int at, const char *name)
     errno = saved_errno;
 }
 
-static bool means_no_acl(int cause)
+bool lfi_fs_is_unsupported(int cause)
 {
-    return cause == ENODATA || cause == EOPNOTSUPP;
+    return cause == EOPNOTSUPP || cause == ENOSYS;
 }
 
-static int fill_permissions(struct permissions *out, const struct stat *file, ssize_t acl_size)
+static const char *proc_path(int fd, char path[PROC_PATH_SIZE])
 {
-    out->owner = file->st_uid;
-    out->group = file->st_gid;
-    out->mode = file->st_mode & ALLPERMS;
-    out->acl_size = acl_size < 0 ? 0 : (size_t)acl_size;
-    return acl_size >= 0 || means_no_acl(errno) ? 0 : -1;
+    snprintf(path, PROC_PATH_SIZE, "/proc/thread-self/fd/%d", fd);
+    return path;
 }
 
-int lfi_permissions_of_path(const char *path, struct permissions *out)
+ssize_t lfi_fs_get_attribute(int fd, const char *name, void *value, size_t room)
 {
-    struct stat file;
-    if (stat(path, &file) != 0) {
-        return -1;
-    }
-    return fill_permissions(out, &file, getxattr(path, ACL_ATTRIBUTE, out->acl, sizeof out->acl));
+    char path[PROC_PATH_SIZE];
+    const ssize_t size = fgetxattr(fd, name, value, room);
+    return size < 0 && errno == EBADF ? getxattr(proc_path(fd, path), name, value, room) : size;
 }
 
-int lfi_permissions_of_fd(int fd, struct permissions *out)
+ssize_t lfi_fs_list_attributes(int fd, char *names, size_t room)
 {
-    struct stat file;
-    if (fstat(fd, &file) != 0) {
-        return -1;
-    }
-    return fill_permissions(out, &file, fgetxattr(fd, ACL_ATTRIBUTE, out->acl, sizeof out->acl));
-}
-
-/* A set-id bit is dropped with its id, or it would hand out the writer's rights. */
-static int give_away(int fd, uid_t owner, gid_t group, mode_t set_id, mode_t *mode)
-{
-    if (fchown(fd, owner, group) == 0) {
-        return 0;
-    }
-    *mode &= ~set_id;
-    return errno == EPERM || errno == EINVAL ? 0 : -1; /* EINVAL: outside our user namespace */
-}
-
-int lfi_permissions_apply(const struct permissions *permissions, int fd)
-{
-    mode_t mode = permissions->mode;
-    if (give_away(fd, (uid_t)-1, permissions->group, S_ISGID, &mode) != 0 ||
-        give_away(fd, permissions->owner, (gid_t)-1, S_ISUID, &mode) != 0) {
-        return -1;
-    }
-    /* With an ACL the group bits are its mask, so the mode alone would grant too much. */
-    const int status = permissions->acl_size ? fsetxattr(fd, ACL_ATTRIBUTE, permissions->acl,
-                                                         permissions->acl_size, 0)
-                                             : fremovexattr(fd, ACL_ATTRIBUTE);
-    return status == 0 || means_no_acl(errno) ? fchmod(fd, mode) : -1;
+    char path[PROC_PATH_SIZE];
+    const ssize_t size = flistxattr(fd, names, room);
+    return size < 0 && errno == EBADF ? listxattr(proc_path(fd, path), names, room) : size;
 }

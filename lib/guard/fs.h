@@ -2,6 +2,7 @@
 #ifndef LF_GUARD_FS_H
 #define LF_GUARD_FS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -17,25 +18,18 @@ int lfi_fs_write(int fd, const void *data, size_t size, off_t offset);
 int lfi_fs_list(int directory, int (*visit)(int directory, const char *name, void *user),
                 void *user);
 
-/* Removes a file or a tree, even while others add to it. It is no failure if it is gone already. */
+/* Removes a file or a tree, even while others add to it. It is no failure if it is gone already.
+ * EBUSY if it holds an open file, on a file system that cannot remove those. */
 int lfi_fs_remove(int at, const char *name);
 
 /* The same as clean-up after a failure: it keeps errno. */
 void lfi_fs_discard(int at, const char *name);
 
-/* Who may use a file. */
-struct permissions {
-    uid_t owner;
-    gid_t group;
-    mode_t mode;
-    size_t acl_size; /* 0 if the mode says it all */
-    char acl[4096];
-};
+/* Whether that errno value says that the file system lacks the feature. */
+bool lfi_fs_is_unsupported(int cause);
 
-int lfi_permissions_of_path(const char *path, struct permissions *out);
-int lfi_permissions_of_fd(int fd, struct permissions *out);
-
-/* Sets the owner and the group only where that is permitted. EPERM for another user's file. */
-int lfi_permissions_apply(const struct permissions *permissions, int fd);
+/* As fgetxattr and flistxattr, but they also take a descriptor that was opened with O_PATH. */
+ssize_t lfi_fs_get_attribute(int fd, const char *name, void *value, size_t room);
+ssize_t lfi_fs_list_attributes(int fd, char *names, size_t room);
 
 #endif

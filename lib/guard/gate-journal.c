@@ -2,6 +2,7 @@
 
 #include "guard/fs.h"
 #include "guard/gate-format.h"
+#include "guard/permissions.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +19,7 @@ enum {
     BUFFER_SIZE = 16 * 1024
 };
 
-/* One thread's wish, on its stack. */
+/* A change of one mark that waits to be written. It lives on the stack of the thread that asked. */
 struct change {
     struct list link;
     struct entry *entry;
@@ -79,8 +80,8 @@ static int rewrite(struct journal *journal)
         openat(journal->directory, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     struct permissions old;
     if (appender.file < 0 ||
-        (journal->file >= 0 && (lfi_permissions_of_fd(journal->file, &old) != 0 ||
-                                lfi_permissions_apply(&old, appender.file) != 0)) ||
+        (journal->file >= 0 && (lfi_permissions_read(journal->file, &old) != 0 ||
+                                lfi_permissions_imitate(&old, appender.file) != 0)) ||
         lfi_table_each(journal->table, append_live, &appender) != 0 || flush(&appender) != 0 ||
         write_header(appender.file, appender.offset) != 0 || fsync(appender.file) != 0 ||
         renameat(journal->directory, DRAFT_NAME, journal->directory, FILE_NAME) != 0) {
@@ -248,11 +249,20 @@ int lfi_journal_open(struct journal *journal, const char *path, struct table *ta
         .file = -1,
     };
     list_init(&journal->queue);
-    if (journal->path && (mkdir(path, 0777) == 0 || errno == EEXIST)) {
+    const bool created = journal->path && mkdir(path, 0777) == 0;
+    if (created || errno == EEXIST) {
         journal->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     }
     if (journal->directory < 0) {
         return lfi_guard_fail_io(path, "open the directory", errno);
+    }
+    /* On a network file system, the flock below would not keep out a gate on another host. */
+    const int status = lfi_guard_check_file_system(journal->directory, path);
+    if (status != 0) {
+        if (created) {
+            rmdir(path);
+        }
+        return status;
     }
     if (flock(journal->directory, LOCK_EX | LOCK_NB) != 0) {
         return errno == EWOULDBLOCK

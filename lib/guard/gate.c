@@ -24,6 +24,20 @@ struct wait {
     bool expired;
 };
 
+/* A thread that was cancelled in a wait or in I/O would leave a mutex locked, or the journal
+ * without its writer. So a cancellation takes effect after the call. */
+static int defer_cancellation(void)
+{
+    int state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static void restore_cancellation(int state)
+{
+    pthread_setcancelstate(state, &state);
+}
+
 static bool *map_fork_flag(void)
 {
     bool *flag =
@@ -63,7 +77,9 @@ int lf_gate_open(const char *directory, lf_gate **out)
         free_gate(gate);
         return status;
     }
+    const int cancellation = defer_cancellation();
     const int status = lfi_journal_open(&gate->journal, directory, &gate->table);
+    restore_cancellation(cancellation);
     if (status == 0) {
         *out = gate;
     } else {
@@ -75,7 +91,9 @@ int lf_gate_open(const char *directory, lf_gate **out)
 void lf_gate_close(lf_gate *gate)
 {
     if (gate && *gate->in_opener) {
+        const int cancellation = defer_cancellation();
         lfi_journal_close(&gate->journal);
+        restore_cancellation(cancellation);
         free_gate(gate);
     }
 }
@@ -232,9 +250,11 @@ int lf_gate_enter(lf_gate *gate, const char *lock, int64_t token, int timeout_ms
     }
     if (!admit_at_once(entry, token)) {
         struct wait wait = start_wait(timeout_ms);
+        const int cancellation = defer_cancellation();
         pthread_mutex_lock(&entry->stripe->mutex);
         status = admit(gate, entry, token, &wait);
         pthread_mutex_unlock(&entry->stripe->mutex);
+        restore_cancellation(cancellation);
     }
     if (status == 0) {
         *pass = (lf_gate_pass *)entry;
@@ -287,9 +307,11 @@ int lf_gate_reset(lf_gate *gate, const char *lock, int timeout_ms)
     }
     if (status == 0 && entry) {
         struct wait wait = start_wait(timeout_ms);
+        const int cancellation = defer_cancellation();
         pthread_mutex_lock(&entry->stripe->mutex);
         status = reset(gate, entry, &wait);
         pthread_mutex_unlock(&entry->stripe->mutex);
+        restore_cancellation(cancellation);
     }
     return status;
 }

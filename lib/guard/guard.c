@@ -2,7 +2,32 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#define SINGLE_HOST_VARIABLE "LEASEFENCE_SINGLE_HOST"
+
+/* Each host caches these, and may miss a mark that another has raised. FUSE can be anything. */
+static const struct {
+    uint32_t magic;
+    const char *name;
+} unsafe_file_systems[] = {
+    {0x00006969, "NFS"},
+    {0x0000517b, "SMB"},
+    {0xff534d42, "SMB (CIFS)"},
+    {0xfe534d42, "SMB"},
+    {0x01021997, "9p"},
+    {0x65735546, "FUSE"},
+    {0x5346414f, "AFS"},
+    {0x6b414653, "AFS"},
+    {0x73757245, "Coda"},
+    {0x786f4256, "a VirtualBox shared folder"},
+    {0xbacbacbc, "a VMware shared folder"},
+    {0x7c7c6673, "a Parallels shared folder"},
+};
 
 const char *lf_guard_strerror(int code)
 {
@@ -24,6 +49,45 @@ int lfi_guard_check(const char *lock, int64_t token)
                     token, lock);
     }
     return status;
+}
+
+int lfi_guard_check_regular(int fd, const char *path)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0) {
+        return lfi_guard_fail_io(path, "look up", errno);
+    }
+    return S_ISREG(status.st_mode) ? 0
+                                   : FAIL(LF_EINVAL, QUOTED_PATH " is not a regular file", path);
+}
+
+static bool is_single_host(void)
+{
+    const char *value = secure_getenv(SINGLE_HOST_VARIABLE);
+    return value && (strcmp(value, "true") == 0 || strcmp(value, "1") == 0);
+}
+
+int lfi_guard_check_file_system(int directory, const char *path)
+{
+    struct statfs file_system;
+    if (is_single_host()) {
+        return 0;
+    }
+    if (fstatfs(directory, &file_system) != 0) {
+        return lfi_guard_fail_io(path, "identify the file system of", errno);
+    }
+    for (size_t i = 0; i < sizeof unsafe_file_systems / sizeof *unsafe_file_systems; i++) {
+        if ((uint32_t)file_system.f_type == unsafe_file_systems[i].magic) {
+            return FAIL(LF_EINVAL,
+                        QUOTED_PATH
+                        " is on %s, where a stale holder on another host cannot be shut "
+                        "out. Use a local file system, or a database. If all holders use "
+                        "this one mount on this one host, set " SINGLE_HOST_VARIABLE
+                        "=true (for `leasefence file`, --single-host)",
+                        path, unsafe_file_systems[i].name);
+        }
+    }
+    return 0;
 }
 
 void lfi_guard_set_stale(const char *path, const char *lock, int64_t token, int64_t mark,

@@ -11,6 +11,10 @@
 /* 0, or LF_EINVAL with the cause recorded. */
 int lfi_guard_check(const char *lock, int64_t token);
 
+/* These give 0, or an LF_E* code with the cause recorded. `path` is for the message. */
+int lfi_guard_check_regular(int fd, const char *path);
+int lfi_guard_check_file_system(int directory, const char *path);
+
 /* These record the failure. `reset` names the way to reset this kind of mark. */
 void lfi_guard_set_stale(const char *path, const char *lock, int64_t token, int64_t mark,
                          const char *reset);

@@ -35,12 +35,12 @@ test_a_restore_ends_holds_and_the_guard_names_the_cure() {
     local snapshot
     snapshot=$(cluster snapshot)
     for _ in 1 2 3; do
-        leasefence run "$NAME" -- leasefence file write data <<<before
+        leasefence run "$NAME" -- leasefence file write data -- echo before
     done
     hold "$NAME" 2>message
     cluster restore "$snapshot"
     ends_with 79 $!
-    refuses 79 restore run "$NAME" -- leasefence file write data <<<after
+    refuses 79 restore run "$NAME" -- leasefence file write data -- echo after
     equal "$(<data)" before
 }
 

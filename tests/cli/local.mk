@@ -9,7 +9,7 @@ cli_etcd_tests = \
 	tests/cli/secrets.sh \
 	tests/cli/supervision.sh \
 	tests/cli/terminal.sh
-cli_tests = tests/cli/demo.sh tests/cli/hidden.sh tests/cli/manual.sh tests/cli/usage.sh
+cli_tests = tests/cli/demo.sh tests/cli/file.sh tests/cli/hidden.sh tests/cli/manual.sh tests/cli/usage.sh
 
 ETCD_TESTS += $(cli_etcd_tests)
 TESTS += $(cli_tests)

@@ -10,14 +10,14 @@ test_every_recipe_does_what_the_manual_says() {
         awk '/^```/ { file = $0 == "```sh" ? "recipe." ++count : ""; next } file { print >file }'
     printf '#!/bin/sh\necho >>backups\n' >backup
     chmod +x backup
-    echo 41 >count
+    printf '%s\n' b a b >names.txt
     for recipe in recipe.*; do
         exits 0 bash -e "$recipe"
         [[ ! -s err ]]
     done
     equal "$(wc -l <backups)" 2
     equal "$(gzip -dc report.gz | tail -1)" 100000
-    equal "$(<count)" 42
+    equal "$(<names.txt)" $'a\nb'
     equal "$(cluster get shop.stock)" 499
 }
 

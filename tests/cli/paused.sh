@@ -6,8 +6,11 @@
 # A worker reads the set, adds its item, and writes it back. It acknowledges what it believes saved.
 write_worker() {
     cat >worker <<'END'
-[ "$GUARD" = off ] || leasefence file claim set || exit
-items=$(cat set; echo "$1")
+if [ "$GUARD" = off ]; then
+    items=$(cat set && echo "$1") || exit
+else
+    items=$(leasefence file read set && echo "$1") || exit
+fi
 if [ "$2" = pause ]; then
     # In one step: a supervisor that outran the rest would rightly kill a holder that is late.
     wrapper=$(sed -n 's/^PPid:.//p' /proc/$PPID/status)
@@ -17,7 +20,7 @@ fi
 if [ "$GUARD" = off ]; then
     echo "$items" >set
 else
-    echo "$items" | leasefence file write set || exit
+    leasefence file write set -- echo "$items" || exit
 fi
 echo "$1" >>acknowledged
 END

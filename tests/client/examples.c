@@ -76,6 +76,16 @@ START_TEST(one_daemon_counts_at_a_time_and_no_count_is_lost)
 }
 END_TEST
 
+START_TEST(a_value_that_is_no_count_is_left_alone)
+{
+    cluster_put(etcd, "damaged/data/count", "12 apples", 0);
+    const struct daemon_process daemon = start_daemon(programs[0], "damaged", "one");
+    WAIT_UNTIL(times_said(daemon, "something other than a count") > 0);
+    terminate(daemon);
+    ck_assert_str_eq(cluster_get(etcd, "damaged/data/count")->value, "12 apples");
+}
+END_TEST
+
 START_TEST(a_daemon_that_cannot_stand_says_why_and_fails)
 {
     const struct daemon_process daemon = start_daemon(programs[_i], "", "one");
@@ -127,6 +137,7 @@ int main(void)
     TCase *tests = test_case_on_etcd("examples");
     tcase_add_loop_test(tests, one_daemon_counts_at_a_time_and_no_count_is_lost, 0, PROGRAM_COUNT);
     tcase_add_loop_test(tests, a_daemon_that_cannot_stand_says_why_and_fails, 0, PROGRAM_COUNT);
+    tcase_add_test(tests, a_value_that_is_no_count_is_left_alone);
     tcase_add_test(tests, the_unit_has_valid_settings_and_a_command_that_runs);
     return test_run();
 }

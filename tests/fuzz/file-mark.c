@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define HOME ".data.leasefence"
-#define MARK HOME "/v1"
+#define SIDECAR ".data.leasefence"
+#define MARK SIDECAR "/v1"
 
 enum {
     NAMES_MAX = 8,
@@ -37,7 +37,7 @@ static int64_t plain_number(struct bytes text)
     return number >= 0 && bytes_equal(text, bytes_of(printed)) ? number : -1;
 }
 
-static void expect_in_home(struct bytes name, struct expectation *expected)
+static void expect_in_sidecar(struct bytes name, struct expectation *expected)
 {
     const bool draft = bytes_start_with(name, bytes_of("tmp-"));
     take_until(&name, '-');
@@ -109,12 +109,12 @@ static void check_sound(const struct expectation *expected)
 void fuzz(struct bytes input)
 {
     work_in_scratch_directory();
-    const struct bytes in_home = take_until(&input, '\n');
+    const struct bytes in_sidecar = take_until(&input, '\n');
     const struct bytes in_mark = take_until(&input, '\n');
     struct expectation expected = {0};
-    REQUIRE(mkdir(HOME, 0700) == 0 && mkdir(MARK, 0700) == 0);
+    REQUIRE(mkdir(SIDECAR, 0700) == 0 && mkdir(MARK, 0700) == 0);
     make_record(input, &expected);
-    make_directories(HOME, in_home, expect_in_home, &expected);
+    make_directories(SIDECAR, in_sidecar, expect_in_sidecar, &expected);
     make_directories(MARK, in_mark, expect_in_mark, &expected);
 
     if (expected.damaged || expected.token == 0) {
@@ -124,6 +124,6 @@ void fuzz(struct bytes input)
         check_sound(&expected);
     }
     REQUIRE(access("data", F_OK) != 0);
-    REQUIRE(lf_file_reset("data") == 0 && access(HOME, F_OK) != 0 && errno == ENOENT);
+    REQUIRE(lf_file_reset("data") == 0 && access(SIDECAR, F_OK) != 0 && errno == ENOENT);
     free(expected.lock);
 }

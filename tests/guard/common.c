@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,8 +22,36 @@ void enter_new_directory(void)
     if (!scratch) {
         scratch = scratch_dir();
     }
-    const char *path = format_text("%s/%d", scratch, count++);
+    const char *path = format_text("%s/%d-%d", scratch, getpid(), count++);
     ck_assert(mkdir(path, 0755) == 0 && chdir(path) == 0);
+}
+
+static bool is_local(const char *directory)
+{
+    const char *probe = format_text("%s/probe", directory);
+    unsetenv("LEASEFENCE_SINGLE_HOST");
+    const bool local = lf_file_claim(probe, LOCK, 1) != LF_EINVAL;
+    setenv("LEASEFENCE_SINGLE_HOST", "true", 1);
+    lf_file_reset(probe);
+    return local;
+}
+
+bool on_local_file_system(void)
+{
+    static int known = -1;
+    if (known < 0) {
+        known = is_local(scratch);
+    }
+    return known;
+}
+
+bool has_local_file_system(const char *what)
+{
+    const bool local = is_local(scratch ? scratch : scratch_dir());
+    if (!local) {
+        harness_skip("%s, which needs a local file system in /dev/shm or $TMPDIR", what);
+    }
+    return local;
 }
 
 static int by_name(const FTSENT **left, const FTSENT **right)
@@ -37,7 +66,11 @@ const char *tree(void)
     ck_assert_ptr_nonnull(walk);
     const char *paths = "";
     for (const FTSENT *entry = fts_read(walk); entry; entry = fts_read(walk)) {
-        if (entry->fts_level > 0 && entry->fts_info != FTS_DP) {
+        const bool put_aside = strstr(entry->fts_path, "leasefence/tmp-") ||
+                               strstr(entry->fts_path, "/.fuse_hidden") ||
+                               strstr(entry->fts_path, "/.nfs");
+        if (entry->fts_level > 0 && entry->fts_info != FTS_DP &&
+            (!put_aside || on_local_file_system())) {
             paths = format_text("%s%s ", paths, entry->fts_path + strlen("./"));
         }
     }
@@ -67,9 +100,15 @@ const char *repeated(char letter, size_t count)
 
 int count_descriptors(void)
 {
+    const int count = count_paths("/proc/self/fd/*");
+    ck_assert_int_gt(count, 0);
+    return count;
+}
+
+int count_paths(const char *pattern)
+{
     glob_t found;
-    ck_assert_int_eq(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found), 0);
-    const int count = (int)found.gl_pathc;
+    const int count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
     globfree(&found);
     return count;
 }
@@ -119,10 +158,20 @@ void become(uid_t user)
     }
 }
 
+bool can_unshare(const char *option)
+{
+    int status = 0;
+    process_run(ARGV("unshare", option, "true"), &status);
+    if (status != 0) {
+        harness_skip("what needs unshare %s, which is not permitted here", option);
+    }
+    return status == 0;
+}
+
 TCase *root_test_case(const char *name)
 {
     if (geteuid() != 0) {
-        printf("the case \"%s\" switches users, so it runs only for root\n", name);
+        printf("the case \"%s\" runs only for root\n", name);
         return NULL;
     }
     return test_case(name);

@@ -22,7 +22,14 @@ void enter_new_directory(void);
 /* Later directories lie on a disk's file system, and not in memory. */
 void move_to_disk(void);
 
-/* Every path below the current directory, sorted, each followed by a space. */
+/* Whether the current directory is on a file system that the guards accept by default. */
+bool on_local_file_system(void);
+
+/* False, after reporting that `what` is skipped, unless new directories are on a local one. */
+bool has_local_file_system(const char *what);
+
+/* Every path below the current directory, sorted, each followed by a space. Where a file system
+ * cannot remove open files, it leaves out what the guard has to put aside for a later claim. */
 const char *tree(void);
 
 /* The tree around the file "data" when nothing but its mark is left over. */
@@ -31,6 +38,7 @@ const char *tidy_tree(int64_t token);
 struct stat stat_of(const char *path);
 const char *repeated(char letter, size_t count);
 int count_descriptors(void);
+int count_paths(const char *pattern);
 
 /* These use LOCK. A mark of 0 is none. */
 int write_text(const char *path, int64_t token, const char *text);
@@ -48,7 +56,10 @@ int pass_through(lf_gate *gate, const char *lock, int64_t token);
 #define SHARED_GROUP 60100
 void become(uid_t user);
 
-/* A case for tests that switch users, or NULL, with a note, unless this is root. */
+/* Whether unshare(1) works with that option. If not, it reports a skip. */
+bool can_unshare(const char *option);
+
+/* A case for tests that switch users or mount, or NULL, with a note, unless this is root. */
 TCase *root_test_case(const char *name);
 
 #endif

@@ -37,7 +37,5 @@ WRAP(int, ftruncate64, (int fd, off64_t size), (fd, size), "truncate", fd)
 WRAP(int, renameat, (int from, const char *old, int to, const char *name),
      (from, old, to, name), "rename", to)
 WRAP(int, mkdirat, (int at, const char *name, mode_t mode), (at, name, mode), "create", at)
-WRAP(int, mknodat, (int at, const char *name, mode_t mode, dev_t device),
-     (at, name, mode, device), "create", at)
 WRAP(int, unlinkat, (int at, const char *name, int flags), (at, name, flags), "remove", at)
 /* clang-format on */

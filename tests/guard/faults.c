@@ -295,6 +295,23 @@ START_TEST(a_stuck_disk_stalls_no_check_and_rises_share_a_sync)
 }
 END_TEST
 
+START_TEST(a_thread_that_is_cancelled_in_a_rise_leaves_the_gate_usable)
+{
+    enter_new_directory();
+    struct riser riser = {.gate = open_gate(), .lock = LOCK, .status = 1};
+    disk_is_stuck = true;
+    disk_set_hook(stick_in_sync);
+    ck_assert_int_eq(pthread_create(&riser.thread, NULL, rise, &riser), 0);
+    WAIT_UNTIL(syncs == 1);
+    ck_assert_int_eq(pthread_cancel(riser.thread), 0);
+    disk_is_stuck = false;
+    pthread_join(riser.thread, NULL);
+    ck_assert_int_eq(riser.status, 0);
+    ck_assert_ok(pass_through(riser.gate, LOCK, 10));
+    lf_gate_close(riser.gate);
+}
+END_TEST
+
 static struct bytes volume_name(char name[32], int number)
 {
     return (struct bytes){name, (size_t)snprintf(name, 32, "volume/%d", number)};
@@ -341,6 +358,7 @@ int main(void)
     tcase_add_loop_test(tests, a_failed_open_leaks_nothing_and_can_be_repeated, 0, 2);
     tcase_add_loop_test(tests, a_failed_rise_keeps_the_old_mark_and_the_gate_recovers, 0, 2);
     tcase_add_test(tests, a_stuck_disk_stalls_no_check_and_rises_share_a_sync);
+    tcase_add_test(tests, a_thread_that_is_cancelled_in_a_rise_leaves_the_gate_usable);
     tcase_add_test(tests, a_million_names_fit);
     return test_run();
 }

@@ -147,7 +147,7 @@ static int calls_before_first_change(void)
 {
     struct stepper probe;
     int calls = 0;
-    for (stall(&probe, 3, 0, 0); !strstr(tree(), "tmp-5-"); calls++) {
+    for (stall(&probe, 3, 0, 0); count_paths(".data.leasefence/tmp-5-*") == 0; calls++) {
         ck_assert(stepper_advance(&probe, 1));
     }
     stepper_kill(&probe);
@@ -285,7 +285,9 @@ int main(void)
     tcase_add_test(tests, a_late_claim_that_recreates_a_directory_revives_no_writer);
     tcase_add_loop_test(tests, of_two_names_that_race_for_a_new_file_one_wins, 5, 7);
     tcase_add_test(tests, a_killed_reset_leaves_the_whole_mark_or_none);
-    tcase_add_test(tests, a_reset_cuts_off_a_writer_that_is_inside);
+    if (has_local_file_system("a reset beside a writer")) {
+        tcase_add_test(tests, a_reset_cuts_off_a_writer_that_is_inside);
+    }
     tcase_add_loop_test(tests, writers_in_any_order_never_undo_a_later_token, 0, 40);
     /* What cuts a writer off is the file system's doing, so one in memory is not proof enough. */
     tests = test_case("disk");

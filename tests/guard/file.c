@@ -139,13 +139,13 @@ START_TEST(long_file_names_have_marks_of_their_own)
 }
 END_TEST
 
-static void build_version_1(const char *home)
+static void build_version_1(const char *sidecar)
 {
-    ck_assert_int_eq(mkdir(home, 0755), 0);
-    ck_assert_int_eq(mkdir(format_text("%s/v1", home), 0755), 0);
-    ck_assert_int_eq(mkdir(format_text("%s/v1/41", home), 0755), 0);
-    file_set_text(format_text("%s/v1/41/claimed", home), "");
-    file_set_text(format_text("%s/v1/lock", home), "41b90dde29446fdd jobs\n");
+    ck_assert_int_eq(mkdir(sidecar, 0755), 0);
+    ck_assert_int_eq(mkdir(format_text("%s/v1", sidecar), 0755), 0);
+    ck_assert_int_eq(mkdir(format_text("%s/v1/41", sidecar), 0755), 0);
+    file_set_text(format_text("%s/v1/41/claimed", sidecar), "");
+    file_set_text(format_text("%s/v1/lock", sidecar), "41b90dde29446fdd jobs\n");
 }
 
 START_TEST(version_1_stays_readable)
@@ -163,7 +163,7 @@ START_TEST(version_1_stays_readable)
 END_TEST
 
 static const struct {
-    const char *command; /* runs in the home */
+    const char *command; /* runs in the sidecar directory */
     const char *message;
 } harms[] = {
     {"rm v1/lock", "damaged"},
@@ -271,6 +271,92 @@ START_TEST(failing_input_loses_nothing)
 }
 END_TEST
 
+START_TEST(a_read_claims_and_gives_every_byte)
+{
+    char *data = NULL;
+    size_t size = 1;
+    ck_assert_refused(lf_file_read("data", LOCK, 7, &data, &size), LF_ENOTFOUND, "does not exist");
+    ck_assert(!data && size == 1);
+    ck_assert_int_eq(write_text("data", 5, "late"), LF_ESTALE);
+    ck_assert_int_eq(lf_file_read("none/data", LOCK, 7, &data, NULL), LF_EIO);
+
+    static const size_t sizes[] = {0, 1, BUFSIZ - 1, BUFSIZ, BUFSIZ + 1, 1000000};
+    char *content = harness_alloc(1000001);
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        const int64_t token = 10 + 2 * (int64_t)i;
+        ck_assert_ok(lf_file_write("data", LOCK, token, content, sizes[i]));
+        ck_assert_ok(lf_file_read("data", LOCK, token + 1, &data, &size));
+        ck_assert(size == sizes[i] && memcmp(data, content, size + 1) == 0);
+        free(data);
+        content[sizes[i] / 2] = 'x';
+        ck_assert_int_eq(write_text("data", token, "late"), LF_ESTALE);
+    }
+    ck_assert_int_eq(lf_file_read("data", LOCK, 7, &data, NULL), LF_ESTALE);
+}
+END_TEST
+
+static lf_file_draft *begin_with(int64_t token, const char *text)
+{
+    lf_file_draft *draft = NULL;
+    ck_assert_ok(lf_file_begin("data", LOCK, token, &draft));
+    ck_assert_ok(lf_file_append(draft, text, strlen(text)));
+    return draft;
+}
+
+START_TEST(only_a_commit_changes_the_file)
+{
+    const int descriptors = count_descriptors();
+    file_set_text("data", "old");
+    lf_file_draft *aborted = begin_with(7, "half");
+    lf_file_draft *committed = begin_with(7, "one, ");
+    ck_assert_int_eq(write_text("data", 5, "late"), LF_ESTALE);
+    lf_file_abort(aborted);
+    lf_file_abort(NULL);
+    ck_assert_ok(lf_file_append(committed, "two", 3));
+    ck_assert_str_eq(file_text("data"), "old");
+    ck_assert_ok(lf_file_commit(committed));
+    ck_assert_str_eq(file_text("data"), "one, two");
+    ck_assert_str_eq(tree(), tidy_tree(7));
+    ck_assert_int_eq(count_descriptors(), descriptors);
+}
+END_TEST
+
+START_TEST(an_overtaken_draft_is_refused)
+{
+    lf_file_draft *appending = begin_with(5, "late");
+    lf_file_draft *complete = begin_with(5, "late");
+    ck_assert_ok(write_text("data", 7, "new"));
+    ck_assert_refused(lf_file_append(appending, "r", 1), LF_ESTALE, "has seen token 7");
+    ck_assert_int_eq(lf_file_commit(appending), LF_ESTALE);
+    ck_assert_refused(lf_file_commit(complete), LF_ESTALE, "has seen token 7");
+    ck_assert_str_eq(file_text("data"), "new");
+}
+END_TEST
+
+START_TEST(a_draft_with_a_gap_cannot_be_committed)
+{
+    file_set_text("data", "old");
+    lf_file_draft *draft = begin_with(5, "start");
+    ck_assert_int_eq(lf_file_append(draft, NULL, 1), LF_EINVAL);
+    ck_assert_int_eq(lf_file_append(draft, "end", 3), LF_EIO);
+    ck_assert_int_eq(lf_file_commit(draft), LF_EIO);
+    ck_assert_str_eq(file_text("data"), "old");
+    ck_assert_str_eq(tree(), tidy_tree(5));
+}
+END_TEST
+
+START_TEST(a_draft_stays_with_its_file_after_a_chdir)
+{
+    file_set_text("data", "old");
+    ck_assert_int_eq(mkdir("elsewhere", 0755), 0);
+    lf_file_draft *draft = begin_with(5, "new");
+    ck_assert_int_eq(chdir("elsewhere"), 0);
+    ck_assert_ok(lf_file_commit(draft));
+    ck_assert_str_eq(tree(), "");
+    ck_assert_str_eq(file_text("../data"), "new");
+}
+END_TEST
+
 static void *write_with_rising_tokens(void *text)
 {
     for (int64_t token = 1; token <= 50; token++) {
@@ -318,6 +404,11 @@ int main(void)
     tcase_add_test(tests, a_stream_takes_constant_memory);
     tcase_add_test(tests, an_overtaken_stream_stops_before_its_end);
     tcase_add_test(tests, failing_input_loses_nothing);
+    tcase_add_test(tests, a_read_claims_and_gives_every_byte);
+    tcase_add_test(tests, only_a_commit_changes_the_file);
+    tcase_add_test(tests, an_overtaken_draft_is_refused);
+    tcase_add_test(tests, a_draft_with_a_gap_cannot_be_committed);
+    tcase_add_test(tests, a_draft_stays_with_its_file_after_a_chdir);
     tcase_add_test(tests, threads_may_share_tokens);
     return test_run();
 }

@@ -10,6 +10,7 @@ GUARD_TESTS = \
 	tests/guard/file \
 	tests/guard/file-permissions \
 	tests/guard/file-stalls \
+	tests/guard/file-systems \
 	tests/guard/gate \
 	tests/guard/gate-marks \
 	tests/guard/store-example
@@ -24,6 +25,11 @@ tests_guard_file_permissions_LDADD = $(GUARD_TEST_LIBS) lib/libleasefence-guard.
 
 tests_guard_file_stalls_CFLAGS = $(HARNESS_CFLAGS)
 tests_guard_file_stalls_LDADD = $(GUARD_TEST_LIBS) lib/libleasefence-guard.la
+
+tests_guard_file_systems_CFLAGS = $(HARNESS_CFLAGS)
+tests_guard_file_systems_LDADD = $(GUARD_TEST_LIBS) lib/libguard.la
+tests_guard_file_systems_LDFLAGS = \
+	-Wl,--wrap=fstatfs64,--wrap=fstat64,--wrap=fstatat64,--wrap=fchown,--wrap=fsetxattr
 
 tests_guard_gate_CFLAGS = $(HARNESS_CFLAGS)
 tests_guard_gate_LDADD = $(GUARD_TEST_LIBS) lib/libleasefence-guard.la
@@ -40,7 +46,7 @@ tests_guard_faults_CFLAGS = $(HARNESS_CFLAGS)
 tests_guard_faults_LDADD = $(GUARD_TEST_LIBS) lib/libguard.la
 tests_guard_faults_LDFLAGS = \
 	-Wl,--wrap=fsync,--wrap=fdatasync,--wrap=pwrite64,--wrap=ftruncate64 \
-	-Wl,--wrap=renameat,--wrap=mkdirat,--wrap=mknodat,--wrap=unlinkat
+	-Wl,--wrap=renameat,--wrap=mkdirat,--wrap=unlinkat
 
 EXTRA_PROGRAMS += tests/guard/bench-gate
 CLEANFILES += tests/guard/bench-gate

@@ -43,6 +43,8 @@ for harness_name in $(compgen -e); do
     ETCD_* | ETCDCTL_* | LEASEFENCE_* | *_PROXY | *_proxy) unset "$harness_name" ;;
     esac
 done
+# True of every test, and a container may have nothing but FUSE or 9p for scratch files.
+export LEASEFENCE_SINGLE_HOST=true
 
 HARNESS_TOOL=${TEST_BUILD_DIR:?must name the build directory}/tests/harness/tool
 # shellcheck disable=SC2034  # for the script that sources this file

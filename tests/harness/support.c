@@ -244,6 +244,8 @@ void environment_scrub(void)
             i++;
         }
     }
+    /* True of every test, and a container may have nothing but FUSE or 9p for scratch files. */
+    setenv("LEASEFENCE_SINGLE_HOST", "true", 1);
 }
 
 const char *test_transport(void)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* More than the gate's first table holds. */
@@ -30,12 +31,21 @@ void scenario_file_guard(void)
     const int input = memfd_create("input", MFD_CLOEXEC);
     EXPECT(dprintf(input, "new") > 0);
     PERSIST(lf_file_write("data", "jobs", 5, "old", strlen("old")));
+    /* For the next write to copy, where the file system has such attributes. */
+    setxattr("data", "user.note", "kept", strlen("kept"), 0);
     for (int code; (code = write_stream(input)) != 0;) {
         sweep_excuse(__FILE__, __LINE__, "write_stream", code, lf_guard_last_error());
         EXPECT(data_is("old"));
     }
     close(input);
     PERSIST_UNTIL(LF_ESTALE, lf_file_write("data", "jobs", 5, "late", strlen("late")));
+    char *content = NULL;
+    PERSIST(lf_file_read("data", "jobs", 9, &content, NULL));
+    EXPECT(strcmp(content, "new") == 0);
+    free(content);
+    lf_file_draft *draft = NULL;
+    PERSIST(lf_file_begin("data", "jobs", 9, &draft));
+    lf_file_abort(draft);
     int64_t token = 0;
     char *lock = NULL;
     PERSIST(lf_file_mark("data", &token, &lock));

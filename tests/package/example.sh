@@ -34,7 +34,37 @@ for counter in "${counters[@]}"; do
 done
 [[ $(<counter.txt) == 6 ]]
 
+# What it cannot read or understand, it leaves alone. Root gives up reading whatever it likes.
+unprivileged=()
+((EUID != 0)) || unprivileged=(setpriv '--bounding-set=-dac_override,-dac_read_search')
+chmod 0200 counter.txt
+refusal=$("${unprivileged[@]}" ./counter 2>&1) && exit 1
+chmod 0644 counter.txt
+[[ $refusal == *"Permission denied"* && $(<counter.txt) == 6 ]]
+for text in '' six '6 7' 99999999999999999999; do
+    echo "$text" >counter.txt
+    refusal=$(./counter 2>&1) && exit 1
+    [[ $refusal == *"other than a count"* && $(<counter.txt) == "$text" ]]
+done
+printf '5\r\n' >counter.txt
+./counter
+
 # The installed command shares the guard: once it has raised the mark, the program is stale.
 "$prefix/bin/leasefence" file claim --lock counter --token 1000000 counter.txt
 refusal=$(./counter 2>&1) && exit 1
 [[ $refusal == *1000000* && $(<counter.txt) == 6 ]]
+
+# The manual's fragment for a file, as the body of a program.
+{
+    echo '#include "fragment.h"'
+    echo 'int main(int argc, char **argv) { const int64_t token = atoll(argv[1]);'
+    echo 'const void *content = argv[argc - 1]; const size_t size = strlen(content);'
+    # shellcheck disable=SC2016  # the backquotes are Markdown's
+    sed -n '/^## A file$/,/^```$/p' "$source_dir/docs/guard-library.md" | sed '1,/^```c$/d; $d'
+    echo '}'
+} >ledger.c
+cc -I"$source_dir/tests/package" ledger.c "${static[@]}" -o add-to-ledger
+./add-to-ledger 5 one
+./add-to-ledger 7 two
+refusal=$(./add-to-ledger 5 stale 2>&1) && exit 1
+[[ $refusal == *"stale token 5"* && $(<ledger) == onetwo ]]

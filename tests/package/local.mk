@@ -4,6 +4,7 @@ EXTRA_DIST += \
 	tests/package/example.sh \
 	tests/package/fragment.h \
 	tests/package/interface.sh \
+	tests/package/old-writers.sh \
 	tests/package/released.sh
 
 # released.sh runs it.

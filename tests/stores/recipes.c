@@ -121,6 +121,18 @@ START_TEST(the_file_recipe_works)
 {
     file_set_text("stock.txt", "10\n");
     assert_job_is_fenced(block("A file", 0), odd_lock, "cat stock.txt");
+
+    static const char *const no_stock[] = {"", "many\n", "0\n"};
+    int status;
+    for (size_t i = 0; i < sizeof no_stock / sizeof *no_stock; i++) {
+        file_set_text("stock.txt", no_stock[i]);
+        run_job(odd_lock, &status);
+        ck_assert_int_ne(status, 0);
+        ck_assert_str_eq(file_text("stock.txt"), no_stock[i]);
+    }
+    ck_assert_int_eq(unlink("stock.txt"), 0);
+    ck_assert_contains(run_job(odd_lock, &status), "does not exist");
+    ck_assert_int_ne(access("stock.txt", F_OK), 0);
 }
 END_TEST
 
