@@ -28,9 +28,11 @@ const struct command command_break = {
     .name = "break",
     .synopsis = "--token TOKEN NAME",
     .summary = "take a lock from its holder",
-    .description = "Removes the holder of NAME, if it still has that token. The next in line\n"
-                   "starts at once, perhaps before the old holder has stopped. It exits with 79\n"
-                   "if another token holds the lock, and with 1 if none does.",
+    .description =
+        "Removes the holder of NAME, if it still has that token. The next in line\n"
+        "starts at once, perhaps before the old holder has stopped. It exits with 79\n"
+        "if another token holds the lock, and with 1 if none does. It also removes a stray\n"
+        "key, by the token that status shows for it.",
     .flags = {[FLAG_TOKEN] = {"token", 0, "TOKEN", "the holder's token, as status shows it"}},
     .operands_min = 1,
     .operands_max = 1,

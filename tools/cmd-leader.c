@@ -1,4 +1,5 @@
 #include "escape.h"
+#include "queue.h"
 #include "report.h"
 #include "settings.h"
 
@@ -10,6 +11,7 @@ enum {
 };
 
 struct follower {
+    lf_client *client;
     bool raw;
     int status;
 };
@@ -34,12 +36,15 @@ static void on_event(const lf_event *event, void *user)
         const char *value = lf_event_value(event, &size);
         print_value(value ? value : "", value ? size : 0, follower->raw);
         follower->status = fflush(stdout) == 0 ? 0 : STATUS_IO;
+        if (!value) {
+            queue_report(follower->client, lf_event_name(event), false);
+        }
     }
 }
 
 static int follow(lf_client *client, const char *name, bool raw)
 {
-    struct follower follower = {.raw = raw};
+    struct follower follower = {.client = client, .raw = raw};
     lf_observer *observer = NULL;
     int code = lf_observer_new(client, name, on_event, &follower, &observer);
     while (code == 0 && follower.status == 0) {
@@ -59,7 +64,11 @@ static int ask(lf_client *client, const char *name, bool raw)
         print_value(value, size, raw);
         free(value);
     }
-    return checked(code);
+    const int status = checked(code);
+    if (code == LF_ENOTFOUND) {
+        queue_report(client, name, false);
+    }
+    return status;
 }
 
 static int run(const struct invocation *call)

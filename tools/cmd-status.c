@@ -36,6 +36,31 @@ struct json_listing {
     bool in_holders;
 };
 
+/* Passes requests on to `visit`, except those of one lock. */
+struct filtered_listing {
+    const char *skipped_name;
+    lf_request_fn visit;
+    void *user;
+};
+
+static int visit_unless_skipped(const lf_request *request, void *user)
+{
+    const struct filtered_listing *listing = user;
+    return strcmp(lf_request_name(request), listing->skipped_name) == 0
+               ? 0
+               : listing->visit(request, listing->user);
+}
+
+/* lf_list takes stray keys without any request for ordinary data. But the prefix may be a lock's
+ * whole name, and then its stray keys are what the user is looking for. */
+static int list_locks(lf_client *client, const char *prefix, lf_request_fn visit, void *user)
+{
+    const bool is_name = *prefix && strlen(prefix) <= LF_NAME_MAX;
+    const int code = is_name ? lf_list_lock(client, prefix, visit, user) : 0;
+    struct filtered_listing others = {.skipped_name = prefix, .visit = visit, .user = user};
+    return code != 0 ? code : lf_list(client, prefix, visit_unless_skipped, &others);
+}
+
 static const char *mode_name(const lf_request *request)
 {
     switch (lf_request_mode(request)) {
@@ -46,6 +71,14 @@ static const char *mode_name(const lf_request *request)
     default:
         return "exclusive";
     }
+}
+
+static const char *state_name(const lf_request *request)
+{
+    if (lf_request_stray(request)) {
+        return "stray";
+    }
+    return lf_request_holds(request) ? "holds" : "waits";
 }
 
 /* False if the request does not tell when it was made. */
@@ -68,23 +101,23 @@ static int add_row(const lf_request *request, void *user)
     char token[32] = "-";
     char lease[32] = "-";
     char since[TIME_TEXT_MAX];
-    char requester[REQUESTER_TEXT_MAX];
+    char who[HOLDER_TEXT_MAX];
     snprintf(mode, sizeof mode, "%s/%d", mode_name(request), lf_request_permits(request));
-    if (holds) {
+    if (holds || lf_request_stray(request)) {
         snprintf(token, sizeof token, "%" PRId64, lf_request_revision(request));
     }
     if (lf_request_lease_remaining_s(request) >= 0) {
         snprintf(lease, sizeof lease, "%" PRId64 "s", lf_request_lease_remaining_s(request));
     }
-    queue_describe_requester(request, requester);
+    queue_describe(request, who);
     const char *const cells[COLUMN_COUNT] = {
         lf_request_name(request),
-        holds ? "holds" : "waits",
+        state_name(request),
         lf_request_mode(request) == LF_MODE_COUNTED ? mode : mode_name(request),
         token,
         lease,
         format_since(request, since) ? since : "-",
-        requester,
+        who,
     };
     return columns_add(&listing->table, cells) && !ferror(listing->table.out) ? 0 : CANNOT_WRITE;
 }
@@ -95,7 +128,7 @@ static int list_table(lf_client *client, const char *prefix, FILE *out, size_t r
                                                        "LEASE", "SINCE", "WHO"};
     struct table_listing listing = {.table.out = out, .rows_left = rows};
     const int code = columns_add(&listing.table, headings)
-                         ? lf_list(client, prefix, add_row, &listing)
+                         ? list_locks(client, prefix, add_row, &listing)
                          : CANNOT_WRITE;
     columns_flush(&listing.table);
     if (code == SCREEN_FULL) {
@@ -124,7 +157,12 @@ static void print_json_request(const lf_request *request)
     if (lf_request_mode(request) == LF_MODE_COUNTED) {
         printf(",\"permits\":%d", lf_request_permits(request));
     }
-    if (lf_request_host(request)) {
+    if (lf_request_stray(request)) {
+        size_t size = 0;
+        const char *key = lf_request_key(request, &size);
+        fputs(",\"stray\":true,", stdout);
+        print_json_text(stdout, "key", key, size);
+    } else if (lf_request_host(request)) {
         print_json_field("host", lf_request_host(request));
         printf(",\"pid\":%" PRId64, lf_request_pid(request));
         print_json_field("label", lf_request_label(request) ? lf_request_label(request) : "");
@@ -171,7 +209,7 @@ static int add_json(const lf_request *request, void *user)
 static int list_json(lf_client *client, const char *prefix)
 {
     fputs("{\"locks\":[", stdout);
-    const int code = lf_list(client, prefix, add_json, &(struct json_listing){0});
+    const int code = list_locks(client, prefix, add_json, &(struct json_listing){0});
     fputs(code == 0 ? "]}\n" : "\n", stdout);
     return code;
 }
@@ -234,7 +272,8 @@ const struct command command_status = {
     .synopsis = "[--json] [--watch] [PREFIX]",
     .summary = "list locks, with their holders and queues",
     .description = "Lists the locks and elections whose names start with PREFIX: a row for each\n"
-                   "holder, then one for each waiter, in order of arrival.",
+                   "holder, then one for each waiter, in order of arrival. A stray key is data\n"
+                   "directly under NAME/, which blocks that lock.",
     .flags = {[FLAG_JSON] = {"json", 0, NULL, "print one line of JSON"},
               [FLAG_WATCH] = {"watch", 0, NULL, "list again every second"}},
     .operands_max = 1,

@@ -4,59 +4,82 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define VALUE_SHOWN_MAX 80
+#define STRAYS_NAMED_MAX 5
+#define SHELL_WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./:"
 
 struct queue_summary {
     int64_t own_lease;
     size_t ahead;
     bool must_wait;
-    char holder[REQUESTER_TEXT_MAX];
+    int strays;
+    char holder[HOLDER_TEXT_MAX]; /* empty if a stray key is first */
 };
 
-void queue_describe_requester(const lf_request *request, char out[REQUESTER_TEXT_MAX])
+void queue_describe(const lf_request *request, char out[HOLDER_TEXT_MAX])
 {
     const char *host = lf_request_host(request);
     const char *label = lf_request_label(request);
     size_t size = 0;
     const char *value = lf_request_value(request, &size);
-    if (host) {
-        snprintf(out, REQUESTER_TEXT_MAX, "%s:%" PRId64 "%s%s", host, lf_request_pid(request),
+    if (lf_request_stray(request)) {
+        const char *key = lf_request_key(request, &size);
+        snprintf(out, HOLDER_TEXT_MAX, "key \"%.*s\"", (int)size, key);
+    } else if (host) {
+        snprintf(out, HOLDER_TEXT_MAX, "%s:%" PRId64 "%s%s", host, lf_request_pid(request),
                  label && *label ? " " : "", label ? label : "");
     } else if (size > 0) {
-        snprintf(out, REQUESTER_TEXT_MAX, "\"%.*s\"%s",
+        snprintf(out, HOLDER_TEXT_MAX, "\"%.*s\"%s",
                  size > VALUE_SHOWN_MAX ? VALUE_SHOWN_MAX : (int)size, value,
                  size > VALUE_SHOWN_MAX ? "..." : "");
     } else {
-        snprintf(out, REQUESTER_TEXT_MAX, "lease %" PRIx64, (uint64_t)lf_request_lease(request));
+        snprintf(out, HOLDER_TEXT_MAX, "lease %" PRIx64, (uint64_t)lf_request_lease(request));
     }
 }
 
-static int look_at(const lf_request *request, void *user)
+static void say_stray(const lf_request *request)
+{
+    const char *name = lf_request_name(request);
+    size_t size = 0;
+    const char *key = lf_request_key(request, &size);
+    /* The cure gets pasted into a shell, so it spells out only a name that is harmless there. */
+    const bool is_word = *name != '-' && name[strspn(name, SHELL_WORD_CHARACTERS)] == '\0';
+    say("the stray key \"%.*s\" blocks \"%s\": move its data elsewhere, then remove it with "
+        "`leasefence break --token %" PRId64 " %s`",
+        (int)size, key, name, lf_request_revision(request), is_word ? name : "-- NAME");
+}
+
+static int summarize(const lf_request *request, void *user)
 {
     struct queue_summary *summary = user;
-    if (lf_request_lease(request) == summary->own_lease) {
+    if (lf_request_stray(request)) {
+        if (summary->strays++ < STRAYS_NAMED_MAX) {
+            say_stray(request);
+        }
+    } else if (lf_request_lease(request) == summary->own_lease) {
         summary->ahead = lf_request_position(request);
         summary->must_wait = !lf_request_holds(request);
         return 1;
-    }
-    if (lf_request_position(request) == 0) {
-        queue_describe_requester(request, summary->holder);
+    } else if (lf_request_position(request) == 0) {
+        queue_describe(request, summary->holder);
     }
     return 0;
 }
 
-void queue_say_ahead(lf_client *client, char *const *names, size_t count)
+int queue_report(lf_client *client, const char *name, bool say_holder)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct queue_summary summary = {.own_lease = lf_client_lease(client)};
-        if (lf_list_lock(client, names[i], look_at, &summary) < 0) {
-            say("waiting for \"%s\"", names[i]);
-            return;
-        }
-        if (summary.must_wait) {
-            say("waiting for \"%s\", held by %s (%zu ahead)", names[i], summary.holder,
-                summary.ahead);
-        }
+    struct queue_summary summary = {.own_lease = lf_client_lease(client)};
+    const int code = lf_list_lock(client, name, summarize, &summary);
+    if (summary.strays > STRAYS_NAMED_MAX) {
+        say("%d stray keys block \"%s\" in all; `leasefence status` with that name lists them",
+            summary.strays, name);
     }
+    if (say_holder && code < 0) {
+        say("waiting for \"%s\"", name);
+    } else if (say_holder && summary.must_wait && *summary.holder) {
+        say("waiting for \"%s\", held by %s (%zu ahead)", name, summary.holder, summary.ahead);
+    }
+    return code < 0 ? code : summary.strays;
 }

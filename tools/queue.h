@@ -1,15 +1,18 @@
-/* Tells people who stands in a lock's queue. */
+/* Tells people who stands in a lock's queue. A stray key is one in the queue that is no request,
+ * such as data put directly under NAME/. It blocks the lock until someone removes it. */
 #ifndef LF_TOOLS_QUEUE_H
 #define LF_TOOLS_QUEUE_H
 
 #include <leasefence.h>
 
-#define REQUESTER_TEXT_MAX 1024
+#define HOLDER_TEXT_MAX 1024
 
-/* Who made the request. Not escaped, and possibly cut short. */
-void queue_describe_requester(const lf_request *request, char out[REQUESTER_TEXT_MAX]);
+/* Who made the request, or which stray key it is. Not escaped, and possibly cut short. */
+void queue_describe(const lf_request *request, char out[HOLDER_TEXT_MAX]);
 
-/* Says, for each of the names, whom this client waits for. */
-void queue_say_ahead(lf_client *client, char *const *names, size_t count);
+/* Names the stray keys that stand ahead of this client in the lock's queue, and the cure. With
+ * `say_holder`, it also says whom the client waits for. Gives the number of stray keys, or the
+ * library's code if the queue cannot be read. */
+int queue_report(lf_client *client, const char *name, bool say_holder);
 
 #endif

@@ -89,7 +89,7 @@ void wrapper_on_event(const lf_event *event, void *user)
     struct wrapper *wrapper = user;
     switch (lf_event_get_type(event)) {
     case LF_EVENT_WAITING:
-        wrapper->waiting = true;
+        wrapper->began_waiting = true;
         break;
     case LF_EVENT_ACQUIRED:
     case LF_EVENT_ELECTED:
@@ -104,7 +104,10 @@ void wrapper_on_event(const lf_event *event, void *user)
         break;
     case LF_EVENT_FAILED:
         wrapper->failure = status_of(lf_event_code(event));
-        if (wrapper->failure != STATUS_NOT_ACQUIRED || !wrapper->quiet_refusal) {
+        if (wrapper->failure == STATUS_NOT_ACQUIRED) {
+            wrapper->timed_out = lf_event_code(event) == LF_ETIMEDOUT;
+            wrapper->refusal = strdup(lf_last_error());
+        } else {
             say("%s", lf_last_error());
         }
         break;
@@ -209,6 +212,35 @@ static bool can_start(struct wrapper *wrapper)
     return publish_deadline(wrapper, &start) > 0 || wrapper_remaining_ms(wrapper) == 0;
 }
 
+/* Looks at the queue of each name, as queue_report does. Gives the number of stray keys, or the
+ * library's code for the first queue that cannot be read. */
+static int report_queues(const struct wrapper *wrapper, bool say_holder)
+{
+    int strays = 0;
+    for (size_t i = 0; i < wrapper->call->operand_count; i++) {
+        const int result = queue_report(wrapper->client, wrapper->call->operands[i], say_holder);
+        if (result < 0) {
+            return result;
+        }
+        strays += result;
+    }
+    return strays;
+}
+
+/* Another holder is ordinary, and may pass in silence. A stray key or an outage must not: a job in
+ * cron would be skipped for ever. Gives the exit status. */
+static int explain_refusal(const struct wrapper *wrapper)
+{
+    const int result = report_queues(wrapper, false);
+    if (result == LF_EUNAVAILABLE && wrapper->timed_out) {
+        return checked(result);
+    }
+    if (result <= 0 && !wrapper->quiet_refusal) {
+        say("%s", wrapper->refusal ? wrapper->refusal : "the lock was not acquired");
+    }
+    return STATUS_NOT_ACQUIRED;
+}
+
 int wrapper_await_hold(struct wrapper *wrapper)
 {
     wrapper->loss = LF_LOSS_NONE;
@@ -222,15 +254,15 @@ int wrapper_await_hold(struct wrapper *wrapper)
             wrapper->granted = false;
             return 0;
         }
-        if (wrapper->waiting && !wrapper->granted && isatty(STDERR_FILENO)) {
-            queue_say_ahead(wrapper->client, wrapper->call->operands, wrapper->call->operand_count);
+        if (wrapper->began_waiting && !wrapper->granted) {
+            report_queues(wrapper, isatty(STDERR_FILENO));
         }
-        wrapper->waiting = false;
+        wrapper->began_waiting = false;
         if (dispatch_events(wrapper, wrapper->granted ? KILL_MARGIN_MIN_MS : REFRESH_MAX_MS)) {
             return collect_outcome(wrapper, &(struct command_outcome){0});
         }
     }
-    return wrapper->failure;
+    return wrapper->failure == STATUS_NOT_ACQUIRED ? explain_refusal(wrapper) : wrapper->failure;
 }
 
 /* Nothing is printed while the command runs: a blocked terminal would hold back the deadlines. */
@@ -331,6 +363,7 @@ int wrapper_close(struct wrapper *wrapper, int status)
     lf_lock_free(wrapper->lock);
     lf_election_free(wrapper->election);
     supervisor_dismiss(&wrapper->supervisor);
+    free(wrapper->refusal);
     if (wrapper->keyboard_interrupt && status == STATUS_SIGNAL + SIGINT) {
         raise(SIGINT);
         pthread_sigmask(SIG_SETMASK, &wrapper->launch.mask, NULL);

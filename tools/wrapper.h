@@ -40,11 +40,13 @@ struct wrapper {
     struct launch launch;
     struct supervisor supervisor;
     int signals;
-    bool waiting; /* and has not said for whom */
+    bool began_waiting; /* and has not yet looked at the queue */
     bool granted;
     int64_t granted_token;
     int64_t granted_at_ms;
-    int failure;
+    int failure;   /* the exit status, once the request has failed */
+    char *refusal; /* why the lock was not acquired, until that is said; owned */
+    bool timed_out;
     bool keyboard_interrupt;
 };
 

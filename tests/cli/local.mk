@@ -7,6 +7,7 @@ cli_etcd_tests = \
 	tests/cli/paused.sh \
 	tests/cli/run.sh \
 	tests/cli/secrets.sh \
+	tests/cli/strays.sh \
 	tests/cli/supervision.sh \
 	tests/cli/terminal.sh
 cli_tests = tests/cli/demo.sh tests/cli/file.sh tests/cli/hidden.sh tests/cli/manual.sh tests/cli/usage.sh

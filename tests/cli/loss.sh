@@ -90,6 +90,19 @@ test_an_outage_after_the_work_keeps_the_commands_status() {
     has message expires
 }
 
+test_an_outage_during_a_wait_is_not_taken_for_a_holder() {
+    local link
+    link=$(proxy start "$ENDPOINTS")
+    hold "$NAME"
+    local holder=$!
+    start leasefence run --endpoints "$link" --connect-timeout 1s -w 3s -E 0 "$NAME" -- true 2>message
+    wait_until has_keys "$NAME/" 2
+    proxy cut "$link"
+    ends_with 69 $!
+    has message "${link#*://}"
+    stop $holder
+}
+
 test_elect_stands_again_after_a_cut_link() {
     local link
     link=$(proxy start "$ENDPOINTS")
