@@ -31,10 +31,29 @@ curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,
     return fd;
 }
 
-static bool set_pem(CURL *curl, CURLoption option, struct bytes pem)
+static CURLcode set_pem(CURL *curl, const struct transport_options *options)
 {
-    struct curl_blob blob = {without_const(pem.data), pem.size, CURL_BLOB_NOCOPY};
-    return pem.size == 0 || curl_easy_setopt(curl, option, &blob) == CURLE_OK;
+    const CURLoption names[] = {CURLOPT_CAINFO_BLOB, CURLOPT_SSLCERT_BLOB, CURLOPT_SSLKEY_BLOB};
+    const struct bytes texts[] = {options->cacert, options->cert, options->key};
+    CURLcode result = CURLE_OK;
+    for (size_t i = 0; i < sizeof names / sizeof *names && result == CURLE_OK; i++) {
+        struct curl_blob blob = {without_const(texts[i].data), texts[i].size, CURL_BLOB_NOCOPY};
+        result = blob.len ? curl_easy_setopt(curl, names[i], &blob) : CURLE_OK;
+    }
+    return result;
+}
+
+bool lfi_easy_supports_pem(const struct transport_options *options)
+{
+    if ((!options->cacert.size && !options->cert.size) ||
+        curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        return true;
+    }
+    CURL *curl = curl_easy_init();
+    const bool supported = !curl || set_pem(curl, options) != CURLE_NOT_BUILT_IN;
+    curl_easy_cleanup(curl);
+    curl_global_cleanup();
+    return supported;
 }
 
 bool lfi_easy_open(struct easy_handle *easy, const struct transport_options *options, void *owner)
@@ -63,9 +82,7 @@ bool lfi_easy_open(struct easy_handle *easy, const struct transport_options *opt
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }
     return curl_easy_setopt(curl, CURLOPT_PROXY, "") == CURLE_OK &&
-           set_pem(curl, CURLOPT_CAINFO_BLOB, options->cacert) &&
-           set_pem(curl, CURLOPT_SSLCERT_BLOB, options->cert) &&
-           set_pem(curl, CURLOPT_SSLKEY_BLOB, options->key);
+           set_pem(curl, options) == CURLE_OK;
 }
 
 void lfi_easy_close(struct easy_handle *easy)

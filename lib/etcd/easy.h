@@ -21,6 +21,10 @@ struct easy_handle {
 bool lfi_easy_open(struct easy_handle *easy, const struct transport_options *options, void *owner);
 void lfi_easy_close(struct easy_handle *easy);
 
+/* False if libcurl's TLS library cannot take the options' PEM text from memory, as GnuTLS cannot.
+ */
+bool lfi_easy_supports_pem(const struct transport_options *options);
+
 /* Prepares the next transfer, and forgets the errors of the last. False without memory. */
 bool lfi_easy_set_target(struct easy_handle *easy, const struct endpoint *endpoint,
                          const char *path);

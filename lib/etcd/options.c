@@ -1,6 +1,6 @@
 #include "etcd/options.h"
 
-#include "etcd/failure.h"
+#include "etcd/easy.h"
 #include "util/error.h"
 
 int lfi_transport_check_options(const struct transport_options *options)
@@ -23,6 +23,10 @@ int lfi_transport_check_options(const struct transport_options *options)
     }
     if (!options->cert.size != !options->key.size) {
         return FAIL(LF_EINVAL, "cert and key go together: set both, or neither");
+    }
+    if (!lfi_easy_supports_pem(options)) {
+        return FAIL(LF_EINVAL, "cacert, cert and key need a libcurl that is built on OpenSSL; on "
+                               "Debian, build against libcurl4-openssl-dev");
     }
     return 0;
 }

@@ -4,6 +4,7 @@ EXTRA_DIST += \
 	tests/fuzz/gate-marks.c \
 	tests/fuzz/gateway-reply.c \
 	tests/fuzz/grpc-reply.c \
+	tests/fuzz/grpc-session.c \
 	tests/fuzz/lock-value.c \
 	tests/fuzz/queue-key.c \
 	tests/fuzz/replies.c tests/fuzz/replies.h \

@@ -18,6 +18,9 @@ bin/gateway-reply: $(REPLIES) etcd/gateway/base64.o etcd/gateway/json_decode.o \
 	etcd/gateway/json_fields.o util/json.o
 bin/grpc-reply: $(REPLIES) etcd/grpc/etcd.pb-c.o etcd/grpc/proto_decode.o
 bin/grpc-reply: LIBS += $(shell pkg-config --libs libprotobuf-c)
+bin/grpc-session: $(REPLIES) etcd/buffer.o etcd/grpc/etcd.pb-c.o etcd/grpc/proto_encode.o \
+	etcd/grpc/session.o etcd/grpc/stream.o
+bin/grpc-session: LIBS += $(shell pkg-config --libs libnghttp2 libprotobuf-c)
 bin/lock-value: util/holder_info.o util/json.o
 bin/queue-key: core/lock/key.o
 bin/settings: api/config.o api/duration.o api/endpoints.o api/resolve.o api/setting.o
@@ -33,7 +36,7 @@ bin/%: fuzz/%.o fuzz/fuzz.o harness/support.o util/error.o
 
 %.pb-c.c: %.proto
 	protoc-c --proto_path=$(SOURCE)/lib --c_out=. $<
-etcd/grpc/proto_decode.o: etcd/grpc/etcd.pb-c.c
+etcd/grpc/proto_decode.o etcd/grpc/proto_encode.o: etcd/grpc/etcd.pb-c.c
 
 .SECONDARY:
 -include $(wildcard */*.d */*/*.d)

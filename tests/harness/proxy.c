@@ -19,6 +19,7 @@
 struct proxy_faults {
     bool cut;
     bool black_hole;
+    const char *http2_refusal; /* NULL if HTTP/2 passes */
     enum proxy_direction held;
     int request_delay_ms;
     int reply_delay_ms;
@@ -124,7 +125,11 @@ static void inspect_request(struct proxy *proxy, struct proxied_connection *conn
     if (begins) {
         memcpy(connection->latest, begun, sizeof begun);
     }
-    if (is_barred(proxy, connection)) {
+    const char *refusal = proxy->faults.http2_refusal;
+    if (refusal && connection->reader.http2) {
+        connection->requests.dropping = true;
+        flow_add(&connection->replies, refusal, strlen(refusal), 0);
+    } else if (is_barred(proxy, connection)) {
         connection_reset(connection);
     } else if (trap_matches(&proxy->faults, connection, begins, bytes, size)) {
         spring_trap(proxy, connection);
@@ -340,6 +345,12 @@ void proxy_cut(struct proxy *proxy)
 void proxy_black_hole(struct proxy *proxy)
 {
     begin_change(proxy)->black_hole = true;
+    end_change(proxy);
+}
+
+void proxy_refuse_http2(struct proxy *proxy, const char *answer)
+{
+    begin_change(proxy)->http2_refusal = answer;
     end_change(proxy);
 }
 

@@ -33,6 +33,9 @@ void proxy_cut(struct proxy *proxy);
 /* Accepts connections, and loses all bytes and hang-ups. A heal resets those that lost any. */
 void proxy_black_hole(struct proxy *proxy);
 
+/* Acts as a proxy that knows only HTTP/1.1. HTTP/2 gets this text, or a hang-up if it is empty. */
+void proxy_refuse_http2(struct proxy *proxy, const char *answer);
+
 void proxy_delay(struct proxy *proxy, enum proxy_direction direction, int delay_ms);
 
 /* Keeps bytes back. A heal delivers them, also if their sender has hung up since. */

@@ -244,6 +244,26 @@ START_TEST(without_the_gateway_only_grpc_works)
 }
 END_TEST
 
+/* The proxy never answers a keepalive whose stream is half-closed, and it goes on renewing a lease
+ * by itself for as long as the stream stays open. */
+START_TEST(behind_grpc_proxy_a_lease_is_renewed_only_when_asked)
+{
+    const char *address = format_text("127.0.0.1:%d", port_reserve());
+    const char *server = getenv("ETCD");
+    process_start(ARGV(server ? server : "etcd", "grpc-proxy", "start", "--endpoints",
+                       cluster->endpoints, "--listen-addr", address, "--data-dir", scratch_dir()),
+                  &(struct process_options){.output = "/dev/null"});
+    struct driver *driver = driver_open(format_text("http://%s", address));
+    DRIVE_UNTIL(driver, driver_run(driver, get_op("proxied")).outcome == ETCD_OK);
+    const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE,
+                                         .lease = cluster_grant(cluster, 0, 2)};
+    cluster_put(cluster, "proxied", "", renewal.lease);
+    ck_assert_outcome(driver_call(driver, renewal), ETCD_OK);
+    DRIVE_UNTIL(driver, !cluster_get(cluster, "proxied"));
+    driver_close(driver);
+}
+END_TEST
+
 void add_fault_tests(void)
 {
     TCase *tests = test_case("faults");
@@ -261,4 +281,7 @@ void add_fault_tests(void)
     tcase_add_test(tests, a_member_without_a_leader_refuses_calls_and_ends_watches);
     tcase_add_test(tests, a_full_database_says_so);
     tcase_add_test(tests, without_the_gateway_only_grpc_works);
+    if (test_on_grpc()) {
+        tcase_add_test(tests, behind_grpc_proxy_a_lease_is_renewed_only_when_asked);
+    }
 }

@@ -6,6 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Each spare transfer keeps an easy handle and its buffers, 10 KiB or more. Without a limit, the
+ * largest burst of calls and watches so far would set the size of the heap for good. */
+#define SPARE_TRANSFERS_MAX 4
+
 int lfi_http_open(struct http *http, const struct transport_options *options)
 {
     http->options = options;
@@ -138,6 +142,7 @@ struct http_transfer *lfi_http_prepare(struct http *http)
 {
     struct list *spare = list_pop(&http->spare);
     if (spare) {
+        http->spare_count--;
         return CONTAINER_OF(spare, struct http_transfer, link);
     }
     struct http_transfer *transfer = calloc(1, sizeof *transfer);
@@ -222,6 +227,12 @@ void lfi_http_release(struct http_transfer *transfer)
     curl_multi_remove_handle(http->poller.multi, transfer->easy.curl);
     curl_slist_free_all(transfer->headers);
     transfer->headers = NULL;
+    if (http->spare_count == SPARE_TRANSFERS_MAX) {
+        list_remove(&transfer->link);
+        free_transfer(transfer);
+        return;
+    }
+    http->spare_count++;
     lfi_buffer_clear(&transfer->request);
     lfi_buffer_clear(&transfer->response);
     list_append(&http->spare, &transfer->link);

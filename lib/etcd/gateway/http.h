@@ -49,6 +49,7 @@ struct http {
     const struct transport_options *options;
     struct list ready;
     struct list spare;
+    size_t spare_count;
     size_t socket_count;
     struct http_socket sockets[POLLER_SOCKETS_MAX]; /* all that are open, idle ones too */
 };

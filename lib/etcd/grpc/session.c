@@ -143,8 +143,21 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
 static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
     (void)nghttp2;
-    if (frame->hd.type == NGHTTP2_GOAWAY) {
-        break_on_bad_input(context);
+    struct grpc_session *session = context;
+    if (frame->hd.type == NGHTTP2_GOAWAY && !session->broken) {
+        break_on_bad_input(session);
+    }
+    return 0;
+}
+
+/* Our headers are few and short, so only a lack of memory keeps nghttp2 from encoding them. */
+static int on_frame_not_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, int error,
+                             void *context)
+{
+    (void)nghttp2;
+    (void)frame;
+    if (error == NGHTTP2_ERR_HEADER_COMP) {
+        lfi_session_break_without_memory(context);
     }
     return 0;
 }
@@ -197,6 +210,7 @@ static void create_nghttp2(struct grpc_session *session)
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+        nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
         nghttp2_option_set_no_auto_ping_ack(options, 1);
         /* stream.c checks the few headers that count, and keeps an error whose text is unclean. */

@@ -79,8 +79,10 @@ static bool explain_http_status(int status, struct failure *failure)
 static bool explain_end(const struct grpc_stream *stream, const struct failure *session_failure,
                         struct failure *failure)
 {
-    if (stream->end == STREAM_CUT_OFF) {
-        const enum etcd_outcome outcome = session_failure->outcome;
+    const enum etcd_outcome outcome = session_failure->outcome;
+    /* nghttp2 also closes a stream as refused when it has no memory to send it. */
+    if (stream->end == STREAM_CUT_OFF ||
+        (stream->end == STREAM_REFUSED && outcome == ETCD_NO_RESOURCES)) {
         const bool in_doubt = outcome == ETCD_UNKNOWN || outcome == ETCD_BAD_REPLY;
         return lfi_failure_set(failure, in_doubt && !stream->id ? ETCD_UNREACHED : outcome, "%s",
                                session_failure->text);
