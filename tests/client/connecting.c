@@ -100,7 +100,48 @@ START_TEST(auto_prefers_grpc)
 }
 END_TEST
 
-START_TEST(a_gateway_that_is_off_is_named_and_auto_turns_to_grpc)
+/* The proxy answers HTTP/2 with an error, or hangs up on it. */
+START_TEST(behind_a_proxy_for_http_1_auto_turns_to_the_gateway)
+{
+    struct proxy *front = proxy_start(etcd->members[0].port);
+    proxy_refuse_http2(front, _i ? "" : "HTTP/1.1 400 Bad Request\r\n\r\n");
+    const char *endpoints = format_text("127.0.0.1:%d,%s", port_reserve(), proxy_endpoint(front));
+    const int64_t began = now_ms();
+    lf_client *client =
+        open_client_at(endpoints, ARGV("transport", "auto", "connect-timeout", "60s"));
+    ck_assert_str_eq(lf_client_transport(client), "gateway");
+    assert_usable(client, "job");
+#ifdef HAVE_GRPC
+    ck_assert_contains(open_failure(proxy_endpoint(front),
+                                    ARGV("transport", "grpc", "connect-timeout", "60s"),
+                                    LF_EUNAVAILABLE),
+                       "set transport to auto or gateway");
+#endif
+    ck_assert_int_lt(now_ms() - began, PROMPT_MS);
+}
+END_TEST
+
+#ifdef HAVE_GRPC
+static void *heal_after_hang_ups(void *balancer)
+{
+    WAIT_UNTIL(proxy_counts(balancer).accepted >= 8);
+    proxy_heal(balancer);
+    return NULL;
+}
+
+START_TEST(auto_keeps_to_grpc_behind_a_balancer_whose_etcd_comes_up_late)
+{
+    struct proxy *balancer = proxy_start(etcd->members[0].port);
+    proxy_cut(balancer);
+    const pthread_t healer = start_thread(heal_after_hang_ups, balancer);
+    lf_client *client = open_client_at(proxy_endpoint(balancer), ARGV("transport", "auto"));
+    pthread_join(healer, NULL);
+    ck_assert_str_eq(lf_client_transport(client), "grpc");
+}
+END_TEST
+#endif
+
+START_TEST(a_gateway_that_is_off_is_named_and_auto_needs_none)
 {
     const struct cluster *cluster = cluster_start(&(struct cluster_options){.gateway_off = true});
     const char *message =
@@ -180,7 +221,11 @@ int main(void)
     tcase_add_loop_test(endpoints, a_malformed_reply_is_named, 0,
                         sizeof malformed_replies / sizeof *malformed_replies);
     tcase_add_test(endpoints, auto_prefers_grpc);
-    tcase_add_test(endpoints, a_gateway_that_is_off_is_named_and_auto_turns_to_grpc);
+    tcase_add_loop_test(endpoints, behind_a_proxy_for_http_1_auto_turns_to_the_gateway, 0, 2);
+#ifdef HAVE_GRPC
+    tcase_add_test(endpoints, auto_keeps_to_grpc_behind_a_balancer_whose_etcd_comes_up_late);
+#endif
+    tcase_add_test(endpoints, a_gateway_that_is_off_is_named_and_auto_needs_none);
 
     TCase *tls = test_case("tls");
     tcase_add_unchecked_fixture(tls, start_secure_etcd, NULL);
