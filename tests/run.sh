@@ -23,7 +23,8 @@ if [[ -n ${ETCD:-} ]]; then
 fi
 
 "$source_dir/scripts/install-packages" @build @grpc @etcd @test @stores @examples
-TEST_CONDA_DIR=$("$source_dir/scripts/install-conda-packages" valkey-server=9.1.0 redis-server=8.8.0)
+TEST_CONDA_DIR=$("$source_dir/scripts/install-conda-packages" valkey-server=9.1.0 redis-server=8.8.0 \
+    mysql-server=9.6.0 mysql-client=9.6.0)
 export TEST_CONDA_DIR
 build_dir=$("$source_dir/scripts/build" -- check TESTS=)
 cd "$build_dir"

@@ -54,7 +54,7 @@ _leasefence() {
     :-*) _leasefence_offer -W "${options//=/}" ;;
     *::0) _leasefence_offer -W 'run elect leader status break file put schema doctor' ;;
     *:file:0) _leasefence_offer -W 'read write claim mark reset' ;;
-    *:schema:0) _leasefence_offer -W 'postgres sqlite redis' ;;
+    *:schema:0) _leasefence_offer -W 'postgres mysql sqlite redis' ;;
     esac
     return 0
 }

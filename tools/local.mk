@@ -24,6 +24,7 @@ tools_leasefence_SOURCES = \
 	tools/producer.c tools/producer.h \
 	tools/queue.c tools/queue.h \
 	tools/report.c tools/report.h \
+	tools/schema-mysql.c tools/schema-mysql.h \
 	tools/schema-sqlite.c tools/schema-sqlite.h \
 	tools/settings.c tools/settings.h \
 	tools/supervisor.c tools/supervisor.h \
@@ -31,19 +32,27 @@ tools_leasefence_SOURCES = \
 tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la
 
 # `leasefence schema` carries the guards' sources as lists of bytes.
-embedded_guards = tools/postgres.inc tools/redis.inc tools/sqlite.inc tools/sqlite-hold.inc
+embedded_guards = tools/mysql.inc \
+	tools/postgres.inc tools/redis.inc tools/sqlite.inc tools/sqlite-hold.inc
 BUILT_SOURCES += $(embedded_guards)
 CLEANFILES += $(embedded_guards)
 embed = $(AM_V_GEN)$(MKDIR_P) tools && \
 	od -An -v -tu1 $? >$@.tmp && $(SED) 's/[0-9][0-9]*/&,/g' $@.tmp >$@ && rm $@.tmp
 
 $(tools_leasefence_OBJECTS): $(embedded_guards)
-# These are the parts of one statement, in order.
+# These are the parts of one script, in order.
+mysql_guard = $(srcdir)/lib/guard/mysql/tables.sql $(srcdir)/lib/guard/mysql/fence.sql \
+	$(srcdir)/lib/guard/mysql/marks.sql $(srcdir)/lib/guard/mysql/protect.sql
 postgres_guard = $(srcdir)/lib/guard/postgres/begin.sql $(srcdir)/lib/guard/postgres/fence.sql \
-	$(srcdir)/lib/guard/postgres/protect.sql $(srcdir)/lib/guard/postgres/end.sql
+	$(srcdir)/lib/guard/postgres/marks.sql $(srcdir)/lib/guard/postgres/protect.sql \
+	$(srcdir)/lib/guard/postgres/rows.sql $(srcdir)/lib/guard/postgres/end.sql
 tools/postgres.sql: $(postgres_guard)
 	$(AM_V_GEN)$(MKDIR_P) tools && cat $(postgres_guard) >$@.tmp && mv $@.tmp $@
-CLEANFILES += tools/postgres.sql
+tools/mysql.sql: $(mysql_guard)
+	$(AM_V_GEN)$(MKDIR_P) tools && cat $(mysql_guard) >$@.tmp && mv $@.tmp $@
+CLEANFILES += tools/mysql.sql tools/postgres.sql
+tools/mysql.inc: tools/mysql.sql
+	$(embed)
 tools/postgres.inc: tools/postgres.sql
 	$(embed)
 tools/redis.inc: lib/guard/redis.lua

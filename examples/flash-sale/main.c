@@ -1,6 +1,7 @@
 /*
- * A flash sale: four processes sell 500 items under one lock, and two of them freeze past their
- * lease between reading the stock and writing it back. Unguarded, they oversell.
+ * A flash sale: four processes sell 500 items of four products, each under its own lock. Two of
+ * them freeze past their lease between reading a stock and writing it back. Unguarded, they
+ * oversell.
  *
  *     leasefence schema postgres | psql -X -v ON_ERROR_STOP=1 shop
  *     export LEASEFENCE_ENDPOINTS=127.0.0.1:2379 LEASEFENCE_TTL=2s
@@ -24,26 +25,24 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ITEMS 500
+#define ITEMS 500 /* of all products together */
 #define WORKERS 4
 #define STALLS 2
 
-/* Items count down. The first worker to reach one of these freezes, and leaves its pid in memory
- * that all processes share. */
-static const long stall_item[STALLS] = {350, 150};
+/* Items count down. The first worker to reach that item of product 0 or 1 freezes, and leaves its
+ * pid in memory that all processes share. */
+static const long stall_item[STALLS] = {100, 50};
 static _Atomic pid_t *stalled;
 
 static PGconn *db;
 
-static void think(long item)
+static void think(int product, long item)
 {
-    for (int i = 0; i < STALLS; i++) {
-        pid_t nobody = 0;
-        if (item == stall_item[i] &&
-            atomic_compare_exchange_strong(&stalled[i], &nobody, getpid())) {
-            printf("worker %d stalls with item %ld\n", (int)getpid(), item);
-            raise(SIGSTOP);
-        }
+    pid_t nobody = 0;
+    if (product < STALLS && item == stall_item[product] &&
+        atomic_compare_exchange_strong(&stalled[product], &nobody, getpid())) {
+        printf("worker %d stalls with item %ld of product %d\n", (int)getpid(), item, product);
+        raise(SIGSTOP);
     }
 }
 
@@ -84,17 +83,28 @@ static void stock_the_shop(const struct sale *sale)
     query("SET client_min_messages = warning", NULL);
     query("DROP SCHEMA IF EXISTS flash_sale CASCADE", NULL);
     query("CREATE SCHEMA flash_sale "
-          "CREATE TABLE stock (items integer) CREATE TABLE sales (item integer)",
+          "CREATE TABLE stock (product integer PRIMARY KEY, items integer) "
+          "CREATE TABLE sales (product integer, item integer)",
           NULL);
-    query_with("INSERT INTO flash_sale.stock VALUES ($1)", ITEMS);
+    query_with("INSERT INTO flash_sale.stock SELECT generate_series(0, $1 - 1)", PRODUCTS);
+    query_with("UPDATE flash_sale.stock SET items = $1", ITEMS / PRODUCTS);
     if (sale->guarded) {
-        query("SELECT leasefence.protect('flash_sale.stock', $1), "
-              "leasefence.protect('flash_sale.sales', $1)",
-              sale->lock);
+        query("SELECT leasefence.protect_rows('flash_sale.stock', $1, 'product'), "
+              "leasefence.protect_rows('flash_sale.sales', $1, 'product')",
+              sale->prefix);
     }
 }
 
-static void start_worker(const struct sale *sale)
+static bool is_sold(int product, long item)
+{
+    char sql[128];
+    snprintf(sql, sizeof sql,
+             "SELECT count(*) FROM flash_sale.sales WHERE product = %d AND item = %ld", product,
+             item);
+    return query(sql, NULL) > 0;
+}
+
+static void start_worker(const struct sale *sale, int first_product)
 {
     const pid_t pid = fork();
     if (pid < 0) {
@@ -102,7 +112,7 @@ static void start_worker(const struct sale *sale)
     }
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* nobody else would thaw it */
-        _exit(worker_run(sale) ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(worker_run(sale, first_product) ? EXIT_SUCCESS : EXIT_FAILURE);
     }
 }
 
@@ -129,9 +139,7 @@ static void supervise(void)
         }
         for (int i = 0; i < STALLS; i++) {
             frozen[i] = frozen[i] || (pid > 0 && pid == stalled[i]);
-            if (frozen[i] && !thawed[i] &&
-                query_with("SELECT count(*) FROM flash_sale.sales WHERE item = $1",
-                           stall_item[i])) {
+            if (frozen[i] && !thawed[i] && is_sold(i, stall_item[i])) {
                 printf("worker %d wakes\n", (int)stalled[i]);
                 kill(stalled[i], SIGCONT);
                 thawed[i] = true;
@@ -158,10 +166,11 @@ int main(int argc, char **argv)
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
 
-    /* A name for each run, so that a mark left by a run on another etcd is not in the way. */
-    char lock[64];
-    snprintf(lock, sizeof lock, "flash-sale-%lld-%d", (long long)time(NULL), (int)getpid());
-    sale.lock = lock;
+    /* Names for each run, so that a mark left by a run on another etcd is not in the way. */
+    char prefix[64];
+    snprintf(prefix, sizeof prefix, "flash-sale-%lld-%d/product/", (long long)time(NULL),
+             (int)getpid());
+    sale.prefix = prefix;
 
     db = PQconnectdb(sale.conninfo);
     if (PQstatus(db) != CONNECTION_OK) {
@@ -176,7 +185,7 @@ int main(int argc, char **argv)
         fail("mmap");
     }
     for (int i = 0; i < WORKERS; i++) {
-        start_worker(&sale);
+        start_worker(&sale, i % PRODUCTS);
     }
     supervise();
 

@@ -1,4 +1,4 @@
-/* One seller: takes the lock, reads the stock, thinks, and writes it back. */
+/* One seller: takes a product's lock, reads its stock, thinks, and writes it back. */
 #include "worker.h"
 
 #include <leasefence.h>
@@ -22,6 +22,8 @@ enum outcome {
 struct worker {
     const struct sale *sale;
     PGconn *db;
+    int product;
+    char lock_name[LF_NAME_MAX + 1];
     lf_lock *lock;
     char token[24]; /* of the present hold */
 };
@@ -57,20 +59,24 @@ static enum outcome query(PGconn *db, const char *sql, int count, const char *co
 /* This is all that the two halves differ in. */
 static enum outcome guard(const struct worker *worker, const char *sql)
 {
-    const char *const hold[] = {worker->sale->lock, worker->token};
+    const char *const hold[] = {worker->lock_name, worker->token};
     return worker->sale->guarded ? query(worker->db, sql, 2, hold, NULL) : DONE;
 }
 
-/* Runs a statement, with one parameter or none, in a transaction that opens with the fence. */
-static enum outcome transact(const struct worker *worker, const char *sql, const char *parameter,
+/* Runs a statement in a transaction that opens with the fence. $1 is the product, and $2 the item,
+ * unless that is NULL. */
+static enum outcome transact(const struct worker *worker, const char *sql, const char *item,
                              long *number)
 {
+    char product[24];
+    snprintf(product, sizeof product, "%d", worker->product);
+    const char *const values[] = {product, item};
     enum outcome outcome = query(worker->db, "BEGIN", 0, NULL, NULL);
     if (outcome == DONE) {
         outcome = guard(worker, "SELECT leasefence.fence($1, $2)");
     }
     if (outcome == DONE) {
-        outcome = query(worker->db, sql, parameter ? 1 : 0, &parameter, number);
+        outcome = query(worker->db, sql, item ? 2 : 1, values, number);
     }
     if (outcome == DONE) {
         return query(worker->db, "COMMIT", 0, NULL, NULL);
@@ -89,7 +95,8 @@ static enum outcome sell_one(struct worker *worker)
     enum outcome outcome = guard(worker, "SELECT leasefence.claim($1, $2)");
     long items = 0;
     if (outcome == DONE) {
-        outcome = transact(worker, "SELECT items FROM flash_sale.stock", NULL, &items);
+        outcome =
+            transact(worker, "SELECT items FROM flash_sale.stock WHERE product = $1", NULL, &items);
     }
     if (outcome != DONE) {
         return outcome;
@@ -102,13 +109,13 @@ static enum outcome sell_one(struct worker *worker)
     if (!lf_lock_holds(worker->lock, token)) {
         return OVERTAKEN;
     }
-    worker->sale->think(items);
+    worker->sale->think(worker->product, items);
 
     char item[24];
     snprintf(item, sizeof item, "%ld", items);
     return transact(worker,
-                    "WITH sale AS (INSERT INTO flash_sale.sales VALUES ($1::integer)) "
-                    "UPDATE flash_sale.stock SET items = $1::integer - 1",
+                    "WITH sale AS (INSERT INTO flash_sale.sales VALUES ($1::integer, $2::integer)) "
+                    "UPDATE flash_sale.stock SET items = $2 - 1 WHERE product = $1",
                     item, NULL);
 }
 
@@ -134,20 +141,33 @@ static enum outcome sell_all(struct worker *worker)
     return outcome;
 }
 
-bool worker_run(const struct sale *sale)
+static enum outcome sell_product(struct worker *worker, lf_client *client, int product)
+{
+    worker->product = product;
+    snprintf(worker->lock_name, sizeof worker->lock_name, "%s%d", worker->sale->prefix, product);
+    if (lf_lock_new(client, worker->lock_name, &worker->lock) != 0) {
+        fprintf(stderr, "worker %d: %s\n", (int)getpid(), lf_last_error());
+        return FAILED;
+    }
+    const enum outcome outcome = sell_all(worker);
+    lf_lock_free(worker->lock);
+    return outcome;
+}
+
+bool worker_run(const struct sale *sale, int first)
 {
     struct worker worker = {.sale = sale, .db = PQconnectdb(sale->conninfo)};
     lf_config *config = NULL;
     lf_client *client = NULL;
-    enum outcome outcome = FAILED;
-    if (lf_config_new(&config) == 0 && lf_config_load_env(config) == 0 &&
-        lf_client_open(config, &client) == 0 &&
-        lf_lock_new(client, sale->lock, &worker.lock) == 0) {
-        outcome = sell_all(&worker);
-    } else {
+    enum outcome outcome = SOLD_OUT;
+    if (lf_config_new(&config) != 0 || lf_config_load_env(config) != 0 ||
+        lf_client_open(config, &client) != 0) {
         fprintf(stderr, "worker %d: %s\n", (int)getpid(), lf_last_error());
+        outcome = FAILED;
     }
-    lf_lock_free(worker.lock);
+    for (int i = 0; i < PRODUCTS && outcome == SOLD_OUT; i++) {
+        outcome = sell_product(&worker, client, (first + i) % PRODUCTS);
+    }
     lf_client_close(client);
     lf_config_free(config);
     PQfinish(worker.db);

@@ -3,14 +3,17 @@
 
 #include <stdbool.h>
 
+#define PRODUCTS 4 /* numbered from 0 */
+
 struct sale {
     const char *conninfo;
-    const char *lock;
+    const char *prefix; /* a product's lock is this and then its number */
     bool guarded;
-    void (*think)(long item); /* runs between a worker's read and its write */
+    void (*think)(int product, long item); /* runs between a worker's read and its write */
 };
 
-/* Sells until the stock is gone. False after a failure, which it has reported. */
-bool worker_run(const struct sale *sale);
+/* Sells each product in turn, from `first` on, until all are gone. False after a failure, which it
+ * has reported. */
+bool worker_run(const struct sale *sale, int first);
 
 #endif

@@ -1,16 +1,24 @@
 #!lua name=leasefence
--- The leasefence guard for Redis 7 and later. Stored form 1. Safe to load twice.
+-- The leasefence guard for Redis 7 and later. Stored forms 1 and 2. Safe to load twice.
 --
 --   Claim:           FCALL leasefence_claim 1 MARK NAME TOKEN
 --   Run a command:   FCALL leasefence_fence 2 MARK KEY NAME TOKEN SET KEY VALUE
 --   Read a mark:     FCALL_RO leasefence_mark 1 MARK NAME
+--   Highest mark:    FCALL_RO leasefence_highest 0 CURSOR HIGHEST
+--   Prune a group:   FCALL leasefence_prune 1 MARK CURSOR TOKEN
 --   Forget a mark:   DEL MARK
 --
 -- A command that only reads also claims. Any other needs a claim of its token.
 -- MARK is the key of the lock's mark, a hash of version, lock and token that never expires. It
 -- starts with "leasefence:". In a cluster, give it the hash tag of the keys that it guards.
+--
+-- A MARK that ends in "*" is a group, form 2: one hash with the marks of many locks, and a floor
+-- that stands in for those that were pruned. Only groups are pruned, because the guard of 0.1.0
+-- refuses them, whereas it would take any token for a key that is missing.
 
-local VERSION = '1'
+local SINGLE, GROUP = '1', '2' -- the stored forms
+local LOCK_FIELD = 'lock:' -- in a group, before the lock's name
+local SCAN_STEP = 1000
 local MARK_PREFIX = 'leasefence:'
 local NAME_MAX = 1024
 local TOKEN_MAX = '9223372036854775807'
@@ -38,6 +46,10 @@ local function below(a, b)
     return #a < #b or (#a == #b and a < b)
 end
 
+local function higher(a, b)
+    return below(a, b) and b or a
+end
+
 local function is_token(text)
     return text and string.find(text, '^[1-9]%d*$') and not below(TOKEN_MAX, text)
 end
@@ -56,28 +68,40 @@ local function check_token(name, token)
     end
 end
 
--- The token in a mark, or false.
-local function read_mark(key, name)
+-- What a key holds for a lock: `form`, which is false if there is no such key; `token`, which is
+-- false if the lock has no mark; `lock` for a single mark; `floor` and `highest` for a group.
+local function read_key(key, name)
     if not is_mark_key(key) then
         refuse('LFUSAGE', 'the first key is the mark and must start with "%s", unlike %s',
             MARK_PREFIX, quoted(key))
-    elseif #name < 1 or #name > NAME_MAX then
+    end
+    local fields = redis.pcall('HMGET', key, 'version', 'lock', 'token', 'floor', 'highest',
+        LOCK_FIELD .. name)
+    local form = fields[1]
+    if form == SINGLE and fields[2] and is_token(fields[3]) then
+        return { form = form, lock = fields[2], token = fields[3] }
+    elseif form == GROUP and is_token(fields[4]) and is_token(fields[5])
+        and (not fields[6] or is_token(fields[6])) then
+        return { form = form, floor = fields[4], highest = fields[5], token = fields[6] }
+    elseif failed(fields) and not string.find(fields.err, '^WRONGTYPE') then
+        error(fields)
+    elseif redis.call('TYPE', key).ok ~= 'none' then
+        refuse('LFDAMAGED', 'the mark %s is damaged, or newer than stored form %s; ' ..
+            'load a newer guard, or stop every holder and DEL it', quoted(key), GROUP)
+    end
+    return { form = false, token = false }
+end
+
+local function read_mark(key, name)
+    if #name < 1 or #name > NAME_MAX then
         refuse('LFUSAGE', 'a lock name has 1 to %d bytes', NAME_MAX)
     end
-    local kind = redis.call('TYPE', key).ok
-    if kind == 'none' then
-        return false
-    end
-    local fields = kind == 'hash' and redis.call('HMGET', key, 'version', 'lock', 'token') or {}
-    local version, lock, token = fields[1], fields[2], fields[3]
-    if version ~= VERSION or not lock or not is_token(token) then
-        refuse('LFDAMAGED', 'the mark %s of lock %s is damaged, or newer than stored form %s; ' ..
-            'load a newer guard, or stop every holder and DEL it', quoted(key), quoted(name), VERSION)
-    elseif lock ~= name then
+    local stored = read_key(key, name)
+    if stored.form == SINGLE and stored.lock ~= name then
         refuse('LFCONFLICT', 'the mark %s belongs to lock %s, not to %s',
-            quoted(key), quoted(lock), quoted(name))
+            quoted(key), quoted(stored.lock), quoted(name))
     end
-    return token
+    return stored
 end
 
 -- Runs a command that tells the guard about the server. Without the answer, it must refuse.
@@ -128,22 +152,33 @@ end
 
 -- Also for an unchanged mark: HSET ends the expiry of a field, and a WAIT covers only what its
 -- own connection wrote.
-local function write_mark(key, name, token)
-    redis.call('HSET', key, 'version', VERSION, 'lock', name, 'token', token)
+local function write_mark(key, name, token, stored)
+    if stored.form == GROUP or not stored.form and string.sub(key, -1) == '*' then
+        redis.call('HSET', key, 'version', GROUP, 'floor', stored.floor or '1',
+            'highest', higher(stored.highest or token, token), LOCK_FIELD .. name, token)
+    else
+        redis.call('HSET', key, 'version', SINGLE, 'lock', name, 'token', token)
+    end
     redis.call('PERSIST', key)
 end
 
 local function check_mark(key, name, token, may_raise)
     check_token(name, token)
-    local mark = read_mark(key, name)
-    if not mark then
+    local stored = read_mark(key, name)
+    local mark = stored.token
+    if not stored.form then
         check_eviction(name)
+    elseif not mark and below(token, stored.floor) then
+        refuse('LFSTALE', 'stale token %s for lock %s: it has no mark, and marks up to %s were ' ..
+            'pruned. Acquire the lock again. If etcd was restored from a snapshot, restore it ' ..
+            'with --bump-revision, or stop every holder and DEL %s',
+            token, quoted(name), stored.floor, quoted(key))
     end
-    if may_raise and (not mark or below(mark, token)) then
-        mark = token
+    if may_raise then
+        mark = higher(mark or token, token)
     end
     if mark then
-        write_mark(key, name, mark)
+        write_mark(key, name, mark, stored)
     end
     if not mark or below(mark, token) then
         refuse('LFUNCLAIMED', 'token %s has not claimed lock %s, or a restart or failover lost ' ..
@@ -356,5 +391,48 @@ register('leasefence_mark', { 'no-writes' }, function(keys, args)
     if #keys ~= 1 or #args ~= 1 then
         refuse('LFUSAGE', 'usage: FCALL_RO leasefence_mark 1 MARK NAME')
     end
-    return read_mark(keys[1], args[1])
+    return read_mark(keys[1], args[1]).token
+end)
+
+-- One step of a scan of the database. It gives the next cursor and the highest mark so far.
+register('leasefence_highest', { 'no-writes', 'allow-cross-slot-keys' }, function(keys, args)
+    if #keys ~= 0 or #args ~= 2 or not (args[2] == '0' or is_token(args[2])) then
+        refuse('LFUSAGE', 'usage: FCALL_RO leasefence_highest 0 CURSOR HIGHEST')
+    end
+    local step = redis.call('SCAN', args[1], 'MATCH', MARK_PREFIX .. '*', 'COUNT', SCAN_STEP)
+    local highest = args[2]
+    for _, key in ipairs(step[2]) do
+        local stored = read_key(key, '')
+        highest = higher(highest, stored.highest or stored.token or '0')
+    end
+    return { step[1], highest }
+end)
+
+-- One step of a scan of a group, which deletes the marks up to a token and raises the floor to the
+-- highest of them. It gives the next cursor and their count.
+register('leasefence_prune', { 'allow-oom' }, function(keys, args)
+    if #keys ~= 1 or #args ~= 2 or not (args[2] == '0' or is_token(args[2])) then
+        refuse('LFUSAGE', 'usage: FCALL leasefence_prune 1 MARK CURSOR TOKEN')
+    end
+    local key, stored = keys[1], read_key(keys[1], '')
+    if stored.form == SINGLE then
+        refuse('LFUSAGE', 'only a group can be pruned, and %s is the mark of one lock', quoted(key))
+    end
+    local step = redis.call('HSCAN', key, args[1], 'MATCH', LOCK_FIELD .. '*', 'COUNT', SCAN_STEP)
+    local fields, old, floor = step[2], {}, stored.floor
+    for i = 1, #fields, 2 do
+        if is_token(fields[i + 1]) and not below(args[2], fields[i + 1]) then
+            old[#old + 1] = fields[i]
+            floor = higher(floor, fields[i + 1])
+        end
+    end
+    if #old > 0 then
+        redis.call('HSET', key, 'floor', floor)
+    end
+    local pruned = 0
+    for first = 1, #old, SCAN_STEP do
+        local last = math.min(first + SCAN_STEP - 1, #old)
+        pruned = pruned + redis.call('HDEL', key, unpack(old, first, last))
+    end
+    return { step[1], pruned }
 end)

@@ -10,8 +10,9 @@ END;
 CREATE TEMP TRIGGER IF NOT EXISTS leasefence_hold_fence INSTEAD OF INSERT ON main.leasefence_fence
 BEGIN
     SELECT RAISE(ABORT, 'leasefence: stale token: another holder has taken over, or etcd was restored without --bump-revision')
-    FROM main.leasefence_marks WHERE name = CAST(NEW.name AS TEXT) AND typeof(token) = 'integer'
-        AND CAST(NEW.token AS INTEGER) BETWEEN 1 AND token - 1;
+    FROM (SELECT token FROM main.leasefence_marks WHERE name IN (CAST(NEW.name AS TEXT), '')
+        ORDER BY name DESC LIMIT 1) -- the mark, or else the floor
+    WHERE typeof(token) = 'integer' AND CAST(NEW.token AS INTEGER) BETWEEN 1 AND token - 1;
 END;
 
 -- Lets a change of a protected table pass while the token equals the mark.

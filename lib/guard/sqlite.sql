@@ -4,6 +4,7 @@
 --   Claim, to write:  leasefence schema sqlite --hold
 --   Check a token:    INSERT INTO leasefence_fence VALUES (name, token);
 --   Read a mark:      SELECT token FROM leasefence_marks WHERE name = ...;
+--   Prune old marks:  INSERT INTO leasefence_prune VALUES (prefix, token);
 --   Forget a mark:    DELETE FROM leasefence_marks WHERE name = ...;
 
 CREATE TABLE IF NOT EXISTS leasefence_version (version INTEGER NOT NULL);
@@ -54,6 +55,41 @@ BEGIN
     INSERT INTO leasefence_marks (name, token)
     SELECT CAST(NEW.name AS TEXT), CAST(NEW.token AS INTEGER)
     WHERE NOT EXISTS (SELECT 1 FROM leasefence_marks WHERE name = CAST(NEW.name AS TEXT));
+END;
+
+-- The row with the empty name is the floor, which stands in for every mark that is missing. Its
+-- check is a trigger of its own, so that it also binds the claims of a guard that 0.1.0 installed.
+CREATE TRIGGER IF NOT EXISTS leasefence_marks_floor BEFORE INSERT ON leasefence_marks
+WHEN NEW.name <> ''
+BEGIN
+    SELECT CASE
+        WHEN typeof(token) <> 'integer' OR token < 1 THEN
+            RAISE(ROLLBACK, 'leasefence: the floor is damaged; stop every holder, then delete the row with the empty name from leasefence_marks')
+        WHEN token > NEW.token THEN
+            RAISE(ROLLBACK, 'leasefence: stale token: this lock has no mark, and higher marks were pruned. Acquire it again. If etcd was restored from a snapshot, restore it with --bump-revision, or stop every holder and empty leasefence_marks')
+    END
+    FROM leasefence_marks WHERE name = '';
+END;
+
+-- Deletes the marks up to a token whose names start with a prefix. The highest becomes the floor.
+CREATE VIEW IF NOT EXISTS leasefence_prune AS SELECT NULL AS prefix, NULL AS token WHERE 0;
+CREATE TRIGGER IF NOT EXISTS leasefence_prune_insert INSTEAD OF INSERT ON leasefence_prune
+BEGIN
+    SELECT RAISE(ABORT, 'leasefence: prune needs a prefix and a token')
+    WHERE NEW.prefix IS NULL OR NEW.token IS NULL;
+
+    INSERT INTO leasefence_marks SELECT '', 1
+    WHERE NOT EXISTS (SELECT 1 FROM leasefence_marks WHERE name = '');
+
+    UPDATE leasefence_marks SET token = max(token, (
+        SELECT coalesce(max(token), 1) FROM leasefence_marks
+        WHERE name >= CAST(NEW.prefix AS TEXT) AND instr(name, CAST(NEW.prefix AS TEXT)) = 1
+            AND typeof(token) = 'integer' AND token <= CAST(NEW.token AS INTEGER)))
+    WHERE name = '';
+
+    DELETE FROM leasefence_marks
+    WHERE name >= CAST(NEW.prefix AS TEXT) AND instr(name, CAST(NEW.prefix AS TEXT)) = 1
+        AND name <> '' AND typeof(token) = 'integer' AND token BETWEEN 1 AND CAST(NEW.token AS INTEGER);
 END;
 
 -- A protected table inserts its lock's name here before each change, and is refused. A connection

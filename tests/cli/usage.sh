@@ -59,7 +59,10 @@ test_mistakes_on_the_command_line_are_named() {
     refuses 64 "too many" elect a b -- true
     refuses 64 "--token is missing" break job
     refuses 64 "exclude each other" run --shared --permits 2 job -- true
-    refuses 64 mysql schema mysql
+    refuses 64 oracle schema oracle
+    refuses 64 'for sqlite' schema mysql --hold
+    refuses 64 backslash schema mysql --protect 'a\b' --lock sale
+    refuses 64 'goes with mysql' schema sqlite --protect stock --lock sale --column id
     refuses 64 append file append path
 }
 
@@ -107,7 +110,8 @@ test_with_etcd_down_each_endpoint_is_named() {
 }
 
 test_schema_prints_each_guard_exactly() {
-    leasefence schema postgres | cmp - <(cat "$TEST_SOURCE_DIR"/lib/guard/postgres/{begin,fence,protect,end}.sql)
+    leasefence schema postgres | cmp - <(cat "$TEST_SOURCE_DIR"/lib/guard/postgres/{begin,fence,marks,protect,rows,end}.sql)
+    leasefence schema mysql | cmp - <(cat "$TEST_SOURCE_DIR"/lib/guard/mysql/{tables,fence,marks,protect}.sql)
     leasefence schema sqlite | cmp - "$TEST_SOURCE_DIR/lib/guard/sqlite.sql"
     LEASEFENCE_TTL=unused leasefence schema redis | cmp - "$TEST_SOURCE_DIR/lib/guard/redis.lua"
     exits 74 sh -c 'leasefence schema postgres >/dev/full'

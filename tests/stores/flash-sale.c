@@ -28,9 +28,10 @@ static pid_t start_sale(const char *flag)
 static const char *run_sale(const char *flag)
 {
     ck_assert_msg(process_wait_long(start_sale(flag)) == 0, "%.3000s", file_text(sale_log));
-    ck_assert_contains(file_text(sale_log), "stalls with item 150");
-    ck_assert_str_eq(postgres_run(&server, "SELECT count(DISTINCT item) FROM flash_sale.sales"),
-                     "500\n");
+    ck_assert_contains(file_text(sale_log), "stalls with item 50 of product 1");
+    ck_assert_str_eq(
+        postgres_run(&server, "SELECT count(DISTINCT (product, item)) FROM flash_sale.sales"),
+        "500\n");
     return file_text(sale_log);
 }
 
@@ -51,7 +52,7 @@ START_TEST(with_the_guard_exactly_500_are_sold)
 {
     const char *output = run_sale(NULL);
     ck_assert_int_eq(sold(), 500);
-    ck_assert_str_eq(postgres_run(&server, "TABLE flash_sale.stock"), "0\n");
+    ck_assert_str_eq(postgres_run(&server, "SELECT items FROM flash_sale.stock"), "0\n0\n0\n0\n");
     ck_assert_contains(output, "stale token");
     ck_assert_contains(output, "sold 500 of 500");
 }
@@ -63,7 +64,8 @@ START_TEST(a_stock_that_cannot_be_read_is_not_sold_out)
     WAIT_UNTIL(strstr(file_text(sale_log), "stalls"));
     process_freeze(sale); /* so that it wakes no worker meanwhile */
     postgres_run(&server, _i ? "DELETE FROM flash_sale.stock"
-                             : "INSERT INTO flash_sale.stock VALUES (NULL)");
+                             : "ALTER TABLE flash_sale.stock DROP CONSTRAINT stock_pkey;"
+                               "INSERT INTO flash_sale.stock SELECT product FROM flash_sale.stock");
     process_thaw(sale);
     ck_assert_int_eq(process_wait_long(sale), EXIT_FAILURE);
     ck_assert_contains(file_text(sale_log), "did not give one number");

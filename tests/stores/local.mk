@@ -1,7 +1,7 @@
-EXTRA_DIST += $(postgres_guard) lib/guard/sqlite.sql lib/guard/redis.lua
+EXTRA_DIST += $(mysql_guard) $(postgres_guard) lib/guard/sqlite.sql lib/guard/redis.lua
 EXTRA_DIST += lib/guard/sqlite-hold.sql tests/stores/sqlite-0.1.0.sql tests/stores/redis-0.1.0.lua
 
-# These two need no Check, because the fault run uses them too.
+# These need no Check, because the fault run and the benchmark use them too.
 check_LTLIBRARIES += tests/stores/libschema.la
 tests_stores_libschema_la_SOURCES = tests/stores/schema.c tests/stores/schema.h
 tests_stores_libschema_la_CFLAGS = $(HARNESS_CFLAGS)
@@ -11,6 +11,13 @@ check_LTLIBRARIES += tests/stores/libpostgres.la
 tests_stores_libpostgres_la_SOURCES = tests/stores/postgres-server.c tests/stores/postgres-server.h
 tests_stores_libpostgres_la_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS)
 tests_stores_libpostgres_la_LIBADD = $(LIBPQ_LIBS)
+endif
+
+if HAVE_MARIADB
+check_LTLIBRARIES += tests/stores/libmysqlserver.la
+tests_stores_libmysqlserver_la_SOURCES = tests/stores/mysql-server.c tests/stores/mysql-server.h
+tests_stores_libmysqlserver_la_CFLAGS = $(HARNESS_CFLAGS) $(MARIADB_CFLAGS)
+tests_stores_libmysqlserver_la_LIBADD = $(MARIADB_LIBS)
 endif
 
 if HAVE_CHECK
@@ -56,6 +63,16 @@ tests_stores_redis_marks_CFLAGS = $(HARNESS_CFLAGS) $(HIREDIS_CFLAGS)
 tests_stores_redis_marks_LDADD = tests/stores/libredistest.la $(STORES_LIBS) $(HIREDIS_LIBS)
 endif
 
+# One program, because MySQL takes seconds to set up.
+if HAVE_MARIADB
+check_PROGRAMS += tests/stores/mysql
+TESTS += tests/stores/mysql
+tests_stores_mysql_SOURCES = tests/stores/mysql-conformance.c tests/stores/mysql-fence.c \
+	tests/stores/mysql-protect.c tests/stores/mysql-suite.c tests/stores/mysql-suite.h
+tests_stores_mysql_CFLAGS = $(HARNESS_CFLAGS) $(MARIADB_CFLAGS)
+tests_stores_mysql_LDADD = tests/stores/libmysqlserver.la $(STORES_LIBS)
+endif
+
 EXTRA_DIST += tests/stores/postgres-0.1.0.sql
 if HAVE_LIBPQ
 POSTGRES_TEST_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS)
@@ -67,7 +84,7 @@ tests_stores_libsession_la_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 
 postgres_tests = tests/stores/postgres-conformance tests/stores/postgres-fence \
 	tests/stores/postgres-protect tests/stores/postgres-install tests/stores/postgres-copy \
-	tests/stores/recipes
+	tests/stores/postgres-rows tests/stores/recipes
 check_PROGRAMS += $(postgres_tests) tests/stores/flash-sale
 TESTS += $(postgres_tests)
 ETCD_TESTS += tests/stores/flash-sale
@@ -81,6 +98,8 @@ tests_stores_postgres_install_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_postgres_install_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_postgres_copy_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_postgres_copy_LDADD = $(POSTGRES_TEST_LIBS)
+tests_stores_postgres_rows_CFLAGS = $(POSTGRES_TEST_CFLAGS)
+tests_stores_postgres_rows_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_flash_sale_CFLAGS = $(POSTGRES_TEST_CFLAGS)
 tests_stores_flash_sale_LDADD = $(POSTGRES_TEST_LIBS)
 tests_stores_recipes_CFLAGS = $(POSTGRES_TEST_CFLAGS)

@@ -80,9 +80,13 @@ END_TEST
 
 START_TEST(a_forged_or_kept_setting_lets_no_stale_write_through)
 {
-    sql_ok(writer, FENCED("SELECT set_config('leasefence.passed', "
-                          "current_setting('leasefence.passed'), false)"));
+    sql_ok(writer, FENCED("SELECT set_config(name, current_setting(name), false) "
+                          "FROM leasefence._note_setting('sale') AS name"));
     sql_fails(writer, SELL, UNFENCED);
+    const char *forge = "SELECT set_config(leasefence._note_setting('sale'), "
+                        "leasefence._note_start('sale') || 5, true)";
+    sql_fails(writer, format_text("%s; " SELL, forge), UNFENCED);
+    sql_fails(writer, format_text("%s; TRUNCATE stock", forge), UNFENCED);
     sql_fails(writer,
               "SELECT set_config('leasefence.passed', "
               "json_build_object(pg_current_xact_id() || ' sale', 5)::text, true); " SELL,

@@ -1,7 +1,11 @@
 /* What can take a Redis mark away: eviction, expiry, restarts, failover and upgrades. */
 #include "redis-server.h"
+#include "schema.h"
 
 #include <string.h>
+
+#define GROUP "leasefence:{shop}:order/*"
+#define CLAIM_ORDER "FCALL leasefence_claim 1 " GROUP " order/"
 
 /* What every later release must open. Never edit it. */
 START_TEST(stored_form_1_stays_readable)
@@ -32,6 +36,55 @@ START_TEST(the_released_guard_and_this_one_honour_each_others_marks)
     load_released_guard();
     assert_error("-LFSTALE", FENCE "7 SET stock 3");
     assert_reply("OK", FENCE "9 SET stock 3");
+}
+END_TEST
+
+static const char *follow_the_manual(const char *heading, int block)
+{
+    const char *script =
+        format_text("redis-cli() { command redis-cli -h 127.0.0.1 -p %d \"$@\"; }\n%s", redis_port,
+                    manual_block(TEST_SOURCE_DIR "/docs/fencing-redis.md", heading, block));
+    return process_run(ARGV("bash", "-ec", script), NULL);
+}
+
+START_TEST(the_floor_of_a_group_stands_in_for_its_pruned_marks)
+{
+    redis_start(_i, NULL);
+    for (int id = 100; id < 2600; id++) { /* more than a step of the scan */
+        assert_reply("OK", CLAIM_ORDER "%d %d", id, id);
+    }
+    assert_reply("OK", CLAIM_ORDER "new 6000");
+    follow_the_manual("A lock for each entity", 1);
+    assert_reply("4", "HLEN " GROUP);
+    assert_reply("2,2599,6000,6000,", "HMGET " GROUP " version floor highest lock:order/new");
+    assert_error("marks up to 2599 were pruned", CLAIM_ORDER "2599 2598");
+    assert_error("-LFSTALE", "FCALL leasefence_fence 1 " GROUP " order/100 99 GET stock");
+    assert_error("-LFSTALE", CLAIM_ORDER "new 5999");
+    assert_error("-LFUNCLAIMED", "FCALL leasefence_fence 1 " GROUP " order/2599 2599 SET stock 1");
+    assert_reply("OK", CLAIM_ORDER "2599 2599");
+    assert_reply("OK", "FCALL leasefence_fence 1 " GROUP " order/2599 2599 SET stock 1");
+
+    assert_reply("OK", CLAIM "9");
+    assert_error("only a group", "FCALL leasefence_prune 1 " MARK " 0 9");
+    load_released_guard();
+    assert_error("-LFDAMAGED", CLAIM_ORDER "100 99");
+    redis_install();
+    assert_reply("1", "HDEL " GROUP " floor");
+    assert_error("-LFDAMAGED", CLAIM_ORDER "100 99");
+}
+END_TEST
+
+START_TEST(the_highest_mark_counts_every_key_and_floor)
+{
+    redis_start(_i, NULL);
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n0\n");
+    for (int id = 1; id <= 2500; id++) {
+        assert_reply("OK", "FCALL leasefence_claim 1 leasefence:%d lock %d", id, id);
+    }
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n2500\n");
+    assert_reply("OK", CLAIM_ORDER "1 9007199254740993");
+    assert_reply("0,1,", "FCALL leasefence_prune 1 " GROUP " 0 9007199254740993");
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n9007199254740993\n");
 }
 END_TEST
 
@@ -194,6 +247,8 @@ int main(void)
 #define ADD(test) tcase_add_loop_test(tests, test, kind, kind + 1)
         ADD(stored_form_1_stays_readable);
         ADD(the_released_guard_and_this_one_honour_each_others_marks);
+        ADD(the_floor_of_a_group_stands_in_for_its_pruned_marks);
+        ADD(the_highest_mark_counts_every_key_and_floor);
         ADD(a_claim_that_a_restart_lost_is_noticed);
         ADD(a_wait_after_a_repeated_claim_covers_the_mark);
         ADD(no_expiry_of_the_mark_or_its_fields_survives_a_call);

@@ -1,4 +1,5 @@
 /* The marks of the SQLite guard, in WAL and rollback modes. */
+#include "schema.h"
 #include "sqlite-database.h"
 
 #include "harness/harness.h"
@@ -215,6 +216,35 @@ START_TEST(a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark)
 }
 END_TEST
 
+START_TEST(the_floor_stands_in_for_pruned_marks_under_either_script)
+{
+    start_database(WAL);
+    const char *released = file_text(TEST_SOURCE_DIR "/tests/stores/sqlite-0.1.0.sql");
+    if (_i) {
+        run(db, "DROP VIEW leasefence_fence; DROP TABLE leasefence_marks");
+        run(db, released);
+        install_guard();
+        run(db, released);
+    }
+    run(db, "INSERT INTO leasefence_fence VALUES ('order/1', 9), ('order/2', 7), "
+            "('order/3', 6000), ('sale', 3), ('old/order/', 3)");
+    run(db, manual_block(TEST_SOURCE_DIR "/docs/fencing-sqlite.md", "Pruning marks", 0));
+    ck_assert_int_eq(number("SELECT count(*) FROM leasefence_marks WHERE name <> ''"), 3);
+    run(db, FENCE(4) "INSERT OR IGNORE INTO leasefence_prune VALUES ('sale', 4)");
+    ck_assert_contains(claim(db, (struct hold){"order/1", 0, 8}), "stale");
+    ck_assert_contains(attempt(db, "INSERT OR IGNORE INTO leasefence_fence VALUES ('sale', 8)"),
+                       "stale");
+    run(db, FENCE(9) "INSERT INTO leasefence_prune VALUES ('', 9000)");
+    ck_assert_int_eq(number("SELECT count(*) FROM leasefence_marks"), 1);
+    ck_assert_int_eq(number("SELECT max(token) FROM leasefence_marks"), 6000);
+
+    run(db, file_text(TEST_SOURCE_DIR "/lib/guard/sqlite-hold.sql"));
+    run(db, "SAVEPOINT kept");
+    ck_assert_contains(attempt(db, "INSERT INTO leasefence_hold VALUES ('sale', 9)"), "stale");
+    run(db, "RELEASE kept; DELETE FROM leasefence_marks;" FENCE(1));
+}
+END_TEST
+
 int main(void)
 {
     for (int mode = 0; mode < MODES; mode++) {
@@ -238,6 +268,7 @@ int main(void)
     tcase_add_test(tests, a_damaged_mark_or_a_newer_form_is_refused);
     tcase_add_loop_test(tests, installing_again_keeps_the_marks, 0, MODES);
     tcase_add_test(tests, stored_form_1_stays_readable);
+    tcase_add_loop_test(tests, the_floor_stands_in_for_pruned_marks_under_either_script, 0, 2);
     tcase_add_loop_test(tests, temp_triggers_stop_a_caller_that_ignores_the_refusal, 0, MODES);
     tcase_add_test(tests, a_snapshot_from_before_the_takeover_cannot_write);
     tcase_add_loop_test(tests, a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark, 0,

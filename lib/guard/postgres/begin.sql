@@ -3,8 +3,11 @@
 --   A new holder commits, by itself:    SELECT leasefence.claim(name, token);
 --   Each of its transactions opens:     SELECT leasefence.fence(name, token);
 --   A table that insists on the fence:  SELECT leasefence.protect('stock', name);
+--   A lock for each row:                SELECT leasefence.protect_rows('orders', 'order/', 'id');
 --   Close gaps in protected tables:     SELECT * FROM leasefence.mend();
 --   Read a mark:                        SELECT leasefence.mark(name);
+--   Read the highest mark:              SELECT leasefence.highest_mark();
+--   Prune old marks (owner only):       CALL leasefence.prune('order/', token);
 --   Forget a mark (owner only):         SELECT leasefence.reset(name);
 --   The wait for a frozen holder:       UPDATE leasefence.settings SET bound = '2s';
 --
@@ -12,11 +15,14 @@
 -- An owner that is no superuser needs:  GRANT pg_signal_backend TO owner;
 --
 -- SQLSTATEs: LF001 stale, LF002 unclaimed, LF003 no valid token, LF004 damaged mark or newer form,
--- LF005 a write to a protected table without its fence.
+-- LF005 a write to a protected table without its fence, LF006 too many names in a transaction.
 --
 -- The script is one statement, so it is atomic by itself and can be a step of a larger transaction.
 -- Functions whose names start with "_" may change in any release. An argument brings its caller's
 -- collation along, so every comparison of lock names says COLLATE "C".
+--
+-- A SET clause costs as much as a query, so the helpers of a fence have none and rely on their
+-- caller's. They must declare no variables, whose types the session's first caller would choose.
 
 DO $install$
 DECLARE
@@ -113,10 +119,31 @@ BEGIN
 END
 $$;
 
+-- The floor is the row with the empty name. It stands in for every mark that is missing. This is a
+-- trigger so that it also binds the claims of 0.1.0, whose script may be run again at any time.
+-- It runs after the insert, which has waited for any prune of the same name.
+CREATE OR REPLACE FUNCTION leasefence._check_new_mark() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        -- This insert, which is undone, fails with 40001 if the floor is newer than the snapshot.
+        BEGIN
+            INSERT INTO leasefence.marks (name, token) VALUES ('', 1) ON CONFLICT DO NOTHING;
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+            NULL;
+        END;
+    END IF;
+    PERFORM leasefence._check_floor(NEW.name, NEW.token);
+    RETURN NULL;
+END
+$$;
+
 -- These steps lock claims out until the transaction ends, so they run only where they are missing.
 IF (SELECT count(*) FROM pg_trigger
     WHERE tgrelid IN ('leasefence.settings'::regclass, 'leasefence.marks'::regclass)
-        AND (tgname, tgenabled) IN (('owner_only', 'O'), ('merge_loaded_row', 'A'))) < 4
+        AND (tgname, tgenabled) IN
+            (('owner_only', 'O'), ('merge_loaded_row', 'A'), ('check_new_mark', 'O'))) < 5
 THEN
     -- Every installation has a row of settings, so a key would fail a load that disables triggers.
     ALTER TABLE leasefence.settings REPLICA IDENTITY FULL;
@@ -141,6 +168,11 @@ THEN
     FOR EACH ROW WHEN (NEW.claimed_at <> now()) EXECUTE FUNCTION leasefence._merge_loaded_row();
     ALTER TABLE leasefence.settings ENABLE ALWAYS TRIGGER merge_loaded_row;
     ALTER TABLE leasefence.marks ENABLE ALWAYS TRIGGER merge_loaded_row;
+
+    -- A loaded mark may lie below the floor.
+    CREATE OR REPLACE TRIGGER check_new_mark AFTER INSERT ON leasefence.marks
+    FOR EACH ROW WHEN (NEW.claimed_at = now() AND NEW.name <> '')
+    EXECUTE FUNCTION leasefence._check_new_mark();
 END IF;
 
 -- A snapshot from before the last installer's commit shows neither the table nor its row.

@@ -2,11 +2,11 @@
 -- ---- Last steps ----
 
 IF to_regproc('leasefence._family') IS NOT NULL THEN
-    DROP FUNCTION leasefence._family;
+    DROP FUNCTION leasefence._family, leasefence._passed, leasefence._show_badge;
 END IF;
 
 -- USAGE on the schema is the one grant that a writer needs, whatever the default privileges are.
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA leasefence TO PUBLIC;
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA leasefence TO PUBLIC;
 
 -- This runs as the owner on purpose. Whoever can replace the function has a say in every role's
 -- DDL, so a superuser must not create the trigger for an owner who could not.

@@ -14,7 +14,7 @@ $$;
 -- pg_locks whatever the reader's snapshot. Gate and badge only order and identify transactions;
 -- safety rests on the lock on the mark's row.
 CREATE OR REPLACE FUNCTION leasefence._gate(name text) RETURNS bigint
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF name IS NULL OR octet_length(name) NOT BETWEEN 1 AND 1024 THEN
         RAISE invalid_parameter_value USING
@@ -24,14 +24,30 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION leasefence._show_badge(name text, token bigint, gate bigint) RETURNS void
+CREATE OR REPLACE FUNCTION leasefence._refuse_token(name text, token bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF token IS NULL OR token < 1 THEN
-        RAISE 'leasefence: token % for lock % is below 1 or missing', token, to_json(name)
-            USING ERRCODE = 'LF003', HINT = 'Only an exclusive hold has a token.';
+    RAISE 'leasefence: token % for lock % is below 1 or missing', token, to_json(name)
+        USING ERRCODE = 'LF003', HINT = 'Only an exclusive hold has a token.';
+END
+$$;
+
+-- Counts one more name for this transaction. Each takes two entries of the server's lock table,
+-- which all sessions share.
+CREATE OR REPLACE FUNCTION leasefence._count_name() RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF set_config('leasefence.names',
+            (coalesce(nullif(current_setting('leasefence.names', true), '')::bigint, 0) + 1)::text,
+            true)::bigint * 2
+        > current_setting('max_locks_per_transaction')::bigint
+            * current_setting('max_connections')::bigint
+    THEN
+        RAISE 'leasefence: a transaction can claim or fence at most % names',
+            current_setting('leasefence.names')::bigint - 1
+            USING ERRCODE = 'LF006', HINT = 'Split it, or raise max_locks_per_transaction.';
     END IF;
-    PERFORM pg_advisory_xact_lock_shared(gate # token);
+    RETURN true;
 END
 $$;
 
@@ -91,11 +107,27 @@ BEGIN
 END
 $$;
 
+-- For a name that has no mark.
+CREATE OR REPLACE FUNCTION leasefence._check_floor(name text, token bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    floor CONSTANT bigint := leasefence.mark('');
+BEGIN
+    IF token < floor THEN
+        RAISE 'leasefence: stale token % for lock %: it has no mark, and marks up to % were '
+            'pruned. Acquire the lock again. If etcd was restored from a snapshot, restore it with '
+            '--bump-revision, or stop every holder and call leasefence.reset('''')',
+            token, to_json(name), floor
+            USING ERRCODE = 'LF001';
+    END IF;
+END
+$$;
+
 -- Locks the mark until the transaction ends; false if it is not this token, or if this transaction
--- raised it. Here and in mark(), a sequential scan would make SERIALIZABLE transactions conflict
--- with the claims of every other name.
+-- raised it. Its callers and mark() turn sequential scans off, which would make SERIALIZABLE
+-- transactions conflict with the claims of every other name.
 CREATE OR REPLACE FUNCTION leasefence._pin(name text, token bigint) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM leasefence.marks AS m
     WHERE m.name = _pin.name COLLATE "C" AND m.token = _pin.token
@@ -105,11 +137,31 @@ BEGIN
 END
 $$;
 
--- The fences that this transaction says it has passed: {"<transaction id> <name>": token}.
--- A rollback to a savepoint undoes the setting together with the locks.
-CREATE OR REPLACE FUNCTION leasefence._passed() RETURNS jsonb
+-- A transaction notes each fence that it passes as a line of a setting: its id, the name in JSON,
+-- and the token. A rollback to a savepoint undoes the note together with the locks. The notes are
+-- spread over 64 settings, so that each stays short; a setting for each name would never be freed.
+CREATE OR REPLACE FUNCTION leasefence._note_setting(name text) RETURNS text
 LANGUAGE sql STABLE
-RETURN coalesce(nullif(current_setting('leasefence.passed', true), ''), '{}')::jsonb;
+RETURN 'leasefence.passed_' || (hashtext(name COLLATE "C") & 63)::text;
+
+CREATE OR REPLACE FUNCTION leasefence._note_start(name text) RETURNS text
+LANGUAGE sql STABLE
+RETURN E'\n' || pg_current_xact_id()::text || to_json(name)::text;
+
+CREATE OR REPLACE FUNCTION leasefence._noted_token(name text) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN nullif(split_part(split_part(
+    current_setting(leasefence._note_setting(name), true) COLLATE "C",
+    leasefence._note_start(name), 2), E'\n', 1), '')::bigint;
+
+-- The same for the fence of 0.1.0, which a transaction may have passed before an upgrade.
+CREATE OR REPLACE FUNCTION leasefence._token_noted_by_0_1(name text) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN nullif(current_setting('leasefence.passed', true), '')::jsonb
+        ->> (pg_current_xact_id() || ' ' || name);
+END
+$$;
 
 -- The highest token claimed, or NULL.
 CREATE OR REPLACE FUNCTION leasefence.mark(name text) RETURNS bigint
@@ -142,7 +194,9 @@ DECLARE
     inside boolean := false;
     mark bigint;
 BEGIN
-    PERFORM leasefence._show_badge(name, token, gate);
+    IF token IS NULL OR token < 1 THEN
+        PERFORM leasefence._refuse_token(name, token);
+    END IF;
     LOOP
         mark := leasefence.mark(name);
         IF mark > token THEN
@@ -151,6 +205,9 @@ BEGIN
             RETURN;
         END IF;
         EXIT WHEN inside;
+        IF wait_ms IS NULL THEN -- the first turn
+            PERFORM leasefence._count_name(), pg_advisory_xact_lock_shared(gate # token);
+        END IF;
 
         IF clock_timestamp() >= give_up_at THEN
             RAISE lock_not_available USING
@@ -183,62 +240,69 @@ BEGIN
 END
 $$;
 
--- Fails unless the mark is this token, and keeps it so until the transaction ends.
-CREATE OR REPLACE FUNCTION leasefence.fence(name text, token bigint) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Says why a fence found no mark to lock.
+CREATE OR REPLACE FUNCTION leasefence._refuse_fence(name text, token bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    gate CONSTANT bigint := leasefence._gate(name);
-    mark bigint;
-    pinned boolean;
-    detail text;
+    mark CONSTANT bigint := leasefence.mark(name);
 BEGIN
-    PERFORM leasefence._show_badge(name, token, gate);
-    PERFORM pg_advisory_xact_lock_shared(gate);
-
-    mark := leasefence.mark(name);
     IF mark > token THEN
         PERFORM leasefence._refuse_stale(name, token, mark::text);
-    ELSIF mark IS DISTINCT FROM token THEN
-        RAISE 'leasefence: unclaimed token % for lock %: the mark is %',
-            token, to_json(name), coalesce(mark::text, 'not set')
-            USING ERRCODE = 'LF002',
-                HINT = 'Commit leasefence.claim(name, token) before this transaction begins.';
+    ELSIF mark IS NULL THEN
+        PERFORM leasefence._check_floor(name, token);
     END IF;
-
-    IF current_setting('transaction_isolation') IN ('read committed', 'read uncommitted') THEN
-        pinned := leasefence._pin(name, token);
-    ELSE
-        BEGIN
-            pinned := leasefence._pin(name, token);
-        EXCEPTION WHEN serialization_failure THEN
-            -- A failure with a detail is a read/write dependency, which a retry cures.
-            GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
-            IF detail <> '' THEN
-                RAISE;
-            END IF;
-            PERFORM leasefence._refuse_stale(name, token,
-                'newer than this transaction''s snapshot');
-        END;
-    END IF;
-    IF NOT pinned THEN
-        -- Its snapshot may miss the last holder's writes, and a rollback would undo the mark.
-        RAISE 'leasefence: unclaimed token % for lock %: its claim is not committed',
-            token, to_json(name)
-            USING ERRCODE = 'LF002',
-                HINT = 'Commit leasefence.claim(name, token) before this transaction begins.';
-    END IF;
-
-    PERFORM set_config('leasefence.passed', (leasefence._passed() ||
-        jsonb_build_object(pg_current_xact_id() || ' ' || name, token))::text, true);
+    -- After a claim in this transaction, its snapshot may miss the last holder's writes, and a
+    -- rollback would undo the mark.
+    RAISE 'leasefence: unclaimed token % for lock %: %', token, to_json(name),
+        CASE WHEN mark = token THEN 'its claim is not committed'
+            ELSE 'the mark is ' || coalesce(mark::text, 'not set') END
+        USING ERRCODE = 'LF002',
+            HINT = 'Commit leasefence.claim(name, token) before this transaction begins.';
 END
 $$;
 
--- Forgets a mark and says whether there was one. Any token can then claim, so stop every holder
--- first. It runs with the caller's rights, so no grant on functions lets a writer use it.
-CREATE OR REPLACE FUNCTION leasefence.reset(name text) RETURNS boolean
+-- _pin for a transaction that keeps one snapshot.
+CREATE OR REPLACE FUNCTION leasefence._pin_in_snapshot(name text, token bigint) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    detail text;
 BEGIN
-    DELETE FROM leasefence.marks AS m WHERE m.name = reset.name COLLATE "C";
-    RETURN FOUND;
+    RETURN leasefence._pin(name, token);
+EXCEPTION WHEN serialization_failure THEN
+    -- A failure with a detail is a read/write dependency, which a retry cures.
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+    IF detail <> '' THEN
+        RAISE;
+    END IF;
+    PERFORM leasefence._refuse_stale(name, token, 'newer than this transaction''s snapshot');
 END
 $$;
+
+-- Fails unless the mark is this token, and keeps it so until the transaction ends. It assigns
+-- results that it does not need, because PERFORM would start a query for each.
+CREATE OR REPLACE FUNCTION leasefence.fence(name text, token bigint) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    gate CONSTANT bigint := leasefence._gate(name);
+    setting CONSTANT text := leasefence._note_setting(name);
+    notes CONSTANT text COLLATE "C" := coalesce(current_setting(setting, true), '');
+    note CONSTANT text COLLATE "C" := leasefence._note_start(name) || token::text || E'\n';
+    ignored boolean;
+BEGIN
+    IF token IS NULL OR token < 1 THEN
+        PERFORM leasefence._refuse_token(name, token);
+    END IF;
+    IF strpos(notes, note) = 0 THEN
+        ignored := leasefence._count_name() AND set_config(setting, note || notes, true) IS NULL;
+    END IF;
+    ignored := pg_advisory_xact_lock_shared(gate # token) IS NULL
+        OR pg_advisory_xact_lock_shared(gate) IS NULL;
+    IF NOT (CASE WHEN current_setting('transaction_isolation') = 'read committed'
+        THEN leasefence._pin(name, token) ELSE leasefence._pin_in_snapshot(name, token) END)
+    THEN
+        PERFORM leasefence._refuse_fence(name, token);
+    END IF;
+END
+$$;
+

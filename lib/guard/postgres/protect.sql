@@ -7,21 +7,31 @@
 -- given to protect() had then, and on that table's descendants a third says "inherited". The
 -- origin is how unprotect() finds a partition that has been detached since.
 
--- Anyone can forge a setting, so the token found there is checked against the mark again.
-CREATE OR REPLACE FUNCTION leasefence._require_fence() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    name CONSTANT text := TG_ARGV[0];
-    token CONSTANT bigint := leasefence._passed() ->> (pg_current_xact_id() || ' ' || name);
+CREATE OR REPLACE FUNCTION leasefence._refuse_write(member regclass, name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT leasefence._pin(name, token) THEN
-        RAISE 'leasefence: table % is protected by lock %, whose fence this transaction has not passed',
-            TG_RELID::regclass, to_json(name)
-            USING ERRCODE = 'LF005',
-                HINT = 'Open the transaction with leasefence.fence(name, token), for that name. '
-                    'To load a dump of data alone, use --disable-triggers.';
-    END IF;
-    IF TG_OP = 'DELETE' THEN
+    RAISE 'leasefence: % is protected by lock %, whose fence this transaction has not passed',
+        coalesce('table ' || member::text, 'a row'), to_json(name)
+        USING ERRCODE = 'LF005',
+            HINT = 'Open the transaction with leasefence.fence(name, token), for that name. '
+                'To load a dump of data alone, use --disable-triggers.';
+END
+$$;
+
+-- Anyone can forge a setting, so the token found there is checked against the mark again. A
+-- statement that changes rows leaves that to their trigger.
+CREATE OR REPLACE FUNCTION leasefence._require_fence() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    token CONSTANT bigint :=
+        coalesce(leasefence._noted_token(TG_ARGV[0]), leasefence._token_noted_by_0_1(TG_ARGV[0]));
+BEGIN
+    IF token IS NULL OR ((TG_LEVEL = 'ROW' OR TG_OP = 'TRUNCATE')
+        AND NOT leasefence._pin(TG_ARGV[0], token))
+    THEN
+        PERFORM leasefence._refuse_write(TG_RELID, TG_ARGV[0]);
+    ELSIF TG_OP = 'DELETE' THEN
         RETURN OLD;
     END IF;
     RETURN NEW;
@@ -170,6 +180,12 @@ BEGIN
         WHERE (inhrelid = ANY (changed) OR inhparent = ANY (changed))
             AND age(pg_inherits.xmin) <= 0
     ) AS new_children;
+    PERFORM leasefence._cover_rows(inhrelid, prefix, key) FROM (
+        SELECT DISTINCT inhrelid, prefix, key
+        FROM pg_inherits, leasefence._row_triggers(inhparent)
+        WHERE (inhrelid = ANY (changed) OR inhparent = ANY (changed))
+            AND age(pg_inherits.xmin) <= 0 AND key IS NOT NULL
+    ) AS new_children;
 END
 $$;
 
@@ -214,9 +230,16 @@ DECLARE
     enabling text;
 BEGIN
     RETURN QUERY SELECT leasefence._cover(member, lock), lock FROM leasefence._roots();
+    RETURN QUERY SELECT leasefence._cover_rows(oid, prefix, key), prefix FROM (
+        SELECT DISTINCT oid, prefix, key FROM pg_class, leasefence._row_triggers(oid)
+        WHERE relhastriggers AND key IS NOT NULL AND NOT pg_is_other_temp_schema(relnamespace)
+    ) AS protected;
     FOR "table", name, enabling IN
         SELECT oid, lock, string_agg(format('ENABLE TRIGGER %I', trigger_name), ', ')
-        FROM pg_class, leasefence._triggers(oid)
+        FROM pg_class, LATERAL (
+            SELECT trigger_name, lock, enabled FROM leasefence._triggers(oid)
+            UNION ALL SELECT trigger_name, prefix, enabled FROM leasefence._row_triggers(oid)
+        ) AS triggers
         WHERE relhastriggers AND NOT enabled AND NOT pg_is_other_temp_schema(relnamespace)
         GROUP BY oid, lock
     LOOP

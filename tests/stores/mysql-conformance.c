@@ -1,0 +1,111 @@
+/* The conformance suite on MariaDB and MySQL. */
+#include "conformance.h"
+#include "mysql-suite.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void start(int kind)
+{
+    database_start(kind);
+    const char *sql = "CREATE TABLE cells (cell INT PRIMARY KEY, value BIGINT);"
+                      "INSERT INTO cells VALUES (0, 0)";
+    for (int cell = 1; cell < CELLS_MAX; cell++) {
+        sql = format_text("%s, (%d, 0)", sql, cell);
+    }
+    sql_ok(session("root"), sql);
+}
+
+static void restart(void)
+{
+    mysqld_crash(server);
+}
+
+static void *open_session(void)
+{
+    return session("writer");
+}
+
+static void close_session(void *connection)
+{
+    mysql_close(connection);
+}
+
+static const char *literal(const char *name)
+{
+    char *digits = harness_alloc(2 * strlen(name) + 1);
+    mysql_hex_string(digits, name, strlen(name));
+    return format_text("X'%s'", digits);
+}
+
+static const char *call(const char *procedure, struct hold hold)
+{
+    return format_text("CALL leasefence.%s(%s, %" PRId64 ")", procedure, literal(hold.lock),
+                       hold.token);
+}
+
+static refusal attempt(MYSQL *connection, const char *sql, int64_t *value)
+{
+    const char *text = "";
+    const char *state = mysqld_query(connection, sql, &text);
+    if (*state) {
+        ck_assert_msg(strncmp(state, "LF", 2) == 0, "%s", mysql_error(connection));
+        return format_text("%s", mysql_error(connection));
+    }
+    if (value) {
+        *value = strtoll(text, NULL, 10);
+    }
+    return NULL;
+}
+
+static refusal claim(void *connection, struct hold hold)
+{
+    return attempt(connection, call("claim", hold), NULL);
+}
+
+static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+{
+    return attempt(connection,
+                   format_text("BEGIN; %s; SELECT value FROM cells WHERE cell = %d; COMMIT",
+                               call("fence", hold), hold.cell),
+                   value);
+}
+
+static refusal write_cell(void *connection, struct hold hold, int64_t value)
+{
+    return attempt(connection,
+                   format_text("BEGIN; %s; UPDATE cells SET value = %" PRId64
+                               " WHERE cell = %d; COMMIT",
+                               call("fence", hold), value, hold.cell),
+                   NULL);
+}
+
+static int64_t mark(void *connection, struct hold hold)
+{
+    int64_t token = -1;
+    ck_assert(
+        !attempt(connection, format_text("CALL leasefence.mark(%s)", literal(hold.lock)), &token));
+    return token;
+}
+
+static void reset(void *connection, struct hold hold)
+{
+    (void)connection;
+    sql_ok(session("keeper"), format_text("CALL leasefence.reset(%s)", literal(hold.lock)));
+}
+
+void add_conformance(int kind, const char *name)
+{
+    conformance_add((struct store){.name = name,
+                                   .variant = kind,
+                                   .start = start,
+                                   .restart = restart,
+                                   .connect = open_session,
+                                   .disconnect = close_session,
+                                   .claim = claim,
+                                   .read = read_cell,
+                                   .write = write_cell,
+                                   .mark = mark,
+                                   .reset = reset});
+}
