@@ -37,6 +37,21 @@ bench_worker_redis_CFLAGS = $(AM_CFLAGS) $(HIREDIS_CFLAGS)
 bench_worker_redis_LDADD = $(HIREDIS_LIBS)
 endif
 
+if HAVE_LIBPQ
+if HAVE_MARIADB
+if HAVE_SQLITE
+if HAVE_HIREDIS
+check_PROGRAMS += bench/guards
+bench_guards_SOURCES = bench/guards.c bench/report.c bench/series.c
+bench_guards_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS) $(MARIADB_CFLAGS) $(SQLITE_CFLAGS) \
+	$(HIREDIS_CFLAGS)
+bench_guards_LDADD = tests/stores/libpostgres.la tests/stores/libmysqlserver.la \
+	tests/stores/libschema.la tests/harness/libharness.la $(SQLITE_LIBS) $(HIREDIS_LIBS) -lm
+endif
+endif
+endif
+endif
+
 EXTRA_DIST += bench/Worker.java bench/prepare.sh bench/worker.go
 
 .PHONY: bench clean-bench
