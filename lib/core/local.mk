@@ -28,6 +28,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/request.c lib/core/lock/request.h \
 	lib/core/lock/scan.c lib/core/lock/scan.h \
 	lib/core/lock/sequence.c lib/core/lock/sequence.h \
+	lib/core/lock/spare_key.c lib/core/lock/spare_key.h \
 	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
 	lib/core/ops/break.c lib/core/ops/break.h \
 	lib/core/ops/fenced.c lib/core/ops/fenced.h \

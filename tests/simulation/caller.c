@@ -7,9 +7,8 @@
 
 #include <inttypes.h>
 
-/* A wait that has timed out may linger, for its key to go. */
-#define LINGER_MAX (300 * MILLISECOND)
-#define TRY_LINGER_MAX (2100 * MILLISECOND)
+/* A wait ends on time, but for the drift of its clock. */
+#define LATENESS_MAX (10 * MILLISECOND)
 
 static struct caller **callers;
 static size_t caller_count;
@@ -23,6 +22,50 @@ struct caller *caller_of_value(struct bytes value)
 {
     return bytes_start_with(value, bytes_of("r")) ? callers[strtoul(value.data + 1, NULL, 10)]
                                                   : NULL;
+}
+
+struct attempt *attempt_of(const struct etcd_kv *kv, int64_t create_rev)
+{
+    const struct caller *maker = caller_of_value(kv->value);
+    for (struct attempt *attempt = maker ? maker->client->attempts : NULL; attempt;
+         attempt = attempt->previous) {
+        for (size_t i = 0; attempt->maker == maker && i < attempt->key_count; i++) {
+            if (attempt->created == create_rev && bytes_equal(attempt->keys[i], kv->key)) {
+                return attempt;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool is_plain(const struct caller *caller)
+{
+    return caller->name_count == 1 && caller->spec.rule.mode == LF_MODE_EXCLUSIVE &&
+           !caller->spec.trying && !caller->spec.campaign;
+}
+
+void callers_follow_keys(struct client *client)
+{
+    LIST_EACH (link, &client->callers) {
+        struct caller *caller = CONTAINER_OF(link, struct caller, link);
+        const struct request_status status = lfi_request_status(caller->request);
+        const struct bytes key = status.key;
+        if (status.state == REQUEST_JOINING || status.state == REQUEST_LEAVING || key.size == 0 ||
+            (caller->attempt && bytes_equal(caller->attempt->keys[0], key))) {
+            continue;
+        }
+        struct attempt *spare = client->attempts;
+        while (!bytes_equal(spare->keys[0], key)) {
+            spare = spare->previous;
+        }
+        tally(TALLY_KEY_PASSED_ON);
+        TELL(client->host.name, "%s takes over %s", caller->label, key.data);
+        REQUIRE(is_plain(caller) && is_plain(spare->maker) && !spare->granted,
+                "%s takes over a key that is not spare", caller->label);
+        caller->displaced |= caller->attempt && referee_may_rejoin(caller->attempt, spare->lease);
+        spare->owner = caller;
+        caller->attempt = spare;
+    }
 }
 
 static int64_t clock_now(const struct caller *caller)
@@ -91,6 +134,7 @@ static void acquired(struct caller *caller, const struct notice *notice)
     caller->hold = pool_take(sizeof *caller->hold);
     *caller->hold = (struct hold){caller, caller->attempt, notice->token, .limit = limit};
     caller->grants++;
+    caller->attempt->granted = true;
     tally_grant(caller);
     set_deadline(caller->hold, notice->deadline);
     referee_check_grant(caller->hold);
@@ -236,6 +280,7 @@ static void notify(struct owner *owner, const struct notice *notice)
 {
     struct caller *caller = CONTAINER_OF(owner, struct caller, owner);
     client_take_notice(caller->client, notice);
+    callers_follow_keys(caller->client);
     tell_notice(caller, notice);
     REQUIRE(caller->request, "%s gets a notice after its last", caller->label);
     switch (notice->type) {
@@ -299,8 +344,8 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
     while (caller->name_count < CALLER_NAMES_MAX && spec->names[caller->name_count]) {
         caller->name_count++;
     }
-    caller->due_by = spec->trying ? running_time(caller) + client->connect_timeout + TRY_LINGER_MAX
-                     : spec->timeout ? running_time(caller) + spec->timeout + LINGER_MAX
+    caller->due_by = spec->trying    ? running_time(caller) + client->connect_timeout + LATENESS_MAX
+                     : spec->timeout ? running_time(caller) + spec->timeout + LATENESS_MAX
                                      : NEVER;
     list_init(&caller->link);
     tell_start(caller);
@@ -398,10 +443,13 @@ static bool note_put(struct caller *caller, const struct etcd_op *put)
             tally(TALLY_REJOINED);
             caller->displaced = true;
         }
-        REQUIRE(!caller->announced || caller->displaced, "%s gives up its place", caller->label);
+        REQUIRE(!caller->announced || !caller->attempt || caller->displaced,
+                "%s gives up its place", caller->label);
         caller->attempt = pool_take(sizeof *caller->attempt);
-        caller->attempt->lease = lease;
-        caller->attempt->seen_rev = caller->client->highest_rev;
+        *caller->attempt =
+            (struct attempt){caller->client->attempts, caller, caller, .lease = lease,
+                             .seen_rev = caller->client->highest_rev};
+        caller->client->attempts = caller->attempt;
     }
     caller->attempt->keys[caller->attempt->key_count++] = put->key;
     return first;

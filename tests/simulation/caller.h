@@ -18,6 +18,10 @@ struct caller_spec {
 
 /* The keys that one txn puts for a caller. */
 struct attempt {
+    struct attempt *previous; /* of the same client */
+    struct caller *maker;     /* its label is the value of the keys */
+    struct caller *owner;     /* the maker, or one that a spare key was passed on to */
+    bool granted;
     struct bytes keys[CALLER_NAMES_MAX];
     size_t key_count;
     const struct stored_lease *lease;
@@ -85,6 +89,12 @@ struct caller *caller_of_value(struct bytes value);
 
 /* What lf_lock_held would say now. NULL is no hold. */
 bool hold_valid(const struct hold *hold);
+
+/* Notes which spare keys the client has passed on. */
+void callers_follow_keys(struct client *client);
+
+/* The attempt that put this key, or that may have if `create_rev` is 0; else NULL. */
+struct attempt *attempt_of(const struct etcd_kv *kv, int64_t create_rev);
 
 /* For host.inspect. */
 void callers_inspect(struct host *host, const struct etcd_request *request,

@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include "caller.h"
 #include "chance.h"
 #include "heap.h"
 #include "pool.h"
@@ -96,6 +97,7 @@ static void run(struct client *client)
 {
     const int64_t due = lfi_core_run(client->core);
     heap.in_core = false;
+    callers_follow_keys(client);
     check_pace(client);
     if (lfi_core_phase(client->core) == CORE_ENDED) {
         TELL(client->host.name, "has ended");

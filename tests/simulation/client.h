@@ -19,9 +19,10 @@ struct client {
     int64_t wake_at;
     int64_t closed_at;
     int64_t paused_in_all;
-    int64_t highest_rev; /* in any reply that its core has had */
-    size_t operations;   /* that have not ended */
-    struct list callers; /* those that are not over, oldest first */
+    int64_t highest_rev;      /* in any reply that its core has had */
+    size_t operations;        /* that have not ended */
+    struct attempt *attempts; /* newest first */
+    struct list callers;      /* those that are not over, oldest first */
 
     /* Sees each call, and may change its delivery. May be NULL. */
     void (*intercept)(struct client *client, const struct etcd_request *request,

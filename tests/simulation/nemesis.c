@@ -146,6 +146,10 @@ static void delete_replacement(void *subject)
     if (found.count > 0 && found.puts[0]->event.kv.lease == 0) {
         store_delete(replaced->key, CAUSE_OUTSIDE);
     }
+    /* A restore may bring it back. */
+    if (agenda_now() < nemesis.until) {
+        agenda_at(nemesis.until, delete_replacement, subject);
+    }
 }
 
 /* Only its create revision tells the new key from the request's. */

@@ -87,32 +87,39 @@ static bool was_used_before(struct bytes key)
     return false;
 }
 
+static bool is_owned(const struct etcd_kv *kv)
+{
+    const struct attempt *attempt = attempt_of(kv, kv->create_revision);
+    return attempt && attempt->owner->request && attempt->owner->attempt == attempt;
+}
+
 static void review_put(const struct change *change)
 {
     const struct etcd_kv *kv = &change->event.kv;
-    const struct caller *caller = caller_of_value(kv->value);
-    if (!caller || kv->create_revision != kv->mod_revision) {
+    if (!caller_of_value(kv->value) || kv->create_revision != kv->mod_revision) {
         return;
     }
-    if (attempt_has(caller->attempt, kv->key) && caller->attempt->created == 0) {
-        caller->attempt->created = kv->create_revision;
+    struct attempt *attempt = attempt_of(kv, 0);
+    if (attempt) {
+        attempt->created = kv->create_revision;
         tallies[TALLY_KEY_REUSED] += was_used_before(kv->key);
-    } else if (!attempt_made(caller->attempt, kv)) {
-        tally(TALLY_OWNERLESS_KEY);
     }
+    tallies[TALLY_OWNERLESS_KEY] += !is_owned(kv);
 }
 
 static void review_deletion(const struct change *change)
 {
-    const struct caller *caller = caller_of_value(change->previous->event.kv.value);
-    if (!caller || !attempt_made(caller->attempt, &change->previous->event.kv)) {
+    const struct etcd_kv *kv = &change->previous->event.kv;
+    struct attempt *attempt = attempt_of(kv, kv->create_revision);
+    if (!attempt) {
         return;
     }
-    struct attempt *attempt = caller->attempt;
+    const struct caller *caller = attempt->owner;
     if (attempt->removed_count++ == 0) {
         attempt->removal = change;
     }
-    REQUIRE(!hold_valid(caller->hold) || removed_from_outside(attempt),
+    REQUIRE(caller->attempt != attempt || !hold_valid(caller->hold) ||
+                removed_from_outside(attempt),
             "%s is valid, but %s its key %s", caller->label,
             change->cause == CAUSE_EXPIRY ? "expiry removes" : "its client removes",
             change->event.kv.key.data);
@@ -326,8 +333,7 @@ const char *referee_ownerless_key(void)
 {
     for (size_t i = 0; i < store.keys.count; i++) {
         const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
-        const struct caller *caller = caller_of_value(kv->value);
-        if (caller && !(caller->request && attempt_made(caller->attempt, kv))) {
+        if (caller_of_value(kv->value) && !is_owned(kv)) {
             return kv->key.data;
         }
     }

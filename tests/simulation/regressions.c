@@ -196,6 +196,115 @@ START_TEST(polling_does_not_slow_a_callers_write)
 }
 END_TEST
 
+#define BUYERS 24
+
+static unsigned sold;
+static int64_t sale_ends;
+
+static void buy(void *client);
+
+static void release(void *caller)
+{
+    caller_release(caller);
+}
+
+static void buyer_changed(struct caller *caller)
+{
+    sold += caller->hold != NULL;
+    agenda_in(caller->hold ? MILLISECOND : 0, caller->hold ? release : buy,
+              caller->hold ? (void *)caller : caller->client);
+}
+
+static int64_t buyers_timeout;
+
+static void buy(void *client)
+{
+    if (agenda_now() < sale_ends) {
+        caller_start(client, &(struct caller_spec){.names = {"a"}, .timeout = buyers_timeout})
+            ->changed = buyer_changed;
+    }
+}
+
+static unsigned sell(struct client *const *clients, int client_count, int64_t timeout)
+{
+    sold = 0;
+    buyers_timeout = timeout;
+    sale_ends = agenda_now() + 5 * SECOND;
+    for (int i = 0; i < BUYERS; i++) {
+        agenda_in(i * MILLISECOND, buy, clients[i % client_count]);
+    }
+    world_run_for(5 * SECOND);
+    const unsigned sold_in_time = sold;
+    world_finish_callers(5 * SECOND);
+    return sold_in_time;
+}
+
+/* Once from one client, and once from a client for each buyer. */
+START_TEST(short_waits_keep_a_hot_lock_busy)
+{
+    struct client *clients[BUYERS];
+    const int client_count = _i ? BUYERS : 1;
+    for (int i = 0; i < client_count; i++) {
+        clients[i] = scenario_client();
+    }
+    network.latency = 40 * MILLISECOND;
+    const unsigned with_long_waits = sell(clients, client_count, 3 * SECOND);
+    EXPECT(with_long_waits > 50);
+    EXPECT(sell(clients, client_count, 300 * MILLISECOND) >= with_long_waits * 8 / 10);
+}
+END_TEST
+
+START_TEST(a_long_line_of_one_client_keeps_few_keys_and_its_order)
+{
+    struct client *client = scenario_client();
+    struct caller *callers[400];
+    for (int i = 0; i < 400; i++) {
+        callers[i] = caller_start(client, &(struct caller_spec){.names = {"a"}});
+    }
+    EXPECT_WITHIN(SECOND, callers[399]->announced);
+    for (int i = 0; i < 400; i++) {
+        EXPECT_WITHIN(A_MOMENT, callers[i]->hold);
+        EXPECT(queue_at("a", store.revision).count <= 252);
+        caller_release(callers[i]);
+    }
+}
+END_TEST
+
+START_TEST(a_distant_waiter_sends_little_but_keepalives)
+{
+    struct caller *holder = scenario_lock(scenario_client(), "a");
+    struct caller *next = scenario_lock(scenario_client(), "a");
+    const struct caller *distant = scenario_lock(scenario_client(), "a");
+    const uint64_t before = distant->client->host.sent;
+    world_run_for(9 * SCENARIO_TTL);
+    /* 30 keepalives, 10 polls and 3 sweeps. */
+    EXPECT(distant->client->host.sent - before <= 45);
+    caller_release(next);
+    caller_release(holder);
+    EXPECT_WITHIN(A_MOMENT, distant->hold);
+}
+END_TEST
+
+static void land_late(struct client *client, const struct etcd_request *request,
+                      struct delivery *delivery)
+{
+    (void)request;
+    *delivery = (struct delivery){.request_delay = 4 * A_MOMENT, .reset = true};
+    client->intercept = NULL;
+}
+
+START_TEST(a_try_is_not_blocked_by_its_clients_own_late_key)
+{
+    struct client *client = scenario_client();
+    scenario_lock(client, "b");
+    client->intercept = land_late;
+    caller_release(scenario_lock(client, "a"));
+    world_run_for(A_MOMENT);
+    EXPECT_WITHIN(SECOND, referee_ownerless_key());
+    EXPECT(scenario_ask(client, (struct caller_spec){.names = {"a"}, .trying = true})->hold);
+}
+END_TEST
+
 void add_regression_scenarios(void)
 {
     TCase *tests = scenario_case("regressions");
@@ -207,5 +316,9 @@ void add_regression_scenarios(void)
     tcase_add_test(tests, a_close_just_after_a_loss_revokes_the_lease);
     tcase_add_test(tests, a_close_revokes_a_lease_whose_grant_is_under_way);
     tcase_add_loop_test(tests, polling_does_not_slow_a_callers_write, 0, 2);
+    tcase_add_loop_test(tests, short_waits_keep_a_hot_lock_busy, 0, 2);
+    tcase_add_test(tests, a_long_line_of_one_client_keeps_few_keys_and_its_order);
+    tcase_add_test(tests, a_distant_waiter_sends_little_but_keepalives);
+    tcase_add_test(tests, a_try_is_not_blocked_by_its_clients_own_late_key);
     tcase_add_test(tests, a_try_behind_a_backlog_does_not_blame_the_link);
 }

@@ -154,6 +154,24 @@ START_TEST(a_woken_leader_renews_nothing)
 }
 END_TEST
 
+/* A distant waiter does not confirm its renewals, so it takes this leader's word for a while. */
+START_TEST(an_unconfirmed_renewal_grants_nothing)
+{
+    struct caller *holder = scenario_lock(scenario_client(), "a");
+    struct caller *next = scenario_lock(scenario_client(), "a");
+    const struct caller *distant = scenario_lock(scenario_client(), "a");
+    model.members[0].deposed_in = model.term - 1;
+    model.members[0].deposed_until = agenda_now() + SCENARIO_TTL * 4 / 10;
+    world_run_for(SCENARIO_TTL / 2);
+    const uint64_t false_renewals = tallies[TALLY_FALSE_RENEWAL];
+    caller_release(next);
+    caller_release(holder);
+    /* The referee checks the deadline against what the real leader has promised. */
+    EXPECT_WITHIN(SCENARIO_TTL, distant->hold);
+    EXPECT(false_renewals > 0);
+}
+END_TEST
+
 START_TEST(a_keepalive_that_races_a_revoke_renews_nothing)
 {
     const struct caller *holder = scenario_lock(scenario_client(), "a");
@@ -414,6 +432,7 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, the_margin_covers_a_slow_clock);
     tcase_add_test(tests, a_cut_off_leader_renews_nothing);
     tcase_add_test(tests, a_woken_leader_renews_nothing);
+    tcase_add_test(tests, an_unconfirmed_renewal_grants_nothing);
     tcase_add_test(tests, a_keepalive_that_races_a_revoke_renews_nothing);
     tcase_add_test(tests, a_pause_past_the_deadline_is_a_loss_reported_once);
     tcase_add_test(tests, a_late_renewal_revives_no_hold);

@@ -54,6 +54,7 @@
     X(NEWEST_READ, "reads of the newest keys only")                                                \
     X(ONE_KEY_WATCH, "watches on one key of a long queue")                                         \
     X(REJOINED, "waiters that joined again")                                                       \
+    X(KEY_PASSED_ON, "spare keys passed on")                                                       \
     X(KEY_REUSED, "keys used again")                                                               \
     X(OWNERLESS_KEY, "keys that landed without an owner")                                          \
     X(BUSY, "tries that found the lock held")                                                      \

@@ -11,7 +11,7 @@
 #define LOOK_PERIOD (200 * MILLISECOND)
 
 /* Time for a late write to land, and for a lease to be swept or to expire. */
-#define REST_PATIENCE (30 * SECOND)
+#define REST_PATIENCE (45 * SECOND)
 
 static size_t client_count;
 

@@ -51,7 +51,9 @@ struct lease {
     struct call grant;
 
     struct renewal renewals[RENEWAL_CALLS_MAX];
-    size_t attempts; /* in this round */
+    bool deferring;
+    struct renewal *unconfirmed; /* the deadline counts from it, so no hold may rely on that */
+    size_t attempts;             /* in this round */
     size_t next_member;
     struct timer renew;
     struct timer risk;
@@ -111,7 +113,7 @@ int64_t lfi_lease_deadline(const struct lease *lease)
 
 bool lfi_lease_healthy(const struct lease *lease)
 {
-    return lfi_lease_id(lease) != 0 && !lease->at_risk;
+    return lfi_lease_id(lease) != 0 && !lease->at_risk && !lease->unconfirmed;
 }
 
 /* Covers clocks that differ in rate by 2%, and a holder's last moment of work. */
@@ -196,6 +198,7 @@ static void stop_renewing(struct lease *lease)
     lfi_timer_stop(&lease->risk);
     lfi_timer_stop(&lease->expiry);
     lease->at_risk = false;
+    lease->unconfirmed = NULL;
 }
 
 static void forget(struct lease *lease, bool may_live_on)
@@ -293,6 +296,14 @@ static void attempt_failed(struct lease *lease, const char *error)
     }
 }
 
+/* A member that renewed when the current one did not is the better one to use. */
+static void follow_renewal(struct lease *lease, const struct renewal *renewal)
+{
+    if (renewal->hedge) {
+        lfi_conn_choose_member(lease->conn, renewal->call.member);
+    }
+}
+
 static void confirm(struct lease *lease, const struct renewal *renewal)
 {
     if (lease->timers->now >= lease->deadline) {
@@ -303,13 +314,12 @@ static void confirm(struct lease *lease, const struct renewal *renewal)
     stats[LF_STAT_RENEWAL_LAST_US] = (lease->timers->now - renewal->sent_at) / 1000;
     stats[LF_STAT_RENEWAL_US] += stats[LF_STAT_RENEWAL_LAST_US];
     stats[LF_STAT_RENEWALS]++;
-    if (renewal->hedge) {
-        lfi_conn_choose_member(lease->conn, renewal->call.member);
-    }
-    const bool was_at_risk = lease->at_risk;
+    follow_renewal(lease, renewal);
+    const bool was_healthy = lfi_lease_healthy(lease);
     cancel_renewals(lease);
+    lease->unconfirmed = NULL;
     count_from(lease, renewal->sent_at);
-    const bool safe_again = was_at_risk && !lease->at_risk;
+    const bool safe_again = !was_healthy && lfi_lease_healthy(lease);
     queue_event(lease, (struct lease_event){.kind = safe_again ? LEASE_SAFE_AGAIN : LEASE_RENEWED});
 }
 
@@ -344,6 +354,28 @@ static void read_done(struct call *call, enum verdict verdict, const struct etcd
     }
 }
 
+/* It proves the same however late it comes: no other leader has been elected since the keepalive.
+ */
+static void send_read(struct renewal *renewal)
+{
+    struct lease *lease = renewal->lease;
+    renewal->witness_serial = lease->witness_serial;
+    const struct etcd_request read = txn_of(&lease->witness_read, 1);
+    lfi_call_send_to(lease->conn, &renewal->call, &read, renewal->call.member,
+                     attempt_timeout(lease), read_done);
+}
+
+void lfi_lease_defer_confirmation(struct lease *lease, bool deferring)
+{
+    /* While attempts are under way, the one that succeeds will send a read of its own. */
+    if (lease->deferring && !deferring && lease->unconfirmed && lease->attempts == 0) {
+        lease->attempts++;
+        send_read(lease->unconfirmed);
+        timer_arm_within(&lease->renew, hedge_delay(lease));
+    }
+    lease->deferring = deferring;
+}
+
 static void keepalive_found_no_lease(struct lease *lease, const struct etcd_reply *reply)
 {
     if (lease->timers->now >= lease->deadline) {
@@ -370,9 +402,14 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
         return;
     }
     renewal->raft_term = reply->header.raft_term;
-    renewal->witness_serial = lease->witness_serial;
-    const struct etcd_request read = txn_of(&lease->witness_read, 1);
-    lfi_call_send_to(lease->conn, call, &read, call->member, attempt_timeout(lease), read_done);
+    if (lease->deferring && lease->timers->now < lease->deadline) {
+        follow_renewal(lease, renewal);
+        cancel_renewals(lease);
+        lease->unconfirmed = renewal;
+        count_from(lease, renewal->sent_at);
+    } else {
+        send_read(renewal);
+    }
     queue_event(lease, (struct lease_event){.kind = LEASE_ALIVE, .time = renewal->sent_at});
 }
 

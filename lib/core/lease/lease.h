@@ -21,7 +21,7 @@ enum lease_event_kind {
     LEASE_REFUSED,      /* etcd refused to grant one: see `code` and `error` */
     LEASE_ALIVE,        /* etcd still had the lease after `time` */
     LEASE_RENEWED,      /* the deadline has moved */
-    LEASE_SAFE_AGAIN,   /* likewise, and the lease is no longer at risk */
+    LEASE_SAFE_AGAIN,   /* likewise, and the lease is healthy again */
     LEASE_AT_RISK,      /* renewals are failing */
     LEASE_WITNESS_GONE, /* the witness no longer stood at `revision` */
     LEASE_ENDING,       /* it is gone, probably for `loss`; LEASE_LOST follows with the reason */
@@ -78,6 +78,10 @@ bool lfi_lease_healthy(const struct lease *lease);
 /* The witness is a key on the lease. A renewal counts only if it sees that key stand, with that
  * create revision. A create revision of 0 says that no key is on the lease. */
 void lfi_lease_set_witness(struct lease *lease, struct bytes key, int64_t create_rev);
+
+/* While nothing is held and no grant is near, keepalives go without the read that confirms them.
+ * The lease is then not healthy, until the latest one is confirmed after all. */
+void lfi_lease_defer_confirmation(struct lease *lease, bool deferring);
 
 void lfi_lease_renew_now(struct lease *lease);
 

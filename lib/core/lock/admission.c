@@ -2,16 +2,28 @@
 
 #include "core/lock/hold.h"
 #include "core/lock/internal.h"
+#include "core/lock/spare_key.h"
 #include "core/lock/watch_mode.h"
+
+/* Further plain requests wait inside the client, so that a long line of its threads costs etcd, and
+ * each hand-over, no more than this many. */
+#define WAITING_KEYS_MAX 250
+
+/* Behind this many of the client's own waiters a join is in no hurry. For so long after a grant it
+ * waits to share a txn with that hold's release. */
+#define UNHURRIED_BEHIND 2
+#define RELEASE_WAIT (2 * MILLISECOND)
 
 /* What a walk along the queue has passed so far. */
 struct walk {
     struct admission admission;
-    int permits;      /* of the oldest counted request */
-    bool has_leaver;  /* one of this client's keys, on its way out */
-    bool has_request; /* one of this client's requests */
-    bool has_waiter;  /* one that is not granted yet */
-    bool needs_read;  /* one whose place the cache does not know yet */
+    int permits;          /* of the oldest counted request */
+    size_t request_count; /* this client's */
+    size_t waiter_count;  /* those of them that are not granted yet */
+    size_t blocked_count; /* those of them that are known to be behind others */
+    bool has_leaver;      /* an admitted key of this client, on its way out */
+    bool removal_unsent;  /* and its delete waits for the next batch */
+    bool needs_read;      /* the cache does not know a waiter's place yet */
     bool guards_holder;
     const struct queue_entry *first_blocked;
 };
@@ -93,8 +105,28 @@ static void judge_waiter(struct walk *walk, const struct queue_entry *entry, boo
         if (!request->trying || !walk->has_leaver) {
             lfi_request_blocked(request);
         }
-        if (!walk->first_blocked && entry_request(entry)) {
+        if (entry_request(entry) && walk->blocked_count++ == 0) {
             walk->first_blocked = entry;
+        }
+    }
+}
+
+/* For a key that no request of this client stands by. */
+static void pass_ownerless_key(const struct queue *queue, struct walk *walk,
+                               struct queue_entry *entry, bool admitted)
+{
+    struct keyset *keyset = entry->own ? entry->own->keyset : NULL;
+    if (keyset && admitted) {
+        if (keyset_spare(keyset)) {
+            lfi_keyset_discard(keyset, 0);
+        }
+        walk->has_leaver |= !timer_armed(&keyset->removal_delay);
+        walk->removal_unsent |= !timer_armed(&keyset->removal_delay) && !keyset->in_batch;
+    } else if (!keyset && !entry->stray && entry->lease == lfi_lease_id(queue->locks->lease)) {
+        walk->has_leaver |= admitted;
+        if (!entry->orphaned) {
+            entry->orphaned = true;
+            lfi_sweep_now(queue->locks);
         }
     }
 }
@@ -114,34 +146,66 @@ static struct walk walk_queue(struct queue *queue)
             request = entry_request(entry);
         }
         if (request) {
-            walk.has_request = true;
-            walk.has_waiter |= request->state == REQUEST_WAITING;
+            walk.request_count++;
+            walk.waiter_count += request->state == REQUEST_WAITING;
             walk.guards_holder |= request->watched;
-        } else if (entry->own && admitted && !timer_armed(&entry->own->keyset->removal_delay)) {
-            walk.has_leaver = true;
+        } else {
+            pass_ownerless_key(queue, &walk, entry_at(link), admitted);
         }
     }
     return walk;
 }
 
+/* Tells the joiners that are kept inside the client that they wait. The newest have yet to hear. */
+static void block_joiners(const struct queue *queue)
+{
+    struct list *link = queue->joiners.previous;
+    while (link != &queue->joiners && !joiner_at(link)->blocked) {
+        link = link->previous;
+    }
+    for (link = link->next; link != &queue->joiners; link = link->next) {
+        lfi_request_blocked(joiner_at(link));
+    }
+}
+
+/* Whether the first joiner is to stay inside the client for now. */
+static bool holds_back_joiners(struct queue *queue, const struct walk *walk)
+{
+    if (queue->other_joiners > 0 || walk->waiter_count < UNHURRIED_BEHIND) {
+        return false;
+    }
+    if (walk->waiter_count >= WAITING_KEYS_MAX) {
+        block_joiners(queue);
+        return true;
+    }
+    const int64_t release_due = queue->granted_at + RELEASE_WAIT;
+    const bool expects_release = queue->locks->timers->now < release_due;
+    lfi_timer_arm_at(&queue->join_delay, expects_release ? release_due : NEVER);
+    return !walk->removal_unsent && (expects_release || walk->has_leaver);
+}
+
 void lfi_queue_settle(struct queue *queue)
 {
     struct locks *locks = queue->locks;
+    lfi_spare_keys_pass_on(queue);
     const struct walk walk = walk_queue(queue);
-    queue->read_due = walk.needs_read || (queue->read_due && walk.has_request);
-    lfi_watch_mode_choose(queue, walk.first_blocked, walk.guards_holder);
+    queue->read_due = walk.needs_read || (queue->read_due && walk.request_count > 0);
+    const bool distant = lfi_watch_mode_choose(queue, walk.first_blocked, walk.guards_holder) &&
+                         walk.blocked_count == walk.request_count;
+    lfi_queue_set_distant(queue, distant ? walk.waiter_count : 0);
     if (queue_reading(queue)) {
         return;
     }
     struct request *joiner = first_joiner(queue);
-    if (joiner && list_empty(&joiner->state_link) && lfi_request_may_join(joiner)) {
+    const bool joins = joiner && !holds_back_joiners(queue, &walk);
+    if (joins && list_empty(&joiner->state_link) && lfi_request_may_join(joiner)) {
         list_append(&locks->requests.ready, &joiner->state_link);
     }
-    if (walk.has_request) {
-        lfi_watch_mode_plan_poll(queue, walk.has_waiter);
+    if (walk.request_count > 0) {
+        lfi_watch_mode_plan_poll(queue, walk.waiter_count > 0);
     }
     /* A join reads the queue too, and other reads would keep it waiting. */
-    if (!queue->read_due || queue->resting || joiner) {
+    if (!queue->read_due || queue->resting || joins) {
         list_remove(&queue->read_link);
     } else if (list_empty(&queue->read_link)) {
         list_append(&locks->queues.readers, &queue->read_link);

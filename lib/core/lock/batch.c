@@ -71,6 +71,7 @@ static void gather_removals(struct locks *locks, struct txn_builder *txn)
             return;
         }
         list_append(&txn->batch->removals, link);
+        keyset->in_batch = true;
         for (size_t i = 0; i < keyset->key_count; i++) {
             const struct queue_entry *entry = &keyset->keys[i].entry;
             if (keyset->guarded) {

@@ -24,14 +24,18 @@ static bool still_wanted(const struct keyset *keyset)
 static void finish_join(struct keyset *keyset, int64_t revision)
 {
     struct request *request = keyset->request;
+    const int64_t spent_rev = lfi_conn_spent_revision(keyset->locks->conn);
     lfi_keyset_stand(keyset, revision);
+    if (keyset->set_aside && revision > spent_rev) {
+        lfi_keyset_set_aside(keyset);
+        return;
+    }
     if (!still_wanted(keyset)) {
         lfi_keyset_discard(keyset, 0);
         return;
     }
     lfi_request_move(request, REQUEST_WAITING);
     request->alone = false;
-    const int64_t spent_rev = lfi_conn_spent_revision(keyset->locks->conn);
     if (revision <= spent_rev) {
         lfi_request_fail(request, LF_ESTALE,
                          "etcd's revision has gone back to %" PRId64 ", as after a restore, so "
@@ -115,6 +119,7 @@ static void fail_join(struct keyset *keyset, const struct batch_failure *failure
         lfi_keyset_detach(keyset);
     }
     if (failure->in_doubt) {
+        lfi_sweep_often(keyset->locks);
         lfi_keyset_discard(keyset, 0);
     } else {
         lfi_keyset_free(keyset);
@@ -136,10 +141,11 @@ static void fail_removal(struct keyset *keyset, const struct batch_failure *fail
         keyset->doubted |= failure->in_doubt && !failure->outdated;
         keyset->guarded &= !failure->in_doubt;
         keyset->alone |= failure->split;
+        keyset->in_batch = false;
         list_append(&locks->keysets.removals, &keyset->state_link);
         return;
     }
-    /* The sweep of the lease comes back to the key. */
+    lfi_sweep_often(locks);
     struct request *request = keyset->request;
     lfi_log(locks->telemetry, LF_LOG_ERROR, keyset->keys[0].queue->name.data, 0,
             "cannot delete the key: %s", failure->refusal->error);

@@ -123,6 +123,7 @@ void lfi_hold_begin(struct request *request)
     struct locks *locks = request->locks;
     lfi_request_move(request, REQUEST_HELD);
     request->blocked = false;
+    request->names[0].queue->granted_at = locks->timers->now;
     if (request->rule.mode == LF_MODE_EXCLUSIVE) {
         request->token = request->keyset->keys[0].entry.create_rev;
     }

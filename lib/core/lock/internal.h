@@ -17,8 +17,9 @@ struct locks {
 
     struct {
         struct list all;
-        struct list ready; /* their turn to join has come in every queue */
-        size_t name_count; /* of those that are not leaving */
+        struct list ready;    /* their turn to join has come in every queue */
+        size_t name_count;    /* of those that are not leaving */
+        size_t distant_count; /* the sum of the queues' distant_waiters */
         uint64_t last_id;
     } requests;
 
@@ -52,7 +53,7 @@ struct locks {
 /* How often waiters and observers read, since a watch's silence proves nothing. */
 static inline int64_t poll_interval(const struct locks *locks)
 {
-    return min64(lfi_lease_period(locks->lease), 2 * SECOND);
+    return min64(lfi_lease_period(locks->lease), 3 * SECOND);
 }
 
 /* A time up to `interval` from now. Periodic reads fall on the same few, and so share txns. */

@@ -34,7 +34,7 @@ struct key_check *lfi_key_check_start(struct conn *conn, const struct queue_entr
         return NULL;
     }
     *check = (struct key_check){
-        .call = {.rpc = txn_of(check->ranges, count), .background = true, .done = answered},
+        .call = {.background = true, .done = answered},
         .done = done,
         .context = context,
     };
@@ -45,6 +45,7 @@ struct key_check *lfi_key_check_start(struct conn *conn, const struct queue_entr
         check->create_revs[i] = entries[i]->create_rev;
         storage += entries[i]->key.size + 1;
     }
+    check->call.rpc = txn_of(check->ranges, count);
     lfi_retry_start(conn, &check->call, NEVER);
     return check;
 }

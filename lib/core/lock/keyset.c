@@ -1,6 +1,9 @@
 #include "core/lock/internal.h"
 #include "core/lock/request.h"
 
+/* Long enough for a caller that was told of its timeout to ask again. */
+#define SPARE_KEY_LIFE (25 * MILLISECOND)
+
 static void queue_removal(struct timer *timer)
 {
     struct keyset *keyset = CONTAINER_OF(timer, struct keyset, removal_delay);
@@ -110,6 +113,7 @@ void lfi_keyset_discard(struct keyset *keyset, int64_t delay)
 {
     keyset->state = KEYSET_DISCARDED;
     list_remove(&keyset->state_link);
+    lfi_timer_stop(&keyset->removal_delay);
     if (delay > 0) {
         timer_arm_in(&keyset->removal_delay, delay);
     } else {
@@ -126,6 +130,25 @@ void lfi_keyset_detach(struct keyset *keyset)
         keyset->request->keyset = NULL;
         keyset->request = NULL;
     }
+}
+
+void lfi_keyset_set_aside(struct keyset *keyset)
+{
+    lfi_keyset_detach(keyset);
+    keyset->set_aside = true;
+    if (keyset->state == KEYSET_STANDING) {
+        lfi_keyset_discard(keyset, SPARE_KEY_LIFE);
+    }
+}
+
+void lfi_keyset_give(struct keyset *keyset, struct request *request)
+{
+    lfi_timer_stop(&keyset->removal_delay);
+    keyset->set_aside = false;
+    keyset->state = KEYSET_STANDING;
+    list_append(&keyset->locks->keysets.standing, &keyset->state_link);
+    keyset->request = request;
+    request->keyset = keyset;
 }
 
 void lfi_keyset_free(struct keyset *keyset)

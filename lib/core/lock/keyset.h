@@ -27,11 +27,13 @@ struct keyset {
     struct list state_link;  /* among the standing, among the removals, or in a batch */
     struct request *request; /* NULL once nobody waits to hear of it */
     enum keyset_state state;
-    bool doubted;  /* an earlier removal may have landed */
-    bool guarded;  /* its removal names the create revision */
-    bool verified; /* its removal first reads the create revision */
-    bool reusable; /* a guarded removal has succeeded */
-    bool alone;    /* a batch with its removal was refused */
+    bool doubted;   /* an earlier removal may have landed */
+    bool guarded;   /* its removal names the create revision */
+    bool verified;  /* its removal first reads the create revision */
+    bool reusable;  /* a guarded removal has succeeded */
+    bool alone;     /* a batch with its removal was refused */
+    bool in_batch;  /* its removal is in flight */
+    bool set_aside; /* its request has left it to the next */
     struct timer removal_delay;
     size_t key_count;
     struct own_key keys[];
@@ -48,6 +50,17 @@ void lfi_keyset_stand(struct keyset *keyset, int64_t revision);
 
 /* Has the keys deleted after the delay. The joining txn must be over. */
 void lfi_keyset_discard(struct keyset *keyset, int64_t delay);
+
+/* Parts it from its request, and keeps its key a moment for another: see spare_key.h. */
+void lfi_keyset_set_aside(struct keyset *keyset);
+
+/* Gives a spare keyset to a request that has none. */
+void lfi_keyset_give(struct keyset *keyset, struct request *request);
+
+static inline bool keyset_spare(const struct keyset *keyset)
+{
+    return keyset->set_aside && timer_armed(&keyset->removal_delay);
+}
 
 /* Parts it from its request. */
 void lfi_keyset_detach(struct keyset *keyset);

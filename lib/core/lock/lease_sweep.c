@@ -1,6 +1,9 @@
 #include "core/lock/internal.h"
 #include "core/lock/keyset.h"
 
+/* Without a write in doubt, only a proxy that repeats a put makes an orphan. */
+#define PERIODS_BETWEEN_SWEEPS 10
+
 struct leased_key {
     struct bytes key; /* first, for compare_keys */
     bool owned;
@@ -50,10 +53,15 @@ static void take_listing(struct retried_call *call, int code, const struct etcd_
     free(keys);
 }
 
+static int64_t interval(const struct locks *locks)
+{
+    return lfi_lease_period(locks->lease) * (locks->sweep.often ? 1 : PERIODS_BETWEEN_SWEEPS);
+}
+
 static void list_keys(struct timer *timer)
 {
     struct locks *locks = CONTAINER_OF(timer, struct locks, sweep.next);
-    timer_arm_in(timer, lfi_lease_period(locks->lease));
+    timer_arm_in(timer, interval(locks));
     if (retry_busy(&locks->sweep.listing) || !lfi_lease_id(locks->lease)) {
         return;
     }
@@ -71,7 +79,20 @@ static void list_keys(struct timer *timer)
 void lfi_sweep_start(struct locks *locks)
 {
     locks->sweep.next = timer_of(locks->timers, list_keys);
-    timer_arm_in(&locks->sweep.next, lfi_lease_period(locks->lease));
+    locks->sweep.often = false;
+    timer_arm_in(&locks->sweep.next, interval(locks));
+}
+
+void lfi_sweep_often(struct locks *locks)
+{
+    locks->sweep.often = true;
+    timer_arm_within(&locks->sweep.next, interval(locks));
+}
+
+void lfi_sweep_now(struct locks *locks)
+{
+    locks->sweep.often = true;
+    timer_arm_in(&locks->sweep.next, 0);
 }
 
 void lfi_sweep_stop(struct locks *locks)

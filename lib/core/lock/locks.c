@@ -164,6 +164,9 @@ void lfi_locks_end_step(struct locks *locks)
     const struct own_key *own = lfi_keysets_witness(locks);
     lfi_lease_set_witness(locks->lease, own ? own->entry.key : (struct bytes){0},
                           own ? own->entry.create_rev : 0);
+    lfi_lease_defer_confirmation(locks->lease,
+                                 locks->requests.distant_count > 0 &&
+                                     locks->requests.distant_count == locks->requests.name_count);
 }
 
 bool lfi_locks_settle_next(struct locks *locks)

@@ -59,7 +59,8 @@ enum request_state {
 
 struct request_status {
     enum request_state state;
-    bool blocked; /* it is known to wait behind others */
+    bool blocked;     /* it is known to wait behind others */
+    struct bytes key; /* its first, or empty; borrowed until the next step */
 };
 
 /* Gives 0, LF_ENOMEM or LF_ELIMIT. The request lives until a notice says `last`: one of FAILED,

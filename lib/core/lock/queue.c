@@ -37,6 +37,17 @@ void lfi_queue_stop_watching(struct queue *queue)
     queue->watch_mode = WATCH_NOTHING;
 }
 
+void lfi_queue_set_distant(struct queue *queue, size_t waiters)
+{
+    queue->locks->requests.distant_count += waiters - queue->distant_waiters;
+    queue->distant_waiters = waiters;
+}
+
+static void end_join_delay(struct timer *timer)
+{
+    lfi_queue_touch(CONTAINER_OF(timer, struct queue, join_delay));
+}
+
 static void reset(struct queue *queue)
 {
     lfi_queue_stop_watching(queue);
@@ -46,6 +57,8 @@ static void reset(struct queue *queue)
     queue->check = NULL;
     list_remove(&queue->read_link);
     lfi_timer_stop(&queue->poll);
+    lfi_timer_stop(&queue->join_delay);
+    lfi_queue_set_distant(queue, 0);
     queue->in_flight = false;
     queue->read_due = false;
     queue->resting = false;
@@ -93,6 +106,7 @@ static struct queue *make(struct locks *locks, struct bytes name)
     }
     queue->locks = locks;
     queue->expiry = timer_of(locks->timers, expire);
+    queue->join_delay = timer_of(locks->timers, end_join_delay);
     lfi_cache_init(&queue->cache, &locks->keysets.vanished);
     list_init(&queue->link);
     list_init(&queue->unsettled_link);

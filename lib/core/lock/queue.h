@@ -25,6 +25,10 @@ struct queue {
     size_t users;        /* requests and keysets */
     struct timer expiry; /* of a queue without users */
     struct list joiners; /* the requests that have no standing key, in the order of the calls */
+    int other_joiners;   /* those of them that are not plain */
+    struct timer join_delay;
+    int64_t granted_at;     /* when this client was last granted the name */
+    size_t distant_waiters; /* all of its requests, if none can be next to hold; else 0 */
     struct queue_cache cache;
     struct slots slots;
 
@@ -69,6 +73,7 @@ static inline bool queue_watches(const struct queue *queue, const struct queue_e
            entry->seen_rev >= queue->watch.from_rev;
 }
 
+void lfi_queue_set_distant(struct queue *queue, size_t waiters);
 void lfi_queue_stop_watching(struct queue *queue);
 
 /* A batch reads a page: it takes the range, then reports the page or the failure. */

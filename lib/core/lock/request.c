@@ -7,7 +7,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* A failed wait lingers this long at most, so that its key is normally gone when it returns. */
+/* A failed wait lingers this long at most, so that its key is normally gone when it returns. It
+ * never lingers past its timeout. */
 #define CLEAN_UP_PATIENCE (250 * MILLISECOND)
 
 #define TO(state) (1U << REQUEST_##state)
@@ -39,6 +40,7 @@ void lfi_request_move(struct request *request, enum request_state state)
         } else {
             list_remove(&name->joiner_link);
         }
+        name->queue->other_joiners += request_is_plain(request) ? 0 : joins ? 1 : -1;
         lfi_queue_touch(name->queue);
     }
     if (request->state < REQUEST_LEAVING && state >= REQUEST_LEAVING) {
@@ -50,7 +52,9 @@ void lfi_request_move(struct request *request, enum request_state state)
 
 struct request_status lfi_request_status(const struct request *request)
 {
-    return (struct request_status){request->state, request->blocked};
+    return (struct request_status){request->state, request->blocked,
+                                   request->keyset ? request->keyset->keys[0].entry.key
+                                                   : (struct bytes){0}};
 }
 
 void lfi_request_touch_queues(const struct request *request)
@@ -204,10 +208,10 @@ void lfi_request_fail(struct request *request, int code, const char *format, ...
     request->code = code;
     lfi_log(request->locks->telemetry, LF_LOG_DEBUG, request_name(request), 0, "not acquired: %s",
             request->cause);
-    const int64_t patience = code == LF_EBUSY          ? lfi_conn_patience(request->locks->conn)
-                             : code == LF_EUNAVAILABLE ? 0
-                                                       : CLEAN_UP_PATIENCE;
-    lfi_request_leave(request, LF_EVENT_FAILED, patience);
+    const int64_t time_left = request->deadline - request->locks->timers->now;
+    const int64_t patience =
+        code == LF_EBUSY ? lfi_conn_patience(request->locks->conn) : CLEAN_UP_PATIENCE;
+    lfi_request_leave(request, LF_EVENT_FAILED, max64(min64(patience, time_left), 0));
 }
 
 void lfi_request_cancel(struct request *request)
@@ -233,6 +237,9 @@ static void wait_timed_out(struct timer *timer)
 {
     struct request *request = CONTAINER_OF(timer, struct request, timer);
     const int code = request->trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT;
+    if (request->keyset && request_is_plain(request)) {
+        lfi_keyset_set_aside(request->keyset);
+    }
     if (request->blocked) {
         lfi_request_fail(request, code, "timed out waiting for its holder");
     } else if (is_backlogged(request)) {
@@ -263,6 +270,7 @@ void lfi_request_start_over(struct request *request)
     request->since = request->locks->timers->now;
     lfi_timer_stop(&request->timer);
     request->timer.fire = wait_timed_out;
+    request->deadline = NEVER;
 }
 
 bool lfi_request_may_join(const struct request *request)
@@ -323,6 +331,7 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
         .rule = spec->rule,
         .trying = spec->timeout == 0,
         .candidate = spec->candidate,
+        .has_own_value = spec->candidate,
         .max_hold = spec->max_hold,
         .timer = timer_of(locks->timers, wait_timed_out),
     };
@@ -346,7 +355,9 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
     locks->requests.name_count += request->name_count;
     list_append(&locks->requests.all, &request->link);
     lfi_request_start_over(request);
-    timer_arm_in(&request->timer, request->trying ? locks->connect_timeout : spec->timeout);
+    request->deadline =
+        time_after(locks->timers, request->trying ? locks->connect_timeout : spec->timeout);
+    lfi_timer_arm_at(&request->timer, request->deadline);
     *out = request;
     return 0;
 }

@@ -26,14 +26,16 @@ struct request {
     char *value;
     size_t value_size;
     bool trying;
-    bool candidate;
-    bool blocked; /* the owner has been told that it waits */
-    bool alone;   /* a batch with its join was refused */
-    bool watched; /* it has one of the watches that are set aside for holders */
+    bool candidate;     /* until it resigns */
+    bool has_own_value; /* it is or was a candidate */
+    bool blocked;       /* the owner has been told that it waits */
+    bool alone;         /* a batch with its join was refused */
+    bool watched;       /* it has one of the watches that are set aside for holders */
     struct keyset *keyset;
 
     int64_t token;
-    int64_t since; /* when it was made; once ENDING, when it ended */
+    int64_t since;    /* when it was made; once ENDING, when it ended */
+    int64_t deadline; /* of the wait */
     int64_t max_hold;
     int64_t hold_limit;
     struct timer timer; /* the end of the wait, of the hold, or of the patience with etcd */
@@ -87,16 +89,27 @@ void lfi_request_touch_queues(const struct request *request);
 /* Gives 0 or LF_ENOMEM. */
 int lfi_request_set_value(struct request *request, struct bytes value);
 
+/* One that waits for a single exclusive name, with the client's own value. The keys of such
+ * requests are interchangeable. */
+static inline bool request_is_plain(const struct request *request)
+{
+    return request->name_count == 1 && request->rule.mode == LF_MODE_EXCLUSIVE &&
+           !request->trying && !request->has_own_value;
+}
+
 static inline const char *request_name(const struct request *request)
 {
     return request->names[0].queue->name.data;
 }
 
+static inline struct request *joiner_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct requested_name, joiner_link)->request;
+}
+
 static inline struct request *first_joiner(const struct queue *queue)
 {
-    return list_empty(&queue->joiners)
-               ? NULL
-               : CONTAINER_OF(queue->joiners.next, struct requested_name, joiner_link)->request;
+    return list_empty(&queue->joiners) ? NULL : joiner_at(queue->joiners.next);
 }
 
 #endif

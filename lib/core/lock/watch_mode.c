@@ -4,8 +4,9 @@
 #include "core/lock/key_check.h"
 #include "core/lock/request.h"
 
-/* A distant waiter is in no hurry to check a gap, and is usually woken before that. */
+/* A distant waiter is in no hurry to check a gap or to poll, and is often woken before that. */
 #define DISTANT_GAP_DELAY (250 * MILLISECOND)
+#define DISTANT_POLL_FACTOR 3
 
 static void take_events(struct watch *watch, const struct etcd_watch_reply *reply)
 {
@@ -67,16 +68,16 @@ static size_t count_obstacles(const struct queue *queue, const struct queue_entr
     return count;
 }
 
-void lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter,
+bool lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter,
                            bool guards_holder)
 {
     if (guards_holder) {
         watch_queue(queue);
-        return;
+        return false;
     }
     /* With a watch on one key the cache is old, so the next choice waits for the read. */
     if (queue->watch_mode == WATCH_ONE_KEY && waiter && (queue->read_due || queue_reading(queue))) {
-        return;
+        return false;
     }
     const struct queue_entry *nearest = NULL;
     const size_t count = waiter ? count_obstacles(queue, waiter, &nearest) : 0;
@@ -91,6 +92,8 @@ void lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter
         queue->is_long = true;
         watch_one_key(queue, nearest->key);
     }
+    return count > 1 && waiter->rule.mode != LF_MODE_COUNTED &&
+           nearest->rule.mode == LF_MODE_EXCLUSIVE;
 }
 
 /* Whether a watched key may have gone between its last read and the start of the watch. */
@@ -175,7 +178,10 @@ void lfi_watch_mode_plan_poll(struct queue *queue, bool has_waiter)
     if (queue->check) {
         return;
     }
-    const int64_t interval = has_waiter ? poll_interval(locks) : lfi_lease_period(locks->lease);
+    const int64_t interval = !has_waiter ? lfi_lease_period(locks->lease)
+                             : queue->distant_waiters && !queue->resting
+                                 ? DISTANT_POLL_FACTOR * poll_interval(locks)
+                                 : poll_interval(locks);
     poll_by(queue, poll_time(locks, interval));
     if (gap && queue->watch_mode == WATCH_ONE_KEY && !queue->resting) {
         poll_by(queue, time_after(locks->timers, DISTANT_GAP_DELAY));

@@ -4,8 +4,9 @@
 
 #include "core/lock/queue.h"
 
-/* `waiter` is this client's oldest entry that is not admitted, or NULL. */
-void lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter,
+/* `waiter` is this client's oldest entry that is not admitted, or NULL. True if that is distant:
+ * several keys have to go before its turn. */
+bool lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter,
                            bool guards_holder);
 
 /* For a queue with a standing request, while it is not being read. */

@@ -64,14 +64,12 @@ static void take_value(struct operation *operation, int code, const struct etcd_
     finish(lookup, lookup->entry ? 0 : LF_ENOMEM, "out of memory");
 }
 
-static struct queue_entry *find_admitted(const struct list *entries, int64_t create_rev)
+static struct queue_entry *find_match(const struct list *entries, int64_t create_rev)
 {
     struct admission admission = {0};
     LIST_EACH (link, entries) {
-        if (!lfi_admit(&admission, entry_at(link)->rule)) {
-            break;
-        }
-        if (entry_at(link)->create_rev == create_rev) {
+        const bool admitted = lfi_admit(&admission, entry_at(link)->rule);
+        if (entry_at(link)->create_rev == create_rev && (admitted || entry_at(link)->stray)) {
             return entry_at(link);
         }
     }
@@ -80,7 +78,7 @@ static struct queue_entry *find_admitted(const struct list *entries, int64_t cre
 
 static void choose_entry(struct holder_lookup *lookup)
 {
-    struct queue_entry *match = find_admitted(&lookup->scan.entries, lookup->token);
+    struct queue_entry *match = find_match(&lookup->scan.entries, lookup->token);
     lookup->matches = match != NULL;
     lookup->entry = match ? match : first_entry(&lookup->scan.entries);
     /* A stray key's value is somebody's data, of any size. */

@@ -14,10 +14,13 @@ static struct inspection *inspection_at(struct operation *operation)
 
 static void fail(struct operation *operation, int code, const char *error)
 {
-    if (inspection_at(operation)->renewals > 0) {
+    if (inspection_at(operation)->renewals > 0 || code == LF_EUNKNOWN) {
         lfi_lease_revoke(operation->operations->lease, inspection_at(operation)->lease);
     }
-    lfi_operation_fail(operation, code == LF_EUNKNOWN ? LF_EUNAVAILABLE : code, "%s", error);
+    if (code == LF_EUNKNOWN) {
+        code = operation->operations->closed ? LF_ECANCELED : LF_EUNAVAILABLE;
+    }
+    lfi_operation_fail(operation, code, "%s", error);
 }
 
 static void take_revoke(struct operation *operation, int code, const struct etcd_reply *reply,
