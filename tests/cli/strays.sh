@@ -38,11 +38,13 @@ test_a_wait_names_the_key_and_the_cure_ends_it() {
     done
 }
 
-test_a_key_behind_the_holder_is_named() {
+test_a_key_behind_the_holder_is_named_and_can_be_removed() {
     hold "$NAME"
     put_stray
     exits 0 leasefence run -n -E 0 "$NAME" -- true
     names_the_stray err
+    $cure
+    has_keys "$NAME/" 1
     stop $!
 }
 
