@@ -144,10 +144,10 @@ static int apply_permissions(const struct permissions *permissions, int fd, cons
         return status;
     }
     return FAIL(status,
-                "%s. A write would change who can read it. Write as its owner (%u) and a member of "
-                "its group (%u), outside any user namespace, or give the file a group that all its "
-                "writers are in",
-                lfi_error_text(), permissions->owner, permissions->group);
+                "%s. A write would change who can read it. Write as its owner and a member of its "
+                "group, outside any user namespace, or give the file a group that all its writers "
+                "are in",
+                lfi_error_text());
 }
 
 int lfi_attributes_apply(const struct attributes *attributes, int fd, const char *path)

@@ -6,6 +6,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
@@ -21,7 +22,8 @@
 
 enum {
     ALL_RIGHTS = ACL_READ | ACL_WRITE | ACL_EXECUTE,
-    GROUPS_MAX = 1024
+    GROUPS_MAX = 1024,
+    OVERFLOW_ID = 65534 /* what stat shows for an owner or group outside the user namespace */
 };
 
 struct stored_acl {
@@ -136,6 +138,29 @@ void lfi_permissions_set_mode(struct permissions *permissions, mode_t mode)
 
 /* ---- Reading and storing ---- */
 
+/* Outside any user namespace, the map is one range of all ids. */
+static bool leaves_ids_unmapped(const char *map_path)
+{
+    char map[64] = "";
+    const int fd = open(map_path, O_RDONLY | O_CLOEXEC);
+    const bool known = fd >= 0 && read(fd, map, sizeof map - 1) >= 0;
+    lfi_fs_close(fd);
+    return known && !strstr(map, "4294967295");
+}
+
+/* A container often has a user and a group with the overflow id too, and they must not be given
+ * what belonged to someone outside. O_NOATIME is permitted only if the owner is mapped. */
+static void read_owners(int fd, const struct stat *status, struct permissions *out)
+{
+    const bool unknown_owner = status->st_uid == OVERFLOW_ID &&
+                               leaves_ids_unmapped("/proc/self/uid_map") &&
+                               fcntl(fd, F_SETFL, O_NOATIME) != 0;
+    const bool unknown_group =
+        status->st_gid == OVERFLOW_ID && leaves_ids_unmapped("/proc/self/gid_map");
+    out->owner = unknown_owner ? NO_ID : status->st_uid;
+    out->group = unknown_group ? NO_ID : status->st_gid;
+}
+
 int lfi_permissions_read(int fd, struct permissions *out)
 {
     struct stat status;
@@ -148,8 +173,7 @@ int lfi_permissions_read(int fd, struct permissions *out)
     if (size < 0 && errno != ENODATA && !lfi_fs_is_unsupported(errno)) {
         return -1;
     }
-    out->owner = status.st_uid;
-    out->group = status.st_gid;
+    read_owners(fd, &status, out);
     for (out->count = 0; (ssize_t)stored_size(out->count) < size; out->count++) {
         const struct posix_acl_xattr_entry *entry = &stored.entries[out->count];
         const unsigned tag = le16toh(entry->e_tag);

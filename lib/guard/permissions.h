@@ -21,7 +21,7 @@ struct acl_entry {
 };
 
 struct permissions {
-    uid_t owner;
+    uid_t owner; /* each is -1 if it may lie outside this process's user namespace */
     gid_t group;
     mode_t special_bits; /* set-user-id, set-group-id and sticky */
     size_t count;        /* a mode without an ACL is three entries: owner, group and others */

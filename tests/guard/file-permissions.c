@@ -337,7 +337,8 @@ START_TEST(an_unreadable_file_is_not_taken_for_a_missing_one)
 }
 END_TEST
 
-/* Runs the task as root of a user namespace that maps no other user or group. */
+/* Runs the task as root of a user namespace. As in a container, it also has a "nobody", whose id
+ * is the one that all unmapped users and groups appear to have. */
 static int run_in_user_namespace(int (*task)(const void *argument), const void *argument)
 {
     const pid_t child = process_fork();
@@ -345,11 +346,12 @@ static int run_in_user_namespace(int (*task)(const void *argument), const void *
         if (unshare(CLONE_NEWUSER) != 0) {
             harness_fail("cannot make a user namespace: %s", strerror(errno));
         }
-        file_set_text("/proc/self/setgroups", "deny");
-        file_set_text("/proc/self/uid_map", "0 0 1");
-        file_set_text("/proc/self/gid_map", "0 0 1");
+        WAIT_UNTIL(*file_text("/proc/self/gid_map"));
         _exit(-task(argument));
     }
+    WAIT_UNTIL(!*file_text(format_text("/proc/%d/uid_map", child)));
+    file_set_text(format_text("/proc/%d/uid_map", child), "0 0 1\n65534 60300 1\n");
+    file_set_text(format_text("/proc/%d/gid_map", child), "0 0 1\n65534 60300 1\n");
     return -process_wait(child);
 }
 
@@ -379,11 +381,29 @@ START_TEST(an_acl_that_names_unmapped_users_stops_no_write)
 }
 END_TEST
 
+static const struct {
+    const char *setup;
+    const char *refusal;
+} unmapped_readers[] = {
+    {"chmod 0600 data; setfacl -m u:60101:r data", "cannot keep the ACL"},
+    {"chmod 0640 data; chgrp 60200 data", "cannot keep the group"},
+    {"chmod 0640 data; chown 60101 data", "cannot keep the owner"},
+};
+
 START_TEST(a_reader_whom_the_namespace_cannot_name_is_not_dropped)
 {
-    shell("echo old >data; chmod 0600 data; setfacl -m u:60101:r data");
-    ck_assert_int_eq(run_in_user_namespace(is_refused_for, "cannot keep the ACL"), 0);
+    file_set_text("data", "old");
+    shell(unmapped_readers[_i].setup);
+    ck_assert_int_eq(run_in_user_namespace(is_refused_for, unmapped_readers[_i].refusal), 0);
     ck_assert_str_eq(tree(), "data ");
+}
+END_TEST
+
+START_TEST(the_namespaces_own_nobody_keeps_a_file)
+{
+    shell("echo old >data; chown 60300 data; chmod 0600 data");
+    ck_assert_int_eq(run_in_user_namespace(write_token, &(int){5}), 0);
+    ck_assert_int_eq(stat_of("data").st_uid, 60300);
 }
 END_TEST
 
@@ -418,7 +438,9 @@ static void add_tests_of_users(TCase *tests)
     if (can_unshare("--user")) {
         tcase_add_loop_test(tests, an_acl_that_names_unmapped_users_stops_no_write, 0,
                             COUNT(unmapped_acls));
-        tcase_add_test(tests, a_reader_whom_the_namespace_cannot_name_is_not_dropped);
+        tcase_add_loop_test(tests, a_reader_whom_the_namespace_cannot_name_is_not_dropped, 0,
+                            COUNT(unmapped_readers));
+        tcase_add_test(tests, the_namespaces_own_nobody_keeps_a_file);
     }
 }
 
