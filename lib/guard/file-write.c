@@ -100,7 +100,7 @@ int lf_file_begin(const char *path, const char *lock, int64_t token, lf_file_dra
     const size_t path_size = strlen(path) + 1;
     lf_file_draft *draft = calloc(1, sizeof *draft + path_size);
     if (!draft) {
-        return lfi_guard_fail_io(path, "write", ENOMEM);
+        return FAIL(LF_ENOMEM, "no memory for a draft of " QUOTED_PATH, path);
     }
     memcpy(draft->path, path, path_size);
     draft->token = token;

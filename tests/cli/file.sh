@@ -8,7 +8,7 @@ hold_token() {
 }
 
 no_draft_is_left() {
-    [[ -z $(find . -name '*tmp-*') ]]
+    [[ -z $(find . -type f -name '*tmp-*') ]]
 }
 
 assert_old_content_stands() {
