@@ -52,6 +52,14 @@ static int execute(char **program)
     }
 }
 
+int launch_execute(char **program)
+{
+    const int error = execute(program);
+    return fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
+                "cannot run \"%s\": %s%s", program[0], strerror(error),
+                error == ENOEXEC ? " (a script needs a #! line)" : "");
+}
+
 static int become_command(const struct launch *launch, int64_t token, pid_t parent)
 {
     /* In case the parent dies before it has arranged the KILL that survives a change of user. */
@@ -65,10 +73,7 @@ static int become_command(const struct launch *launch, int64_t token, pid_t pare
         signal(SIGCHLD, SIG_IGN);
     }
     pthread_sigmask(SIG_SETMASK, &launch->mask, NULL);
-    const int error = execute(launch->program);
-    return fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
-                "cannot run \"%s\": %s%s", launch->program[0], strerror(error),
-                error == ENOEXEC ? " (a script needs a #! line)" : "");
+    return launch_execute(launch->program);
 }
 
 void launch_join_group(const struct launch *launch)

@@ -34,4 +34,7 @@ bool signal_when_this_process_ends(pid_t target, int signal_number);
  * kernel would hang up on all of them. */
 pid_t launch_start(const struct launch *launch, int64_t token);
 
+/* Replaces this process with the program. If it cannot, it reports, and gives 126 or 127. */
+int launch_execute(char **program);
+
 #endif

@@ -4,13 +4,13 @@
  */
 #include "producer.h"
 
+#include "launch.h"
 #include "report.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -38,26 +38,6 @@ static sigset_t stop_signals(void)
     return set;
 }
 
-static int spawn(struct producer *producer, char **program, int output, const sigset_t *mask)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, mask);
-    int error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (error == 0) {
-        error = posix_spawnp(&producer->pid, program[0], &actions, &attributes, program, environ);
-    }
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error == 0 ? 0
-                      : fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
-                             "cannot run \"%s\": %s%s", program[0], strerror(error),
-                             error == ENOEXEC ? " (a script needs a #! line)" : "");
-}
-
 static int start(struct producer *producer, char **program)
 {
     sigset_t watched = stop_signals();
@@ -72,7 +52,14 @@ static int start(struct producer *producer, char **program)
         return fail(STATUS_SYSTEM, "cannot run \"%s\": %s", program[0], strerror(errno));
     }
     producer->output = ends[0];
-    const int status = spawn(producer, program, ends[1], &inherited);
+    const pid_t pid = fork();
+    if (pid == 0) {
+        sigprocmask(SIG_SETMASK, &inherited, NULL);
+        _exit(dup2(ends[1], STDOUT_FILENO) < 0 ? STATUS_SYSTEM : launch_execute(program));
+    }
+    producer->pid = pid < 0 ? 0 : pid;
+    const int status =
+        pid < 0 ? fail(STATUS_SYSTEM, "cannot run \"%s\": %s", program[0], strerror(errno)) : 0;
     close(ends[1]);
     return status;
 }

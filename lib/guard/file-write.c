@@ -203,7 +203,7 @@ int lf_file_write(const char *path, const char *lock, int64_t token, const void 
     if (status == 0) {
         status = lf_file_begin(path, lock, token, &draft);
     }
-    if (status != 0) {
+    if (!draft) {
         return status;
     }
     status = lf_file_append(draft, data, size);
@@ -244,7 +244,7 @@ int lf_file_write_fd(const char *path, const char *lock, int64_t token, int inpu
     }
     lf_file_draft *draft = NULL;
     int status = lf_file_begin(path, lock, token, &draft);
-    if (status != 0) {
+    if (!draft) {
         return status;
     }
     status = append_input(draft, input);

@@ -126,7 +126,7 @@ START_TEST(the_file_recipe_works)
     int status;
     for (size_t i = 0; i < sizeof no_stock / sizeof *no_stock; i++) {
         file_set_text("stock.txt", no_stock[i]);
-        run_job(odd_lock, &status);
+        ck_assert_contains(run_job(odd_lock, &status), "no positive number");
         ck_assert_int_ne(status, 0);
         ck_assert_str_eq(file_text("stock.txt"), no_stock[i]);
     }
