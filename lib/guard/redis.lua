@@ -114,8 +114,12 @@ local function ask_server(right, ...)
     return reply
 end
 
+-- Gives nothing if the server has no limit.
 local function read_memory_info()
     local info = ask_server('+info', 'INFO', 'memory')
+    if string.find(info, '\nmaxmemory:0\r', 1, true) then
+        return nil
+    end
     local function field(name)
         local _, last = string.find(info, '\n' .. name .. ':', 1, true)
         return last and string.match(info, '^[^\r]+', last + 1)
@@ -133,7 +137,7 @@ end
 -- Where any key can be evicted, a missing mark proves nothing.
 local function check_eviction(name)
     local memory = read_memory_info()
-    if memory.limit ~= 0 and not memory.evicts_nothing and not memory.evicts_volatile then
+    if memory and not memory.evicts_nothing and not memory.evicts_volatile then
         refuse('LFEVICTION', 'lock %s has no mark, and this server may have evicted it; ' ..
             'set maxmemory-policy to noeviction or a volatile policy', quoted(name))
     end
@@ -143,7 +147,7 @@ end
 -- its limit to none of their commands, so this does: over the limit, with nothing left to evict.
 local function check_memory()
     local memory = read_memory_info()
-    if memory.limit ~= 0 and memory.used > memory.limit and (memory.evicts_nothing
+    if memory and memory.used > memory.limit and (memory.evicts_nothing
         or memory.evicts_volatile
         and not string.find(ask_server('+info', 'INFO', 'keyspace'), ',expires=[1-9]')) then
         refuse('OOM', "command not allowed when used memory > 'maxmemory'")
@@ -209,16 +213,28 @@ local function check_command(command)
     end
 end
 
+-- By command, in upper case. Those with subcommands or from modules are asked for each time.
+local known_flags = {}
+
 -- The server's flags for a command, such as readonly and denyoom, as a set.
 local function command_flags(command)
     local FLAGS, SUBCOMMANDS = 3, 10
-    local info = ask_server('+command|info', 'COMMAND', 'INFO', command[1])[1]
-    if #info[SUBCOMMANDS] > 0 then
-        info = redis.call('COMMAND', 'INFO', command[1] .. '|' .. command[2])[1]
+    local name = string.upper(command[1])
+    -- A missing right must show at once, and not after the next restart.
+    if known_flags[name] and redis.acl_check_cmd('COMMAND', 'INFO') then
+        return known_flags[name]
+    end
+    local info = ask_server('+command|info', 'COMMAND', 'INFO', name)[1]
+    local has_subcommands = #info[SUBCOMMANDS] > 0
+    if has_subcommands then
+        info = redis.call('COMMAND', 'INFO', name .. '|' .. command[2])[1]
     end
     local flags = {}
     for _, flag in ipairs(info[FLAGS]) do
         flags[flag.ok] = true
+    end
+    if not has_subcommands and not flags.module then
+        known_flags[name] = flags
     end
     return flags
 end

@@ -99,7 +99,10 @@ START_TEST(later_partitions_and_children_are_protected)
     }
     const char *mend = _i ? "" : "SELECT leasefence.mend()";
     protect_orders();
-    sql_ok(writer, format_text("CREATE TABLE child () INHERITS (orders); %s", mend));
+    sql_ok(writer, "CREATE TABLE child () INHERITS (orders)");
+    if (!_i) {
+        postgres_install_guard(&server, "postgres");
+    }
     assert_needs_fences(FENCE_1, FENCE_2, "INSERT INTO child VALUES (1), (2)");
 
     sql_ok(writer, "DROP TABLE child; ALTER TABLE orders RENAME TO early;"

@@ -181,8 +181,9 @@ BEGIN
         RELEASE SAVEPOINT leasefence_fence;
     END IF;
 
-    SELECT MAX(token) INTO mark FROM leasefence.marks WHERE name = lock_name LOCK IN SHARE MODE;
-    SELECT MAX(token) INTO mark_in_snapshot FROM leasefence.marks WHERE name = lock_name;
+    SELECT (SELECT token FROM leasefence.marks WHERE name = lock_name LOCK IN SHARE MODE),
+        (SELECT token FROM leasefence.marks WHERE name = lock_name)
+    INTO mark, mark_in_snapshot;
     IF (mark = hold_token AND mark_in_snapshot = mark AND mark > 0 AND LENGTH(lock_name) > 0)
         IS NOT TRUE
     THEN

@@ -6,12 +6,14 @@
 -- revoked its badge since. Changing the badge makes the next claim wait for this transaction.
 CREATE PROCEDURE IF NOT EXISTS leasefence._require_fence(lock_name LONGBLOB)
 BEGIN
-    DECLARE fences BLOB DEFAULT @leasefence_fences;
-    DECLARE place INT DEFAULT LOCATE(CONCAT(':', LEFT(SHA2(lock_name, 256), 16)), fences);
+    DECLARE place INT DEFAULT
+        LOCATE(CONCAT(':', LEFT(SHA2(lock_name, 256), 16)), CAST(@leasefence_fences AS BINARY));
+    -- Not a part of the UPDATE, for which MariaDB would quote the whole list.
+    DECLARE hold_token BIGINT DEFAULT
+        IF(place > 0, SUBSTR(CAST(@leasefence_fences AS BINARY), place + 17, 19), NULL);
     IF place > 0 THEN
-        UPDATE leasefence.badges SET uses = uses + 1
-        WHERE name = lock_name AND slot = @leasefence_slot
-            AND token = CAST(SUBSTR(fences, place + 17, 19) AS SIGNED);
+        UPDATE leasefence.badges SET connection_id = CONNECTION_ID(), uses = uses + 1
+        WHERE name = lock_name AND slot = @leasefence_slot AND token = hold_token;
         IF ROW_COUNT() < 1 THEN
             CALL leasefence._refuse('LF005', lock_name,
                 'the fence of lock "%" that this connection passed is stale, or was rolled back');

@@ -2,7 +2,7 @@
 -- ---- Last steps ----
 
 IF to_regproc('leasefence._family') IS NOT NULL THEN
-    DROP FUNCTION leasefence._family, leasefence._passed, leasefence._show_badge;
+    DROP FUNCTION leasefence._family;
 END IF;
 
 -- USAGE on the schema is the one grant that a writer needs, whatever the default privileges are.
@@ -24,9 +24,15 @@ IF current_setting('role') <> callers_role THEN
     PERFORM set_config('role', callers_role, true);
 END IF;
 
-FOR root IN SELECT * FROM leasefence._roots() LOOP
+FOR root IN
+    SELECT *, NULL AS key FROM leasefence._roots() UNION ALL SELECT * FROM leasefence._row_tables()
+LOOP
     BEGIN
-        PERFORM leasefence._cover(root.member, root.lock);
+        IF root.key IS NULL THEN
+            PERFORM leasefence._cover(root.member, root.lock);
+        ELSE
+            PERFORM leasefence._cover_rows(root.member, root.lock, root.key);
+        END IF;
     EXCEPTION WHEN insufficient_privilege OR lock_not_available OR wrong_object_type THEN
         RAISE WARNING 'leasefence: the protection of table % needs mending: %', root.member, SQLERRM
             USING HINT = 'As its owner: SELECT * FROM leasefence.mend()';

@@ -230,10 +230,8 @@ DECLARE
     enabling text;
 BEGIN
     RETURN QUERY SELECT leasefence._cover(member, lock), lock FROM leasefence._roots();
-    RETURN QUERY SELECT leasefence._cover_rows(oid, prefix, key), prefix FROM (
-        SELECT DISTINCT oid, prefix, key FROM pg_class, leasefence._row_triggers(oid)
-        WHERE relhastriggers AND key IS NOT NULL AND NOT pg_is_other_temp_schema(relnamespace)
-    ) AS protected;
+    RETURN QUERY
+        SELECT leasefence._cover_rows(member, prefix, key), prefix FROM leasefence._row_tables();
     FOR "table", name, enabling IN
         SELECT oid, lock, string_agg(format('ENABLE TRIGGER %I', trigger_name), ', ')
         FROM pg_class, LATERAL (

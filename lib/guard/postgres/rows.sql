@@ -42,6 +42,15 @@ BEGIN
 END
 $$;
 
+-- Each table whose rows are protected.
+CREATE OR REPLACE FUNCTION leasefence._row_tables()
+RETURNS TABLE (member regclass, prefix text, key name)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT oid::regclass, prefix, key FROM pg_class, leasefence._row_triggers(oid)
+    WHERE relhastriggers AND key IS NOT NULL AND NOT pg_is_other_temp_schema(relnamespace)
+    ORDER BY 1, 2
+$$;
+
 -- A partition that was detached has lost the other three triggers, and with them its protection.
 CREATE OR REPLACE FUNCTION leasefence._refuse_truncate() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
