@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,7 +35,7 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
         void *symbol;
         __typeof__(getaddrinfo) *function;
     } real = {dlsym(RTLD_NEXT, "getaddrinfo")};
-    return real.function("127.0.0.1", service, req, pai);
+    return real.function ? real.function("127.0.0.1", service, req, pai) : EAI_FAIL;
 }
 
 static void start_cluster(void)
@@ -99,7 +100,7 @@ START_TEST(a_lookup_that_hangs_holds_up_no_other_call_and_no_close)
 {
     struct driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
     char by_name[32];
-    strcpy(by_name, format_text("etcd.test:%d", cluster->members[0].port));
+    snprintf(by_name, sizeof by_name, "etcd.test:%d", cluster->members[0].port);
     const struct endpoint endpoints[] = {{.address = by_name}, driver->endpoint};
     driver->options.endpoints = endpoints;
     driver->options.endpoint_count = COUNT_OF(endpoints);

@@ -20,8 +20,8 @@ enum stream_end {
 struct grpc_stream {
     /* The owner sets these before the start. It may append to the request of a watch later. */
     enum rpc rpc;
-    const char *auth_token; /* borrowed; NULL without a login */
     int timeout_ms;         /* 0 for a watch */
+    const char *auth_token; /* borrowed; NULL without a login */
     struct buffer request;
 
     struct grpc_session *session; /* NULL before the start */
@@ -35,8 +35,8 @@ struct grpc_stream {
     int http_status; /* 0 before the headers */
     bool has_grpc_content;
     int grpc_status; /* -1 before it came */
-    struct buffer grpc_message;
     enum stream_end end;
+    struct buffer grpc_message;
     const char *reset_code; /* HTTP/2's name for it, after STREAM_RESET */
 };
 
