@@ -14,7 +14,8 @@ struct status_rule {
     enum etcd_outcome outcome;
 };
 
-/* One code covers both refusals and doubts, so an error is definite only if its text is known. */
+/* etcd uses the same code for requests that it refused and for those that it may have applied. So
+ * an error counts as a refusal only if its text is known. */
 static const struct status_rule rules[] = {
     {"etcdserver: no leader", NULL, RPC_UNAVAILABLE, ETCD_UNREACHED},
     {"etcdserver: too many requests", NULL, RPC_RESOURCE_EXHAUSTED, ETCD_UNREACHED},

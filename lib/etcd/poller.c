@@ -55,7 +55,7 @@ static int on_timer(CURLM *multi, long timeout_ms, void *context)
 {
     (void)multi;
     struct poller *poller = context;
-    /* libcurl says nothing more about a timer that was run too early, so round up. */
+    /* Round up: if its timer is run too early, libcurl does nothing and does not ask again. */
     poller->timer_ms =
         timeout_ms < 0 ? INT64_MAX : lfi_poller_now_ms() + timeout_ms + (timeout_ms > 0);
     return 0;

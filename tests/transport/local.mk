@@ -20,7 +20,10 @@ tests_transport_allocation_SOURCES = tests/transport/allocation.c tests/transpor
 tests_transport_allocation_CFLAGS = $(HARNESS_CFLAGS) $(CURL_CFLAGS) $(GRPC_CFLAGS)
 tests_transport_allocation_LDADD = $(TRANSPORT_TEST_LIBS)
 tests_transport_allocation_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
-	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc,--wrap=nghttp2_session_client_new2
+	-Wl,--wrap=asprintf,--wrap=tsearch,--wrap=harness_alloc
+if HAVE_GRPC
+tests_transport_allocation_LDFLAGS += -Wl,--wrap=nghttp2_session_client_new2
+endif
 
 check_PROGRAMS += tests/transport/shortage
 ETCD_TESTS += tests/transport/shortage

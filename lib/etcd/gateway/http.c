@@ -115,7 +115,7 @@ static int close_socket(void *context, curl_socket_t fd)
 
 /* What silenced one connection may have silenced the member's others, and each would cost a
  * timeout of its own. libcurl discards an idle connection that reads as closed. */
-static void spoil_idle_connections(const struct http *http, const struct endpoint *endpoint)
+static void discard_idle_connections(const struct http *http, const struct endpoint *endpoint)
 {
     for (size_t i = 0; i < http->socket_count; i++) {
         const struct http_socket *open = &http->sockets[i];
@@ -203,7 +203,7 @@ bool lfi_http_start(struct http_transfer *transfer, const struct http_request *r
     CURL *curl = transfer->easy.curl;
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, streaming ? 0L : (long)transfer->timeout_ms);
     curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, streaming ? 0L : (long)TRANSPORT_REPLY_MAX);
-    /* A stream uses up its connection, so it leaves the warm ones to the calls. */
+    /* A watch closes its connection when it ends, so it leaves the open ones to the calls. */
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)streaming);
     curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, (long)streaming);
     if (request->rpc == RPC_STATUS) {
@@ -246,7 +246,7 @@ static void collect_finished(struct http *http)
         transfer->done = true;
         transfer->result = result;
         if (transfer->result == CURLE_OPERATION_TIMEDOUT) {
-            spoil_idle_connections(http, transfer->easy.endpoint);
+            discard_idle_connections(http, transfer->easy.endpoint);
         }
         mark_ready(transfer);
     }

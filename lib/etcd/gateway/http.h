@@ -35,7 +35,7 @@ struct http_transfer {
     int timeout_ms;
     bool send_once;
     bool sent;     /* bytes of the request may have left */
-    bool repeated; /* and then libcurl turned to another connection */
+    bool repeated; /* after that, libcurl began to try another connection */
     bool oversized;
 };
 

@@ -4,7 +4,8 @@
 #include "etcd/gateway/json_decode.h"
 #include "etcd/gateway/json_encode.h"
 
-/* A restart can hide a put from an observer for good, while a delete shows in the next read. */
+/* Merging streams restarts their watches, which may miss events meanwhile. The next read shows a
+ * missed delete, but not every missed put. So restarting a watch for puts counts this much more. */
 #define OBSERVER_RESTART_COST 64
 
 _Static_assert(WATCH_STREAMS_MAX > 2 * TRANSPORT_MEMBERS_MAX,
@@ -190,7 +191,7 @@ static bool merges_with(const struct watch_stream *stream, const struct watch_st
            other->live <= stream->live;
 }
 
-/* The cheapest stream that has a partner no larger than itself. */
+/* The stream that costs least to restart, among those that another stream could merge with. */
 static struct watch_stream *choose_merge(struct gateway_watches *watches)
 {
     struct watch_stream *best = NULL;
@@ -294,7 +295,8 @@ static bool deliver_message(struct gateway_watches *watches, struct watch_stream
     return true;
 }
 
-/* False if the stream is over, with the cause in the decoder. */
+/* Delivers the whole messages that came. False if the stream is over, with the cause in the
+ * decoder. */
 static bool deliver_received(struct gateway_watches *watches, struct watch_stream *stream)
 {
     struct http_transfer *transfer = stream->transfer;
