@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 struct flow_chunk {
@@ -91,6 +92,13 @@ void connection_free(struct proxied_connection *connection)
     free(connection);
 }
 
+int64_t due_in(int64_t delay_ms)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000 + delay_ms * 1000;
+}
+
 void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due)
 {
     struct flow_chunk *chunk = malloc(sizeof *chunk + size);
@@ -107,7 +115,7 @@ void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due)
 void flow_stagger(struct flow *flow)
 {
     if (flow->first && flow->first->next) {
-        flow->first->next->due = now_ms() + CONNECTION_LINGER_MS;
+        flow->first->next->due = due_in(CONNECTION_LINGER_MS);
     }
 }
 
@@ -116,7 +124,7 @@ int64_t flow_deliver(struct flow *flow, int *fd)
     flow->blocked = false;
     while (flow->first && *fd >= 0) {
         struct flow_chunk *chunk = flow->first;
-        if (chunk->due > now_ms()) {
+        if (chunk->due > due_in(0)) {
             return chunk->due;
         }
         const ssize_t sent = send(*fd, chunk->bytes + chunk->sent, chunk->size - chunk->sent,

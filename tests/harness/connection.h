@@ -41,6 +41,9 @@ void connection_hang_up(int *fd);
 /* Hangs up on both sides and forgets what waits. */
 void connection_reset(struct proxied_connection *connection);
 
+/* The time after that delay, as flows count it: in microseconds, so that a delay of 1 ms is one. */
+int64_t due_in(int64_t delay_ms);
+
 /* Queues bytes, or with a size of 0 a hang-up. */
 void flow_add(struct flow *flow, const void *bytes, size_t size, int64_t due);
 

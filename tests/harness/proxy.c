@@ -13,7 +13,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#define LINKS_MAX 2048
+#define CONNECTIONS_MAX 2048
 #define BARS_MAX 8
 
 struct proxy_faults {
@@ -69,7 +69,7 @@ static bool trap_matches(const struct proxy_faults *faults,
             memmem(bytes, size, faults->trap_base64, strlen(faults->trap_base64)));
 }
 
-static void spring_trap(struct proxy *proxy, struct proxied_connection *connection)
+static void apply_trap(struct proxy *proxy, struct proxied_connection *connection)
 {
     struct proxy_trap *trap = &proxy->faults.trap;
     trap->times -= trap->times > 0;
@@ -89,7 +89,7 @@ static void spring_trap(struct proxy *proxy, struct proxied_connection *connecti
         connection->requests.held = true;
         break;
     case PROXY_CUT_REPLY:
-        flow_add(&connection->replies, "", 0, now_ms() + CONNECTION_LINGER_MS / 5);
+        flow_add(&connection->replies, "", 0, due_in(CONNECTION_LINGER_MS / 5));
         connection->replies.dropping = true;
         break;
     case PROXY_DROP_REPLY:
@@ -132,7 +132,7 @@ static void inspect_request(struct proxy *proxy, struct proxied_connection *conn
     } else if (is_barred(proxy, connection)) {
         connection_reset(connection);
     } else if (trap_matches(&proxy->faults, connection, begins, bytes, size)) {
-        spring_trap(proxy, connection);
+        apply_trap(proxy, connection);
     }
 }
 
@@ -157,8 +157,7 @@ static void receive(struct proxy *proxy, struct proxied_connection *connection,
         connection->lost_bytes = true;
     } else if (!flow->dropping || size == 0) {
         const struct proxy_faults *faults = &proxy->faults;
-        const int64_t due =
-            now_ms() + (is_request ? faults->request_delay_ms : faults->reply_delay_ms);
+        const int64_t due = due_in(is_request ? faults->request_delay_ms : faults->reply_delay_ms);
         flow_add(flow, bytes, size, due);
         if (size > 0 && *fd < 0) { /* a stolen request, whose client is gone */
             flow_add(flow, "", 0, due);
@@ -184,8 +183,8 @@ static void admit(struct proxy *proxy)
     if (!connection) {
         return;
     }
-    if (++proxy->connection_count > LINKS_MAX) {
-        harness_fail("a proxy has more than %d connections", LINKS_MAX);
+    if (++proxy->connection_count > CONNECTIONS_MAX) {
+        harness_fail("a proxy has more than %d connections", CONNECTIONS_MAX);
     }
     connection->next = proxy->connections;
     proxy->connections = connection;
@@ -237,12 +236,12 @@ static struct pollfd interest(int fd, const struct flow *towards)
 static void *serve(void *argument)
 {
     struct proxy *proxy = argument;
-    struct pollfd *fds = harness_alloc((2 + 2 * LINKS_MAX) * sizeof *fds);
+    struct pollfd *fds = harness_alloc((2 + 2 * CONNECTIONS_MAX) * sizeof *fds);
     fds[0] = (struct pollfd){.fd = proxy->wake, .events = POLLIN};
     fds[1] = (struct pollfd){.fd = proxy->listener, .events = POLLIN};
     pthread_mutex_lock(&proxy->mutex);
     for (;;) {
-        const int64_t wait_ms = earlier(deliver(proxy) - now_ms(), 60000);
+        const int64_t wait_us = earlier(deliver(proxy), due_in(60000)) - due_in(0);
         size_t count = 2;
         for (const struct proxied_connection *connection = proxy->connections; connection;
              connection = connection->next) {
@@ -250,7 +249,8 @@ static void *serve(void *argument)
             fds[count++] = interest(connection->server, &connection->requests);
         }
         pthread_mutex_unlock(&proxy->mutex);
-        poll(fds, count, wait_ms > 0 ? (int)wait_ms : 0);
+        const struct timespec wait = {wait_us / 1000000, wait_us % 1000000 * 1000};
+        ppoll(fds, count, wait_us > 0 ? &wait : &(struct timespec){0}, NULL);
         pthread_mutex_lock(&proxy->mutex);
 
         const struct pollfd *pair = fds + 2;
