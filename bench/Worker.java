@@ -6,6 +6,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
@@ -16,13 +17,13 @@ public final class Worker {
     private static final long NS_PER_MS = 1_000_000;
 
     private record Job(String name, int clients, int threads, int locks, boolean async,
-                       long warmUpNs, long measuredNs) {
+                       int waitMs, long warmUpNs, long measuredNs) {
         String path(int thread) {
             return "/" + name + "-" + thread % locks;
         }
     }
 
-    private record Hold(long token, long beganNs, long endedNs) {}
+    private record Hold(long token, long askedNs, long beganNs, long endedNs) {}
 
     private static final class Mutex extends InterProcessMutex {
         private static final int SEQUENCE_DIGITS = 10;
@@ -38,26 +39,29 @@ public final class Worker {
         }
     }
 
-    private static List<Hold> cycle(Job job, Mutex mutex, long startNs) throws Exception {
+    private static List<Hold> cycle(Job job, Mutex mutex, long startNs, AtomicLong firstHoldNs)
+        throws Exception {
         List<Hold> holds = new ArrayList<>();
         long endedNs;
         do {
+            long askedNs = System.nanoTime() - startNs;
             mutex.acquire();
             long token = mutex.token();
             long beganNs = System.nanoTime() - startNs;
-            if (beganNs < job.warmUpNs() / 2) {
+            firstHoldNs.compareAndSet(0, beganNs);
+            if (beganNs - firstHoldNs.get() < job.warmUpNs() / 2) {
                 Thread.sleep(1);
             }
             endedNs = System.nanoTime() - startNs;
             mutex.release();
-            holds.add(new Hold(token, beganNs, endedNs));
-        } while (endedNs < job.warmUpNs() + job.measuredNs());
+            holds.add(new Hold(token, askedNs, beganNs, endedNs));
+        } while (endedNs - firstHoldNs.get() < job.warmUpNs() + job.measuredNs());
         return holds;
     }
 
     private static List<Future<List<Hold>>> run(Job job, String server) throws Exception {
-        if (job.async()) {
-            throw new IllegalArgumentException("this lock has no async release");
+        if (job.async() || job.waitMs() > 0) {
+            throw new IllegalArgumentException("this worker has no async release or timed wait");
         }
         List<CuratorFramework> clients = new ArrayList<>();
         for (int i = 0; i < job.clients(); i++) {
@@ -75,10 +79,11 @@ public final class Worker {
 
         System.out.println("started");
         long startNs = System.nanoTime();
+        AtomicLong firstHoldNs = new AtomicLong();
         List<Callable<List<Hold>>> tasks = new ArrayList<>();
         for (int i = 0; i < job.threads(); i++) {
             Mutex mutex = new Mutex(clients.get(i % job.clients()), job.path(i));
-            tasks.add(() -> cycle(job, mutex, startNs));
+            tasks.add(() -> cycle(job, mutex, startNs, firstHoldNs));
         }
         ExecutorService pool = Executors.newFixedThreadPool(job.threads());
         List<Future<List<Hold>>> results = pool.invokeAll(tasks);
@@ -95,11 +100,12 @@ public final class Worker {
         PrintWriter out = new PrintWriter(System.out);
         for (Scanner in = new Scanner(System.in); in.hasNext();) {
             Job job = new Job(in.next(), in.nextInt(), in.nextInt(), in.nextInt(), in.nextInt() != 0,
-                              in.nextLong() * NS_PER_MS, in.nextLong() * NS_PER_MS);
+                              in.nextInt(), in.nextLong() * NS_PER_MS, in.nextLong() * NS_PER_MS);
             List<Future<List<Hold>>> results = run(job, arguments[0]);
             for (int i = 0; i < results.size(); i++) {
                 for (Hold hold : results.get(i).get()) {
-                    out.println(i + " " + hold.token() + " " + hold.beganNs() + " " + hold.endedNs());
+                    out.println(i + " " + hold.token() + " " + hold.askedNs() + " "
+                                + hold.beganNs() + " " + hold.endedNs());
                 }
             }
             out.println("done");

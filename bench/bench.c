@@ -6,39 +6,38 @@
 #include "harness/keys.h"
 #include "harness/process.h"
 #include "harness/support.h"
-#include "report.h"
+#include "holder-process.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-static bool cycles_locks(const struct plan *plan)
-{
-    return memchr(plan->workloads, true, CYCLE_WORKLOADS) != NULL;
-}
-
-/* Installs and builds what the plan needs, before anything is measured. */
-static void prepare(const struct plan *plan)
+/* Installs and builds what the plan needs, before anything is measured. Gives the directory of the
+ * peers' workers. */
+static const char *prepare(const struct bench_plan *plan)
 {
     const char *const *argv =
         argv_join(ARGV(TEST_SOURCE_DIR "/bench/prepare.sh"), ARGV(TEST_BUILD_DIR, "etcd"));
-    for (int peer = TRANSPORTS; peer < CONTENDERS; peer++) {
-        if (plan->contenders[peer] && cycles_locks(plan)) {
-            argv = argv_join(argv, ARGV(contenders[peer].key));
+    for (int peer = LEASEFENCE_LIBRARIES; peer < LIBRARIES; peer++) {
+        if (plan->libraries[peer] && memchr(plan->workloads, true, CYCLE_WORKLOADS)) {
+            argv = argv_join(argv, ARGV(libraries[peer].key));
         }
-    }
-    if (plan->workloads[FOOTPRINT]) {
-        argv = argv_join(argv, ARGV("without-grpc"));
     }
     if (plan->workloads[CHECKS]) {
         argv = argv_join(argv, ARGV("gate"));
     }
-    struct child *script = child_start(argv);
-    for (const char *line; (line = child_read(script));) {
-        fprintf(stderr, "%s\n", line);
-    }
+    struct piped_child *script = child_start(argv);
+    script->silence_max_ms = -1;
+    const char *directory = format_text("%s", child_expect(script, ""));
     child_finish(script);
+    return directory;
+}
+
+struct cluster *start_etcd(int members)
+{
+    return cluster_start(
+        &(struct cluster_options){.members = members, .on_disk = true, .election_ms = 1000});
 }
 
 static const char *line_after(const char *text, const char *label)
@@ -52,15 +51,39 @@ static const char *line_after(const char *text, const char *label)
     return format_text("%.*s", (int)strcspn(found, "\"\n"), found);
 }
 
-static void report_conditions(const struct plan *plan, const struct cluster *etcd)
+/* The file from which a process has loaded the library. */
+static const char *loaded_library(pid_t pid)
 {
-    const char *status = cluster_post(etcd, "/v3/maintenance/status", "{}");
-    printf("%ld cores (%s), etcd %s, %d x %g s a figure.\n", sysconf(_SC_NPROCESSORS_ONLN),
-           line_after(file_text("/proc/cpuinfo"), "model name"), line_after(status, "\"version\""),
-           plan->rounds, (double)plan->measured_ms / 1e3);
+    const char *maps = file_text(format_text("/proc/%d/maps", (int)pid));
+    const char *path = strstr(maps, "/libleasefence.so");
+    if (!path) {
+        return "a static library";
+    }
+    while (path[-1] != ' ') {
+        path--;
+    }
+    return format_text("%.*s", (int)strcspn(path, "\n"), path);
 }
 
-/* A worker has up to 64 clients, and each of them has several descriptors. */
+static void report_conditions(const struct bench_plan *plan)
+{
+    struct cluster *etcd = start_etcd(1);
+    const char *status = cluster_post(etcd, "/v3/maintenance/status", "{}");
+    printf("%ld cores (%s), etcd %s, %d x %g s a figure.\n\n", sysconf(_SC_NPROCESSORS_ONLN),
+           line_after(file_text("/proc/cpuinfo"), "model name"), line_after(status, "\"version\""),
+           plan->rounds, (double)plan->measured_ms / 1e3);
+    for (enum library library = 0; library < LEASEFENCE_LIBRARIES; library++) {
+        if (plan->libraries[library]) {
+            const struct holder_process holder = holder_open(plan, library, etcd, "unused", 1);
+            printf("- %s: transport %s, from %s\n", libraries[library].title, holder.transport,
+                   loaded_library(holder.child->pid));
+            child_finish(holder.child);
+        }
+    }
+    cluster_stop(etcd);
+}
+
+/* A worker has up to 1,000 clients, and each of them has several descriptors. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -71,26 +94,26 @@ static void raise_descriptor_limit(void)
 
 int main(int argc, char **argv)
 {
-    const struct plan plan = plan_parse(argc, argv);
+    static void (*const parts[WORKLOADS])(const struct bench_plan *plan) = {
+        [SCALE] = measure_scale,
+        [IDLE_WAITERS] = measure_idle_waiters,
+        [IDLE_HOLDER] = measure_idle_holder,
+        [COMMAND] = measure_command,
+        [CHECKS] = measure_checks,
+    };
+    struct bench_plan plan = plan_parse(argc, argv);
     setlinebuf(stdout);
-    prepare(&plan);
+    plan.peers = prepare(&plan);
     environment_scrub();
+    unsetenv("LEASEFENCE_TRANSPORT");
     raise_descriptor_limit();
-    const struct cluster *etcd =
-        cluster_start(&(struct cluster_options){.on_disk = true, .election_ms = 1000});
-    report_conditions(&plan, etcd);
-    if (cycles_locks(&plan)) {
-        measure_cycles(&plan, etcd);
+    report_conditions(&plan);
+    for (int workload = CYCLE_WORKLOADS; workload < WORKLOADS; workload++) {
+        if (plan.workloads[workload]) {
+            fprintf(stderr, "%s\n", workloads[workload].title);
+            parts[workload](&plan);
+        }
     }
-    if (plan.workloads[SCALE]) {
-        measure_scale(&plan, etcd);
-    }
-    if (plan.workloads[FOOTPRINT]) {
-        measure_footprint(&plan, etcd);
-    }
-    if (plan.workloads[CHECKS]) {
-        measure_checks(etcd);
-    }
-    report_targets();
+    measure_cycles(&plan);
     return EXIT_SUCCESS;
 }

@@ -7,9 +7,14 @@
 
 #define BENCH_DIR TEST_BUILD_DIR "/bench"
 
-void measure_cycles(const struct plan *plan, const struct cluster *etcd);
-void measure_scale(const struct plan *plan, const struct cluster *etcd);
-void measure_footprint(const struct plan *plan, const struct cluster *etcd);
-void measure_checks(const struct cluster *etcd);
+/* On disk, and with etcd's default timing. */
+struct cluster *start_etcd(int members);
+
+void measure_cycles(const struct bench_plan *plan);
+void measure_scale(const struct bench_plan *plan);
+void measure_idle_waiters(const struct bench_plan *plan);
+void measure_idle_holder(const struct bench_plan *plan);
+void measure_command(const struct bench_plan *plan);
+void measure_checks(const struct bench_plan *plan);
 
 #endif

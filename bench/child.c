@@ -12,18 +12,21 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define SILENCE_MAX_MS 600000
+#define SILENCE_MAX_MS 60000
 
-struct child *child_start(const char *const *argv)
+struct piped_child *child_start(const char *const *argv)
 {
     int input[2];
     int output[2];
     if (pipe2(input, O_CLOEXEC) != 0 || pipe2(output, O_CLOEXEC) != 0) {
         err(EXIT_FAILURE, "pipe");
     }
-    struct child *child = harness_alloc(sizeof *child);
-    *child = (struct child){
-        .program = argv[0], .pid = process_fork(), .input = input[1], .output = output[0]};
+    struct piped_child *child = harness_alloc(sizeof *child);
+    *child = (struct piped_child){.program = argv[strcmp(argv[0], "env") == 0 ? 2 : 0],
+                                  .silence_max_ms = SILENCE_MAX_MS,
+                                  .pid = process_fork(),
+                                  .input = input[1],
+                                  .output = output[0]};
     if (child->pid == 0) {
         char *const *words = NULL;
         memcpy(&words, &argv, sizeof words);
@@ -37,24 +40,24 @@ struct child *child_start(const char *const *argv)
     return child;
 }
 
-void child_send(const struct child *child, const char *line)
+void child_send(const struct piped_child *child, const char *line)
 {
     if (dprintf(child->input, "%s\n", line) < 0) {
         err(EXIT_FAILURE, "cannot write to %s", child->program);
     }
 }
 
-static bool output_ready(const struct child *child, int within_ms)
+static bool output_ready(const struct piped_child *child, int within_ms)
 {
     return poll(&(struct pollfd){.fd = child->output, .events = POLLIN}, 1, within_ms) > 0;
 }
 
-bool child_speaks(const struct child *child, int within_ms)
+bool child_speaks(const struct piped_child *child, int within_ms)
 {
     return child->first < child->end || output_ready(child, within_ms);
 }
 
-const char *child_read(struct child *child)
+const char *child_read(struct piped_child *child)
 {
     for (;;) {
         char *line = child->buffer + child->first;
@@ -66,7 +69,7 @@ const char *child_read(struct child *child)
             return line;
         }
         memmove(child->buffer, line, size);
-        if (!output_ready(child, SILENCE_MAX_MS)) {
+        if (!output_ready(child, child->silence_max_ms)) {
             errx(EXIT_FAILURE, "%s has stopped answering", child->program);
         }
         const ssize_t got = read(child->output, child->buffer + size, sizeof child->buffer - size);
@@ -78,7 +81,7 @@ const char *child_read(struct child *child)
     }
 }
 
-const char *child_expect(struct child *child, const char *word)
+const char *child_expect(struct piped_child *child, const char *word)
 {
     const char *line = child_read(child);
     if (!line) {
@@ -90,7 +93,7 @@ const char *child_expect(struct child *child, const char *word)
     return line + strlen(word);
 }
 
-void child_end_input(struct child *child)
+void child_end_input(struct piped_child *child)
 {
     if (child->input >= 0) {
         close(child->input);
@@ -98,13 +101,20 @@ void child_end_input(struct child *child)
     }
 }
 
-void child_finish(struct child *child)
+void child_finish(struct piped_child *child)
 {
     child_end_input(child);
     const int status = process_wait(child->pid);
     if (status != 0) {
         errx(EXIT_FAILURE, "%s ended with status %d", child->program, status);
     }
+    close(child->output);
+}
+
+void child_kill(struct piped_child *child)
+{
+    process_kill(child->pid);
+    child_end_input(child);
     close(child->output);
 }
 
@@ -132,10 +142,10 @@ static int connections_of(pid_t pid)
     return count;
 }
 
-struct usage usage_of(pid_t pid)
+struct process_usage usage_of(pid_t pid)
 {
     const char *status = file_text(format_text("/proc/%d/status", (int)pid));
-    return (struct usage){
+    return (struct process_usage){
         .resident_mb = status_field(status, "VmRSS:") * 1024 / 1e6,
         .threads = status_field(status, "Threads:"),
         .connections = connections_of(pid),

@@ -5,27 +5,30 @@
 #include "plan.h"
 #include "series.h"
 
-/* All series are empty for what was not run. */
-struct result {
-    struct series rates; /* cycles a second, for each round */
-    struct series client_us;
+/* A series is empty if its workload was not run, or cannot show it. */
+struct cycle_figures {
+    /* A value for each round. */
+    struct series rates;     /* cycles a second */
+    struct series client_us; /* processor time for a cycle */
     struct series server_us;
-
-    /* Only where threads compete. */
-    struct series gaps_ms;      /* between two holds, over all rounds */
     struct series least_shares; /* the fewest turns of a thread, in percent of an even share */
+
+    /* A value for each acquire, over all rounds. */
+    struct series acquires_ms;
+    struct series gaps_ms;     /* between two holds, where threads compete */
+    struct series timeouts_ms; /* what a wait that timed out took */
 };
 
-struct results {
-    struct result of[CYCLE_WORKLOADS][CONTENDERS];
+struct cycle_results {
+    struct cycle_figures of[CYCLE_WORKLOADS][LIBRARIES];
 };
 
-/* The workload whose figure for Go the targets are multiples of. */
-static inline int baseline_of(int workload)
+/* The peers have no async release, so that workload is set against their blocking one. */
+static inline int peers_workload(int workload)
 {
-    return workload == ASYNC_RELEASE || workload == MANY_THREADS ? workload - 1 : workload;
+    return workload == ASYNC_RELEASE ? ONE_THREAD : workload;
 }
 
-void cycles_report(const struct plan *plan, struct results *results);
+void cycles_report(struct cycle_results *results);
 
 #endif

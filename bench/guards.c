@@ -29,7 +29,7 @@
 #define FIRST_LOADED 1000000 /* so that all names have one length */
 
 /* Each step is a NULL-terminated list of statements. A "#" stands for a number. */
-struct store {
+struct measured_store {
     const char *name;
     bool (*start)(void); /* false if this machine lacks it */
     void (*run)(const char *statement);
@@ -49,7 +49,7 @@ static double now_us(void)
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-static double time_step(const struct store *store, const char *const *step, int number)
+static double time_step(const struct measured_store *store, const char *const *step, int number)
 {
     const double began = now_us();
     for (; *step; step++) {
@@ -111,10 +111,10 @@ static void report_names_in_a_transaction(void)
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
         struct series times = {0};
         for (int round = 0; round < 5; round++) {
-            series_add(&times, time_step(&(struct store){.run = run_postgres},
+            series_add(&times, time_step(&(struct measured_store){.run = run_postgres},
                                          ARGV("BEGIN",
-                                              "SELECT leasefence.fence('order/-' || id, 9) "
-                                              "FROM generate_series(1, #) AS id",
+                                              ("SELECT leasefence.fence('order/-' || id, 9) "
+                                               "FROM generate_series(1, #) AS id"),
                                               "INSERT INTO orders SELECT -generate_series(1, #)",
                                               "ROLLBACK"),
                                          counts[i]));
@@ -267,7 +267,7 @@ static int prune_redis(void)
 /* ---- Measuring ---- */
 
 /* The kinds take turns, so that a busy moment slows them all alike. */
-static const char *const *measure_writes(const struct store *store)
+static const char *const *measure_writes(const struct measured_store *store)
 {
     const char *const *const steps[] = {store->plain, store->fenced, store->protected, store->rows};
     enum {
@@ -294,7 +294,7 @@ static const char *const *measure_writes(const struct store *store)
     return row;
 }
 
-static const char *median_new_name(const struct store *store, int first)
+static const char *median_new_name(const struct measured_store *store, int first)
 {
     struct series times = {0};
     for (int round = 0; round < ROUNDS; round++) {
@@ -305,7 +305,7 @@ static const char *median_new_name(const struct store *store, int first)
     return median;
 }
 
-static const char *const *measure_names(const struct store *store)
+static const char *const *measure_names(const struct measured_store *store)
 {
     time_step(store, store->load, FIRST_LOADED);
     const char *few = median_new_name(store, ROUNDS);
@@ -346,7 +346,7 @@ int main(int argc, char **argv)
 {
     environment_scrub();
     const char *const *plain = ARGV("BEGIN", WRITE("plain"), "COMMIT");
-    const struct store stores[] = {
+    const struct measured_store stores[] = {
         {"postgres", start_postgres, run_postgres, plain, FENCED("SELECT", "plain"),
          FENCED("SELECT", "whole"), FENCED("SELECT", "orders"),
          ARGV("SELECT leasefence.claim('order/#', 9)"),

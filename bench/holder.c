@@ -1,9 +1,9 @@
 /*
- * holder ENDPOINT TRANSPORT NAME COUNT: one client that asks for the locks NAME-0, NAME-1 and so
+ * holder ENDPOINT NAME COUNT: one client that asks for the locks NAME-0, NAME-1 and so
  * on, all at once, to be measured from outside. It closes the client when its standard input ends.
  *
  *     It reads   It prints
- *                "open TTL_MS", at its start
+ *                "open TRANSPORT", at its start
  *     a          "held" whenever it has come to hold them all; "waiting" if all wait
  *                "lost", for each loss
  *     t          the picoseconds that lf_lock_held takes on NAME-0
@@ -17,7 +17,7 @@
 
 #define TIMED_CALLS 5000000
 
-struct holder {
+struct holder_state {
     lf_client *client;
     lf_lock **locks;
     size_t count;
@@ -27,7 +27,7 @@ struct holder {
 
 static void on_event(const lf_event *event, void *user)
 {
-    struct holder *holder = user;
+    struct holder_state *holder = user;
     const lf_event_type type = lf_event_get_type(event);
     if (type == LF_EVENT_ACQUIRED && ++holder->held == holder->count) {
         puts("held");
@@ -40,7 +40,7 @@ static void on_event(const lf_event *event, void *user)
     }
 }
 
-static void acquire_all(struct holder *holder, const char *prefix)
+static void acquire_all(struct holder_state *holder, const char *prefix)
 {
     for (size_t i = 0; i < holder->count; i++) {
         char name[256];
@@ -62,7 +62,7 @@ static void time_held(const lf_lock *lock)
     printf("%" PRId64 "\n", (now_ns() - began) * 1000 / TIMED_CALLS);
 }
 
-static void serve(struct holder *holder, const char *prefix)
+static void serve(struct holder_state *holder, const char *prefix)
 {
     struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
                            {.fd = lf_client_fd(holder->client), .events = POLLIN}};
@@ -83,16 +83,16 @@ static void serve(struct holder *holder, const char *prefix)
 
 int main(int argc, char **argv)
 {
-    const char *count = argc == 5 ? argv[4] : "0";
-    struct holder holder = {.count = (size_t)take_number(&count)};
+    const char *count = argc == 4 ? argv[3] : "0";
+    struct holder_state holder = {.count = (size_t)take_number(&count)};
     if (holder.count == 0) {
-        errx(EXIT_FAILURE, "the arguments are ENDPOINT TRANSPORT NAME COUNT");
+        errx(EXIT_FAILURE, "the arguments are ENDPOINT NAME COUNT");
     }
     setlinebuf(stdout);
     holder.locks = allocated(calloc(holder.count, sizeof(lf_lock *)));
-    holder.client = open_client(argv[1], argv[2]);
-    printf("open %" PRId64 "\n", lf_client_ttl_ms(holder.client));
-    serve(&holder, argv[3]);
+    holder.client = open_client(argv[1]);
+    printf("open %s\n", lf_client_transport(holder.client));
+    serve(&holder, argv[2]);
     lf_client_close(holder.client);
     for (size_t i = 0; i < holder.count; i++) {
         lf_lock_free(holder.locks[i]);

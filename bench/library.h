@@ -12,14 +12,14 @@ static inline void must(int status)
     }
 }
 
-/* All other settings keep their defaults. */
-static inline lf_client *open_client(const char *endpoint, const char *transport)
+/* The environment may choose a transport. All other settings keep their defaults. */
+static inline lf_client *open_client(const char *endpoints)
 {
     lf_config *config = NULL;
     lf_client *client = NULL;
     must(lf_config_new(&config));
-    must(lf_config_set(config, "endpoints", endpoint));
-    must(lf_config_set(config, "transport", transport));
+    must(lf_config_load_env(config));
+    must(lf_config_set(config, "endpoints", endpoints));
     must(lf_client_open(config, &client));
     lf_config_free(config);
     return client;

@@ -9,14 +9,15 @@ bench_bench_SOURCES = \
 	bench/common.h \
 	bench/cycles-report.c \
 	bench/cycles.c bench/cycles.h \
-	bench/entrant.c bench/entrant.h \
 	bench/footprint.c \
-	bench/history.c bench/history.h \
-	bench/holding.c bench/holding.h \
+	bench/hold-log.c bench/hold-log.h \
+	bench/holder-process.c bench/holder-process.h \
+	bench/library-table.c bench/library-table.h \
 	bench/plan.c bench/plan.h \
 	bench/report.c bench/report.h \
 	bench/scale.c \
-	bench/series.c bench/series.h
+	bench/series.c bench/series.h \
+	bench/worker-process.c bench/worker-process.h
 bench_bench_CFLAGS = $(HARNESS_CFLAGS)
 bench_bench_LDADD = tests/harness/libharness.la -lm
 
@@ -54,11 +55,7 @@ endif
 
 EXTRA_DIST += bench/Worker.java bench/prepare.sh bench/worker.go
 
-.PHONY: bench clean-bench
+.PHONY: bench
 bench: all
 	@$(MAKE) $(AM_MAKEFLAGS) $(bench_binaries)
 	@bench/bench $(BENCH_FLAGS)
-
-clean-local: clean-bench
-clean-bench:
-	rm -rf bench/built

@@ -1,72 +1,99 @@
 #include "plan.h"
 
 #include "common.h"
+#include "harness/process.h"
+#include "harness/support.h"
 
+#include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 #include <sysexits.h>
+#include <unistd.h>
 
-#define DEFAULT_MEASURED_MS 1500
 #define DEFAULT_ROUNDS 5
+#define DEFAULT_LIBRARIES "default,gateway,go,curator"
 
-const struct choice contenders[CONTENDERS] = {
-    [GRPC] = {"grpc", "leasefence, gRPC"},
+const struct plan_choice libraries[LIBRARIES] = {
+    [DEFAULT] = {"default", "leasefence"},
     [GATEWAY] = {"gateway", "leasefence, gateway"},
+    [GRPC] = {"grpc", "leasefence, gRPC"},
+    [BASELINE] = {"baseline", "leasefence, baseline"},
     [GO] = {"go", "Go"},
     [CURATOR] = {"curator", "Curator"},
     [REDIS] = {"redis", "Redis"},
 };
 
-const struct choice workloads[WORKLOADS] = {
-    [ONE_THREAD] = {"single", "1 thread, blocking release"},
+const struct plan_choice workloads[WORKLOADS] = {
+    [ONE_THREAD] = {"single", "1 thread"},
     [ASYNC_RELEASE] = {"async", "1 thread, async release"},
-    [OWN_LOCKS] = {"parallel", "64 threads, one client, a lock each"},
-    [FEW_CLIENTS] = {"clients8", "8 clients, one lock"},
-    [MANY_CLIENTS] = {"clients64", "64 clients, one lock"},
-    [MANY_THREADS] = {"threads64", "64 threads, one client, one lock"},
-    [SCALE] = {"scale", "one client with thousands of holds or waits"},
-    [FOOTPRINT] = {"footprint", "an idle holder, and the command against etcdctl lock"},
-    [CHECKS] = {"checks", "lf_lock_held and the guard's gate"},
+    [OWN_LOCKS] = {"parallel", "64 threads, a lock each"},
+    [CLIENTS_8] = {"clients8", "8 clients, one lock"},
+    [CLIENTS_64] = {"clients64", "64 clients, one lock"},
+    [THREADS_64] = {"threads64", "64 threads, one lock"},
+    [NEAR_ONE_THREAD] = {"2ms-single", "3 members 2 ms away: 1 thread"},
+    [NEAR_CLIENTS_8] = {"2ms-clients8", "3 members 2 ms away: 8 clients, one lock"},
+    [FAR_ONE_THREAD] = {"50ms-single", "3 members 50 ms away: 1 thread"},
+    [FAR_CLIENTS_8] = {"50ms-clients8", "3 members 50 ms away: 8 clients, one lock"},
+    [SALE_LONG] = {"sale1-long", "Flash sale, one client, waits of 3 s"},
+    [SALE_SHORT] = {"sale1-short", "Flash sale, one client, waits of 300 ms"},
+    [SALE_CLIENTS_LONG] = {"sale4-long", "Flash sale, 4 clients, waits of 3 s"},
+    [SALE_CLIENTS_SHORT] = {"sale4-short", "Flash sale, 4 clients, waits of 300 ms"},
+    [CLIENTS_1000] = {"clients1000", "1,000 clients, one lock"},
+    [SCALE] = {"scale", "One client with thousands of holds or waits"},
+    [IDLE_WAITERS] = {"idle-waiters", "100 idle waiters"},
+    [IDLE_HOLDER] = {"idle-holder", "An idle holder"},
+    [COMMAND] = {"command", "Running `true` under a lock"},
+    [CHECKS] = {"checks", "Checks of a hold and of a token"},
 };
 
-static void list_choices(const char *title, const struct choice *choices, size_t count)
+static void list_choices(const char *title, const struct plan_choice *choices, size_t count)
 {
     printf("\n%s:\n", title);
     for (size_t i = 0; i < count; i++) {
-        printf("  %-10s %s\n", choices[i].key, choices[i].title);
+        printf("  %-14s %s\n", choices[i].key, choices[i].title);
     }
 }
 
 static void help(void)
 {
     printf("usage: bench [OPTION]...\n"
-           "  -w, --workloads LIST   with commas (all)\n"
-           "  -c, --contenders LIST  with commas (all)\n"
-           "  -s, --seconds NUMBER   measured in each run (%g)\n"
-           "  -r, --rounds NUMBER    runs behind each figure (%d)\n",
+           "  -w, --workloads LIST  with commas; a * matches any text (all)\n"
+           "  -l, --libraries LIST  likewise (" DEFAULT_LIBRARIES ")\n"
+           "  -b, --baseline DIR    adds the library of another build directory\n"
+           "  -a, --largest-on-all  1,000 clients and 10,000 locks on gateway and baseline too\n"
+           "  -s, --seconds NUMBER  measured in a run; slow workloads take a multiple (%g)\n"
+           "  -r, --rounds NUMBER   runs behind each figure (%d)\n",
            DEFAULT_MEASURED_MS / 1e3, DEFAULT_ROUNDS);
     list_choices("Workloads", workloads, WORKLOADS);
-    list_choices("Contenders", contenders, CONTENDERS);
+    list_choices("Libraries", libraries, LIBRARIES);
 }
 
-/* Chooses all without a list. */
-static void choose(char *list, const struct choice *choices, size_t count, bool *chosen)
+static void choose(const char *list, const struct plan_choice *choices, size_t count, bool *chosen)
 {
-    for (size_t i = 0; i < count; i++) {
-        chosen[i] = !list;
-    }
-    while (list) {
-        const char *key = strsep(&list, ",");
-        size_t i = 0;
-        while (i < count && strcmp(key, choices[i].key) != 0) {
-            i++;
+    do {
+        const char *pattern = format_text("%.*s", (int)strcspn(list, ","), list);
+        bool known = false;
+        for (size_t i = 0; i < count; i++) {
+            if (fnmatch(pattern, choices[i].key, 0) == 0) {
+                chosen[i] = known = true;
+            }
         }
-        if (i == count) {
-            errx(EX_USAGE, "\"%s\" is not among the choices that --help lists", key);
+        if (!known) {
+            errx(EX_USAGE, "\"%s\" is not among the choices that --help lists", pattern);
         }
-        chosen[i] = true;
+        list += strlen(pattern);
+    } while (*list++);
+}
+
+/* Without this check, the loader would quietly use this build's library in the baseline's place. */
+static const char *checked_baseline(const char *directory)
+{
+    const char *library = format_text("%s/lib/.libs/libleasefence.so.0", directory);
+    if (access(library, R_OK) != 0) {
+        err(EX_USAGE, "--baseline takes a build directory, but %s", library);
     }
+    return directory;
 }
 
 static double number_within(const char *option, const char *text, double lowest, double highest)
@@ -80,26 +107,34 @@ static double number_within(const char *option, const char *text, double lowest,
     return number;
 }
 
-struct plan plan_parse(int argc, char **argv)
+struct bench_plan plan_parse(int argc, char **argv)
 {
     static const struct option options[] = {
         {"workloads", required_argument, NULL, 'w'},
-        {"contenders", required_argument, NULL, 'c'},
+        {"libraries", required_argument, NULL, 'l'},
+        {"baseline", required_argument, NULL, 'b'},
+        {"largest-on-all", no_argument, NULL, 'a'},
         {"seconds", required_argument, NULL, 's'},
         {"rounds", required_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct plan plan = {.measured_ms = DEFAULT_MEASURED_MS, .rounds = DEFAULT_ROUNDS};
-    char *workload_list = NULL;
-    char *contender_list = NULL;
-    for (int option; (option = getopt_long(argc, argv, "w:c:s:r:h", options, NULL)) != -1;) {
+    struct bench_plan plan = {.measured_ms = DEFAULT_MEASURED_MS, .rounds = DEFAULT_ROUNDS};
+    const char *workload_list = "*";
+    const char *library_list = DEFAULT_LIBRARIES;
+    for (int option; (option = getopt_long(argc, argv, "w:l:b:as:r:h", options, NULL)) != -1;) {
         switch (option) {
         case 'w':
             workload_list = optarg;
             break;
-        case 'c':
-            contender_list = optarg;
+        case 'l':
+            library_list = optarg;
+            break;
+        case 'b':
+            plan.baseline = checked_baseline(optarg);
+            break;
+        case 'a':
+            plan.largest_on_all = true;
             break;
         case 's':
             plan.measured_ms = (int64_t)(number_within("--seconds", optarg, 0.2, 300) * 1000);
@@ -118,12 +153,31 @@ struct plan plan_parse(int argc, char **argv)
         errx(EX_USAGE, "\"%s\" is no option; see --help", argv[optind]);
     }
     choose(workload_list, workloads, WORKLOADS, plan.workloads);
-    choose(contender_list, contenders, CONTENDERS, plan.contenders);
-#ifndef HAVE_GRPC
-    if (plan.contenders[GRPC]) {
-        warnx("this build has no gRPC, so that contender is left out");
-        plan.contenders[GRPC] = false;
+    choose(library_list, libraries, LIBRARIES, plan.libraries);
+    if (plan.libraries[BASELINE] && !plan.baseline) {
+        errx(EX_USAGE, "the library \"baseline\" needs --baseline");
     }
-#endif
+    plan.libraries[BASELINE] = plan.baseline != NULL;
     return plan;
+}
+
+bool plan_runs_largest(const struct bench_plan *plan, enum library library)
+{
+    return plan->largest_on_all || (library != GATEWAY && library != BASELINE);
+}
+
+int64_t plan_scale(const struct bench_plan *plan, int64_t duration_ms)
+{
+    return duration_ms * plan->measured_ms / DEFAULT_MEASURED_MS;
+}
+
+const char *const *plan_launcher(const struct bench_plan *plan, enum library library)
+{
+    if (library == DEFAULT) {
+        return NULL;
+    }
+    const char *variable = library == BASELINE
+                               ? format_text("LD_LIBRARY_PATH=%s/lib/.libs", plan->baseline)
+                               : format_text("LEASEFENCE_TRANSPORT=%s", libraries[library].key);
+    return argv_join(ARGV("env", variable), NULL);
 }

@@ -1,27 +1,32 @@
 #!/usr/bin/env bash
-# prepare.sh BUILD-DIRECTORY PART...: installs and builds what those parts of the benchmark need.
+# prepare.sh BUILD-DIRECTORY PART...
+# Installs and builds what those parts of the benchmark need, from Debian's packages. The workers for
+# Go and Curator go in the user's cache, where all builds find them. Prints that directory.
 set -euo pipefail
+exec 3>&1 >&2
+unset MAKEFLAGS
 
 here=$(cd "$(dirname "$0")" && pwd)
 install_packages=$here/../scripts/install-packages
 cd "$1"
 shift
-built=$PWD/bench/built
-mkdir -p "$built"
-unset MAKEFLAGS
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/leasefence
+# Named after the sources, so that a change to them makes new workers.
+peers=$cache/bench-$(cat "$here"/{prepare.sh,worker.go,Worker.java} | sha256sum | cut -c1-12)
+mkdir -p "$peers"
 
 build_go_worker() {
-    GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$built/go-cache \
-        go build -o "$built/worker-go" "$here/worker.go"
+    GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$cache/go-build \
+        /usr/bin/go build -o "$peers/worker-go" "$here/worker.go"
 }
 
 build_curator_worker() {
     local jars=(/usr/share/java/{slf4j-nop,curator-{client,framework,recipes},guava,zookeeper}.jar)
     javac -Xlint:all,-path,-classfile -Werror -cp "$(IFS=: && echo "${jars[*]}")" \
-        -d "$built/classes" "$here/Worker.java"
-    echo "Class-Path: ${jars[*]}" >"$built/manifest"
-    jar --create --file "$built/worker-curator.jar" --manifest "$built/manifest" \
-        --main-class Worker -C "$built/classes" .
+        -d "$peers/classes" "$here/Worker.java"
+    echo "Class-Path: ${jars[*]}" >"$peers/manifest"
+    jar --create --file "$peers/worker-curator.jar" --manifest "$peers/manifest" \
+        --main-class Worker -C "$peers/classes" .
 }
 
 build_redis_worker() {
@@ -31,17 +36,6 @@ build_redis_worker() {
     make -s bench/worker-redis
 }
 
-# From a copy of the sources, as configure refuses a second build of a tree that is built in place.
-build_without_grpc() {
-    make -s distdir distdir="$built/sources"
-    cp -pRuT "$built/sources" "$built/without-grpc"
-    rm -rf "$built/sources"
-    if [[ ! -e $built/without-grpc/Makefile ]]; then
-        (cd "$built/without-grpc" && ./configure --quiet --without-grpc --disable-static)
-    fi
-    make -s -C "$built/without-grpc" -j"$(nproc)" tools/leasefence bench/holder
-}
-
 for part; do
     case $part in
     etcd)
@@ -49,11 +43,11 @@ for part; do
         ;;
     go)
         "$install_packages" golang-go golang-etcd-server-dev
-        build_go_worker
+        [[ -e $peers/worker-go ]] || build_go_worker
         ;;
     curator)
         "$install_packages" default-jdk-headless libcurator-recipes-java libzookeeper-java
-        build_curator_worker
+        [[ -e $peers/worker-curator.jar ]] || build_curator_worker
         ;;
     redis)
         "$install_packages" redis-server libhiredis-dev
@@ -62,12 +56,10 @@ for part; do
     gate)
         make -s tests/guard/bench-gate
         ;;
-    without-grpc)
-        build_without_grpc
-        ;;
     *)
-        echo "$0: there is no part $part" >&2
+        echo "$0: there is no part $part"
         exit 64
         ;;
     esac
 done
+echo "$peers" >&3

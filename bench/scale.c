@@ -1,57 +1,39 @@
-/* One client with thousands of holds or waits. */
+/* One client with thousands of holds or waits. Their cost should grow in proportion. */
 #include "common.h"
 #include "harness/keys.h"
 #include "harness/support.h"
-#include "holding.h"
-#include "report.h"
-#include "series.h"
+#include "holder-process.h"
+#include "library-table.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #define FEW 1000
 #define MANY 10000
-#define CONNECTIONS_MAX 64
 
-/* Long enough for every waiter to have opened its watch, and to have read its queue again. */
-#define WAITING_MS 2500
+/* Time for the waiters to open their watches, so that the peaks include those. */
+#define WAITING_MS 300
 
-enum figure {
-    FEW_MS,
-    MANY_MS,
-    FEW_MB,
-    MANY_MB,
-    FEW_THREAD_COUNT,
-    MANY_THREAD_COUNT,
-    MANY_CONNECTIONS,
-    NOTICE_MS,
-    WAIT_THREAD_COUNT,
-    WAIT_CONNECTIONS,
-    WAIT_MB,
-    HAND_OVER_MS,
+enum scale_figure {
+    TAKE_MS,
+    HOLDS_MB,
+    QUEUE_MS,
+    GRANT_MS,
+    WAITS_PROCESSOR_MS,
+    WAITS_MB,
+    THREAD_COUNT,
+    CONNECTION_COUNT,
     FIGURES
 };
 
 static const char *const titles[FIGURES] = {
-    [FEW_MS] = "Taking 1,000 locks, ms",
-    [MANY_MS] = "Taking 10,000 locks, ms",
-    [FEW_MB] = "Memory for 1,000 holds, MB",
-    [MANY_MB] = "Memory for 10,000 holds, MB",
-    [FEW_THREAD_COUNT] = "Threads with 1,000 holds",
-    [MANY_THREAD_COUNT] = "Threads with 10,000 holds",
-    [MANY_CONNECTIONS] = "Connections with 10,000 holds",
-    [NOTICE_MS] = "Noticing a deleted key among 10,000, at worst, ms",
-    [WAIT_THREAD_COUNT] = "Threads with 1,000 waits",
-    [WAIT_CONNECTIONS] = "Connections with 1,000 waits",
-    [WAIT_MB] = "Memory for 1,000 waits, MB",
-    [HAND_OVER_MS] = "Granting 1,000 waits once their holder closes, ms",
-};
-
-struct scale {
-    const struct cluster *etcd;
-    enum contender transport;
-    double ttl_ms;
-    struct series figures[FIGURES];
+    [TAKE_MS] = "Taking the locks, ms",
+    [HOLDS_MB] = "Memory for the holds, MB",
+    [QUEUE_MS] = "Joining the queues, ms",
+    [GRANT_MS] = "Granting the waits once their holder closes, ms",
+    [WAITS_PROCESSOR_MS] = "The waiting client's processor time, ms",
+    [WAITS_MB] = "Memory for the waits, MB",
+    [THREAD_COUNT] = "Threads, at most",
+    [CONNECTION_COUNT] = "Connections, at most",
 };
 
 static const char *fresh_name(void)
@@ -60,128 +42,90 @@ static const char *fresh_name(void)
     return format_text("scale%d", ++names);
 }
 
-static struct holding start(const struct scale *scale, const char *name, int count,
-                            const char *outcome)
+static double growth_mb(const struct holder_process *holder)
 {
-    return holding_start(TEST_BUILD_DIR, scale->etcd, scale->transport, name, count, outcome);
+    return holder->peak.resident_mb - holder->resident_mb_before;
 }
 
-static void add(struct scale *scale, enum figure figure, double value)
+/* One client takes that many locks, and another waits for them all. */
+static void hold_and_wait(const struct bench_plan *plan, enum library library,
+                          const struct cluster *etcd, int count, double *values)
 {
-    series_add(&scale->figures[figure], value);
+    const char *name = fresh_name();
+    struct holder_process holder = holder_open(plan, library, etcd, name, count);
+    struct holder_process waiter = holder_open(plan, library, etcd, name, count);
+    values[TAKE_MS] = holder_acquire(&holder, "held");
+    values[HOLDS_MB] = growth_mb(&holder);
+
+    const double before_us = processor_us_of(waiter.child->pid);
+    values[QUEUE_MS] = holder_acquire(&waiter, "waiting");
+    holder_observe(&waiter, WAITING_MS);
+    values[WAITS_MB] = growth_mb(&waiter);
+    child_end_input(holder.child);
+    values[GRANT_MS] = holder_await(&waiter, "held");
+    values[WAITS_PROCESSOR_MS] = (processor_us_of(waiter.child->pid) - before_us) / 1e3;
+    values[THREAD_COUNT] = fmax(holder.peak.threads, waiter.peak.threads);
+    values[CONNECTION_COUNT] = fmax(holder.peak.connections, waiter.peak.connections);
+    child_finish(holder.child);
+    child_finish(waiter.child);
 }
 
-static double growth_mb(const struct holding *holding)
+/* The last locks have no watch of their own. The second deletion comes just after the client has
+ * looked for its keys, which is the worst moment. */
+static double slowest_notice_ms(const struct bench_plan *plan, enum library library,
+                                const struct cluster *etcd)
 {
-    return holding->peak.resident_mb - holding->resident_mb_before;
-}
-
-/* The last locks have no watch of their own. Each deletion after the first comes just after the
- * client has looked, which is the worst moment. */
-static double slowest_notice_ms(const struct scale *scale, struct holding *holding,
-                                const char *name)
-{
+    const char *name = fresh_name();
+    struct holder_process holder = holder_open(plan, library, etcd, name, MANY);
+    holder_acquire(&holder, "held");
     double slowest = 0;
     for (int lock = MANY - 2; lock < MANY; lock++) {
-        const struct stored_keys keys =
-            cluster_list(scale->etcd, format_text("%s-%d/", name, lock));
-        if (keys.count != 1 || !cluster_delete(scale->etcd, keys.at[0].key)) {
+        const struct stored_keys keys = cluster_list(etcd, format_text("%s-%d/", name, lock));
+        if (keys.count != 1 || !cluster_delete(etcd, keys.at[0].key)) {
             errx(EXIT_FAILURE, "%s-%d is held without a key", name, lock);
         }
-        slowest = fmax(slowest, holding_await(holding, "lost"));
+        slowest = fmax(slowest, holder_await(&holder, "lost"));
     }
+    child_finish(holder.child);
     return slowest;
 }
 
-static void hold_few(struct scale *scale)
+void measure_scale(const struct bench_plan *plan)
 {
-    const struct holding holding = start(scale, fresh_name(), FEW, "held");
-    add(scale, FEW_MS, holding.settle_ms);
-    add(scale, FEW_MB, growth_mb(&holding));
-    add(scale, FEW_THREAD_COUNT, holding.peak.threads);
-    child_finish(holding.child);
-}
-
-static void hold_many(struct scale *scale, bool with_deletions)
-{
-    const char *name = fresh_name();
-    struct holding holding = start(scale, name, MANY, "held");
-    add(scale, MANY_MS, holding.settle_ms);
-    add(scale, MANY_MB, growth_mb(&holding));
-    if (with_deletions) {
-        add(scale, NOTICE_MS, slowest_notice_ms(scale, &holding, name));
-        add(scale, MANY_THREAD_COUNT, holding.peak.threads);
-        add(scale, MANY_CONNECTIONS, holding.peak.connections);
-    }
-    scale->ttl_ms = holding.ttl_ms;
-    child_finish(holding.child);
-}
-
-static void wait_for_few(struct scale *scale)
-{
-    const char *name = fresh_name();
-    const struct holding holding = start(scale, name, FEW, "held");
-    struct holding waiting = start(scale, name, FEW, "waiting");
-    holding_observe(&waiting, WAITING_MS);
-    add(scale, WAIT_MB, growth_mb(&waiting));
-    child_end_input(holding.child);
-    add(scale, HAND_OVER_MS, holding_await(&waiting, "held"));
-    add(scale, WAIT_THREAD_COUNT, waiting.peak.threads);
-    add(scale, WAIT_CONNECTIONS, waiting.peak.connections);
-    child_finish(holding.child);
-    child_finish(waiting.child);
-}
-
-static void note_targets(struct scale *scale)
-{
-    double of[FIGURES];
+    struct figure_row few[FIGURES] = {0};
+    struct figure_row many[FIGURES + 1] = {
+        [FIGURES] = {.title = "Noticing a deleted key at the worst moment, once, ms"}};
+    struct figure_row ratios[FIGURES] = {0};
     for (int figure = 0; figure < FIGURES; figure++) {
-        of[figure] = series_median(&scale->figures[figure]);
+        few[figure].title = many[figure].title = ratios[figure].title = titles[figure];
     }
-    const char *who = contenders[scale->transport].title;
-    report_target(format_text("Connections with 10,000 holds or 1,000 waits (%s)", who),
-                  fmax(of[MANY_CONNECTIONS], of[WAIT_CONNECTIONS]), AT_MOST, CONNECTIONS_MAX, "");
-    report_target(
-        format_text("Threads with 10,000 holds or 1,000 waits, against 1,000 holds (%s)", who),
-        fmax(of[MANY_THREAD_COUNT], of[WAIT_THREAD_COUNT]) / of[FEW_THREAD_COUNT], BELOW, 2, " x");
-    report_target(format_text("Time for 10,000 holds against 1,000 (%s)", who),
-                  of[MANY_MS] / of[FEW_MS], AT_MOST, (double)MANY / FEW, " x");
-    report_target(format_text("Memory for 10,000 holds against 1,000 (%s)", who),
-                  of[MANY_MB] / of[FEW_MB], AT_MOST, (double)MANY / FEW, " x");
-    report_target(format_text("Noticing a deleted key, within a third of the TTL (%s)", who),
-                  of[NOTICE_MS] / 1e3, AT_MOST, scale->ttl_ms / 3e3, " s");
-}
-
-void measure_scale(const struct plan *plan, const struct cluster *etcd)
-{
-    struct scale scales[TRANSPORTS];
-    const char *heads[TRANSPORTS + 2] = {"One client"};
-    int count = 0;
-    for (int transport = 0; transport < TRANSPORTS; transport++) {
-        if (plan->contenders[transport]) {
-            scales[count++] = (struct scale){.etcd = etcd, .transport = (enum contender)transport};
-            heads[count] = contenders[transport].title;
+    for (enum library library = 0; library < LEASEFENCE_LIBRARIES; library++) {
+        if (!plan->libraries[library]) {
+            continue;
         }
-    }
-    if (count == 0) {
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        fprintf(stderr, "Scale: %s\n", heads[i + 1]);
+        struct cluster *etcd = start_etcd(1);
+        const bool runs_many = plan_runs_largest(plan, library);
         for (int round = 0; round < plan->rounds; round++) {
-            hold_few(&scales[i]);
-            hold_many(&scales[i], round == 0);
+            double with_few[FIGURES];
+            double with_many[FIGURES];
+            hold_and_wait(plan, library, etcd, FEW, with_few);
+            if (runs_many) {
+                hold_and_wait(plan, library, etcd, MANY, with_many);
+            }
+            for (int figure = 0; figure < FIGURES; figure++) {
+                series_add(&few[figure].of[library], with_few[figure]);
+                if (runs_many) {
+                    series_add(&many[figure].of[library], with_many[figure]);
+                    series_add(&ratios[figure].of[library], with_many[figure] / with_few[figure]);
+                }
+            }
         }
-        wait_for_few(&scales[i]);
-        note_targets(&scales[i]);
-    }
-    report_table("Scale", heads);
-    for (int figure = 0; figure < FIGURES; figure++) {
-        const char *cells[TRANSPORTS + 2] = {titles[figure]};
-        for (int i = 0; i < count; i++) {
-            cells[i + 1] = series_text(&scales[i].figures[figure]);
-            series_free(&scales[i].figures[figure]);
+        if (runs_many) {
+            series_add(&many[FIGURES].of[library], slowest_notice_ms(plan, library, etcd));
         }
-        report_row(cells);
+        cluster_stop(etcd);
     }
+    report_figures("One client with 1,000 locks", few, COUNT_OF(few));
+    report_figures("One client with 10,000 locks", many, COUNT_OF(many));
+    report_figures("10,000 locks as a multiple of 1,000", ratios, COUNT_OF(ratios));
 }

@@ -1,56 +1,50 @@
 #include "library.h"
 #include "worker.h"
 
-struct client {
-    lf_client *handle;
-};
+#include <stdio.h>
 
-struct lock {
-    lf_lock *handle;
-};
-
-struct client *client_open(int argc, char *const *argv)
+void *client_open(const char *server)
 {
-    if (argc != 2) {
-        errx(EXIT_FAILURE, "the arguments are ENDPOINT TRANSPORT");
-    }
-    struct client *client = allocated(malloc(sizeof *client));
-    client->handle = open_client(argv[0], argv[1]);
+    lf_client *client = open_client(server);
 
     /* The first request takes the lease. The peers, too, have their sessions before the start. */
-    struct lock *first = lock_new(client, "first");
-    lock_acquire(first);
+    char name[64];
+    snprintf(name, sizeof name, "first-%p", (void *)client);
+    lf_lock *first = lock_new(client, name);
+    lock_acquire(first, 0);
     lock_release(first, false);
     lock_free(first);
     return client;
 }
 
-void client_close(struct client *client)
+void client_close(void *client)
 {
-    lf_client_close(client->handle);
-    free(client);
+    lf_client_close(client);
 }
 
-struct lock *lock_new(struct client *client, const char *name)
+void *lock_new(void *client, const char *name)
 {
-    struct lock *lock = allocated(malloc(sizeof *lock));
-    must(lf_lock_new(client->handle, name, &lock->handle));
+    lf_lock *lock = NULL;
+    must(lf_lock_new(client, name, &lock));
     return lock;
 }
 
-int64_t lock_acquire(struct lock *lock)
+int64_t lock_acquire(void *handle, int wait_ms)
 {
-    must(lf_lock_acquire(lock->handle, -1));
-    return lf_lock_token(lock->handle);
+    const int code = lf_lock_acquire(handle, wait_ms > 0 ? wait_ms : -1);
+    if (code == LF_ETIMEDOUT) {
+        return LOCK_TIMED_OUT;
+    }
+    must(code);
+    return lf_lock_token(handle);
 }
 
-void lock_release(struct lock *lock, bool async)
+void lock_release(void *handle, bool async)
 {
-    must(async ? lf_lock_release_async(lock->handle) : lf_lock_release(lock->handle));
+    must(async ? lf_lock_release_async(handle) : lf_lock_release(handle));
 }
 
-void lock_free(struct lock *lock)
+void lock_free(void *handle)
 {
-    lf_lock_free(lock->handle);
-    free(lock);
+    lf_lock_free(handle);
 }

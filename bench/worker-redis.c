@@ -11,18 +11,14 @@
 #define RELEASE_SCRIPT                                                                             \
     "return redis.call('get', KEYS[1]) == ARGV[1] and redis.call('del', KEYS[1]) or 0"
 
-struct client {
-    int port;
-};
-
-struct lock {
+struct redis_lock {
     redisContext *connection;
     redisReply *release_digest;
     char *name;
     char owner[64];
 };
 
-static redisReply *checked(const struct lock *lock, redisReply *reply)
+static redisReply *checked(const struct redis_lock *lock, redisReply *reply)
 {
     if (!reply || reply->type == REDIS_REPLY_ERROR) {
         errx(EXIT_FAILURE, "Redis: %s", reply ? reply->str : lock->connection->errstr);
@@ -30,26 +26,23 @@ static redisReply *checked(const struct lock *lock, redisReply *reply)
     return reply;
 }
 
-struct client *client_open(int argc, char *const *argv)
+/* A client is only the server's port. */
+void *client_open(const char *server)
 {
-    if (argc != 1) {
-        errx(EXIT_FAILURE, "the argument is a port on 127.0.0.1");
-    }
-    const char *port = argv[0];
-    struct client *client = allocated(malloc(sizeof *client));
-    client->port = (int)take_number(&port);
-    return client;
+    int *port = allocated(malloc(sizeof *port));
+    *port = (int)take_number(&server);
+    return port;
 }
 
-void client_close(struct client *client)
+void client_close(void *client)
 {
     free(client);
 }
 
-struct lock *lock_new(struct client *client, const char *name)
+void *lock_new(void *client, const char *name)
 {
-    struct lock *lock = allocated(malloc(sizeof *lock));
-    lock->connection = allocated(redisConnect("127.0.0.1", client->port));
+    struct redis_lock *lock = allocated(malloc(sizeof *lock));
+    lock->connection = allocated(redisConnect("127.0.0.1", *(const int *)client));
     lock->release_digest =
         checked(lock, redisCommand(lock->connection, "SCRIPT LOAD %s", RELEASE_SCRIPT));
     lock->name = allocated(strdup(name));
@@ -57,8 +50,12 @@ struct lock *lock_new(struct client *client, const char *name)
     return lock;
 }
 
-int64_t lock_acquire(struct lock *lock)
+int64_t lock_acquire(void *handle, int wait_ms)
 {
+    const struct redis_lock *lock = handle;
+    if (wait_ms > 0) {
+        errx(EXIT_FAILURE, "this worker has no timed wait");
+    }
     for (;;) {
         redisReply *reply = checked(
             lock, redisCommand(lock->connection, "SET %s %s NX PX 10000", lock->name, lock->owner));
@@ -71,8 +68,9 @@ int64_t lock_acquire(struct lock *lock)
     }
 }
 
-void lock_release(struct lock *lock, bool async)
+void lock_release(void *handle, bool async)
 {
+    const struct redis_lock *lock = handle;
     if (async) {
         errx(EXIT_FAILURE, "this lock has no async release");
     }
@@ -85,8 +83,9 @@ void lock_release(struct lock *lock, bool async)
     freeReplyObject(reply);
 }
 
-void lock_free(struct lock *lock)
+void lock_free(void *handle)
 {
+    struct redis_lock *lock = handle;
     redisFree(lock->connection);
     freeReplyObject(lock->release_digest);
     free(lock->name);

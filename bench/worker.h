@@ -2,14 +2,16 @@
  * A worker takes and releases locks of one kind, as fast as it can. worker.c, worker.go and
  * Worker.java have the same loop, and read the same jobs from standard input, a line each:
  *
- *     NAME CLIENTS THREADS LOCKS ASYNC WARM_UP_MS MEASURED_MS
+ *     NAME CLIENTS THREADS LOCKS ASYNC WAIT_MS WARM_UP_MS MEASURED_MS
  *
- * Thread i uses client i % CLIENTS and the lock NAME-(i % LOCKS). In the first half of the warm-up
- * each hold lasts a millisecond, so that a lock that does not exclude shows overlaps. A worker
- * prints "started" once its clients are open; after the run a line for each hold, with times since
- * the start; and then "done":
+ * Thread i uses client i % CLIENTS and the lock NAME-(i % LOCKS). It asks again at once after a
+ * wait of WAIT_MS has timed out; 0 is no limit. The warm-up begins with the first hold. In its
+ * first half each hold lasts a millisecond, so that a lock that does not exclude shows overlaps. A
+ * worker prints "started" once its clients are open. After the run it prints a line for each hold,
+ * with times since the start, and one for each wait that timed out, and then "done":
  *
- *     THREAD TOKEN BEGAN_NS ENDED_NS
+ *     THREAD TOKEN ASKED_NS BEGAN_NS ENDED_NS
+ *     timeout WAITED_NS
  *
  * Below is what worker.c needs from a kind of lock. Any failure ends the process.
  */
@@ -19,16 +21,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct client;
-struct lock;
+#define LOCK_TIMED_OUT (-1)
 
-/* The arguments are the worker's own, without its name. */
-struct client *client_open(int argc, char *const *argv);
-void client_close(struct client *client);
+/* `server` is the worker's argument. */
+void *client_open(const char *server);
+void client_close(void *client);
 
-struct lock *lock_new(struct client *client, const char *name);
-int64_t lock_acquire(struct lock *lock); /* gives the token, or 0 if this kind has none */
-void lock_release(struct lock *lock, bool async);
-void lock_free(struct lock *lock);
+void *lock_new(void *client, const char *name);
+
+/* Gives the token, or 0 if this kind has none, or LOCK_TIMED_OUT. */
+int64_t lock_acquire(void *handle, int wait_ms);
+void lock_release(void *handle, bool async);
+void lock_free(void *handle);
 
 #endif

@@ -1,4 +1,4 @@
-#include "entrant.h"
+#include "worker-process.h"
 
 #include "common.h"
 #include "harness/process.h"
@@ -16,7 +16,7 @@ static pid_t start_server(const char *const *argv, const char *log, const char *
     return pid;
 }
 
-static struct entrant start_curator(const char *directory)
+static struct worker_process start_curator(const char *peers, const char *directory)
 {
     const int port = port_reserve();
     const char *config = format_text("%s/zookeeper.cfg", directory);
@@ -26,19 +26,18 @@ static struct entrant start_curator(const char *directory)
                                       "maxClientCnxns=0\n"
                                       "admin.enableServer=false\n",
                                       directory, port));
-    const char *libraries = "/usr/share/java/zookeeper.jar";
     const pid_t server = start_server(
-        ARGV("java", "-cp", format_text("/usr/share/java/slf4j-simple.jar:%s", libraries),
+        ARGV("java", "-cp", "/usr/share/java/slf4j-simple.jar:/usr/share/java/zookeeper.jar",
              "org.apache.zookeeper.server.ZooKeeperServerMain", config),
         format_text("%s/zookeeper.log", directory), "ContainerManager");
-    const char *jar = BENCH_DIR "/built/worker-curator.jar";
-    return (struct entrant){
-        .worker = child_start(ARGV("java", "-jar", jar, format_text("127.0.0.1:%d", port))),
+    const char *jar = format_text("%s/worker-curator.jar", peers);
+    return (struct worker_process){
+        .child = child_start(ARGV("java", "-jar", jar, format_text("127.0.0.1:%d", port))),
         .server = server,
     };
 }
 
-static struct entrant start_redis(const char *directory)
+static struct worker_process start_redis(const char *directory)
 {
     const char *port = format_text("%d", port_reserve());
     const pid_t server =
@@ -46,31 +45,28 @@ static struct entrant start_redis(const char *directory)
                           "--save", ""),
                      format_text("%s/redis.log", directory), "Ready to accept connections");
     const char *program = BENCH_DIR "/worker-redis";
-    return (struct entrant){.worker = child_start(ARGV(program, port)), .server = server};
+    return (struct worker_process){.child = child_start(ARGV(program, port)), .server = server};
 }
 
-struct entrant entrant_start(enum contender contender, const struct cluster *etcd)
+struct worker_process worker_start(const struct bench_plan *plan, enum library library,
+                                   const struct cluster *etcd, const char *endpoints)
 {
-    if (contender == CURATOR) {
-        return start_curator(etcd->directory);
+    if (library == CURATOR) {
+        return start_curator(plan->peers, etcd->directory);
     }
-    if (contender == REDIS) {
+    if (library == REDIS) {
         return start_redis(etcd->directory);
     }
-    const char *go = BENCH_DIR "/built/worker-go";
-    const char *leasefence = BENCH_DIR "/worker-leasefence";
-    return (struct entrant){
-        .worker = child_start(contender == GO
-                                  ? ARGV(go, etcd->endpoints)
-                                  : ARGV(leasefence, etcd->endpoints, contenders[contender].key)),
-        .server = etcd->members[0].pid,
-    };
+    const char *const *program = library == GO ? ARGV(format_text("%s/worker-go", plan->peers))
+                                               : argv_join(plan_launcher(plan, library),
+                                                           ARGV(BENCH_DIR "/worker-leasefence"));
+    return (struct worker_process){.child = child_start(argv_join(program, ARGV(endpoints)))};
 }
 
-void entrant_stop(struct entrant entrant, const struct cluster *etcd)
+void worker_stop(struct worker_process worker)
 {
-    child_finish(entrant.worker);
-    if (entrant.server != etcd->members[0].pid) {
-        process_kill(entrant.server);
+    child_finish(worker.child);
+    if (worker.server) {
+        process_kill(worker.server);
     }
 }
