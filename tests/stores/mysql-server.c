@@ -31,8 +31,8 @@ static MYSQL *try_connect(const struct mysqld *server, const char *user, const c
 static void wait_until_it_serves(const struct mysqld *server)
 {
     MYSQL *probe = NULL;
-    WAIT_UNTIL_WITHIN(4 * PATIENCE_MS, (probe = try_connect(server, "root", NULL)) ||
-                                           access(path_in(server, "failed"), F_OK) == 0);
+    WAIT_UNTIL_WITHIN(INT64_C(4) * PATIENCE_MS, (probe = try_connect(server, "root", NULL)) ||
+                                                    access(path_in(server, "failed"), F_OK) == 0);
     if (!probe) {
         harness_fail("%s did not start:\n%s", server->name, file_text(path_in(server, "log")));
     }
