@@ -65,6 +65,8 @@ static const char *const *environment_with(const char *const *extra)
 
 static void die_with(pid_t parent, int signal_number)
 {
+    /* A script's background job inherits SIGINT and SIGQUIT as ignored. */
+    signal(signal_number, SIG_DFL);
     if (prctl(PR_SET_PDEATHSIG, signal_number) != 0 || getppid() != parent) {
         _exit(1);
     }
