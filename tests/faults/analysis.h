@@ -25,7 +25,7 @@ struct fault_span {
 };
 
 struct analysis {
-    struct history history;
+    struct fault_history history;
     int64_t begin_ms;
     int64_t end_ms;
     const char *title;

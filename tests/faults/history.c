@@ -101,13 +101,13 @@ static bool parse(char *rest, struct history_event *event)
     return true;
 }
 
-struct history history_read(const char *path, long offset)
+struct fault_history history_read(const char *path, long offset)
 {
     FILE *file = fopen(path, "re");
     if (!file || (offset > 0 && fseek(file, offset, SEEK_SET) != 0)) {
         harness_fail("cannot read %s: %s", path, strerror(errno));
     }
-    struct history history = {0};
+    struct fault_history history = {0};
     size_t room = 0;
     char *line = NULL;
     size_t line_room = 0;
@@ -130,8 +130,8 @@ struct history history_read(const char *path, long offset)
     return history;
 }
 
-void history_free(struct history *history)
+void history_free(struct fault_history *history)
 {
     free(history->events);
-    *history = (struct history){0};
+    *history = (struct fault_history){0};
 }

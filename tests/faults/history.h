@@ -70,7 +70,7 @@ struct history_event {
     const char *note; /* may be NULL when it is recorded */
 };
 
-struct history {
+struct fault_history {
     struct history_event *events; /* in the order in which they were appended */
     size_t count;
 };
@@ -86,7 +86,7 @@ void history_note(int actor, enum history_event_kind kind, const char *note);
 long history_offset(void);
 
 /* Reads the whole lines from that byte on. A malformed one ends the process. */
-struct history history_read(const char *path, long offset);
-void history_free(struct history *history);
+struct fault_history history_read(const char *path, long offset);
+void history_free(struct fault_history *history);
 
 #endif

@@ -273,7 +273,7 @@ static bool all_have_written_since(long offset)
 {
     bool written[WORKERS][STORES] = {{false}};
     int missing = WORKERS * STORES;
-    struct history recent = history_read(testbed->history, offset);
+    struct fault_history recent = history_read(testbed->history, offset);
     for (size_t i = 0; i < recent.count; i++) {
         const struct history_event *event = &recent.events[i];
         if (event->kind == EVENT_WRITTEN && !written[event->actor][event->store]) {

@@ -143,7 +143,7 @@ static void check_holds(struct checker *checker)
 
 static void check_recovery(struct checker *checker, const struct history_event *recovery)
 {
-    const struct history *history = &checker->analysis->history;
+    const struct fault_history *history = &checker->analysis->history;
     bool written[ACTOR_RUN + 1][STORES] = {{false}};
     for (const struct history_event *event = recovery;
          event < history->events + history->count && event->kind != EVENT_FAULT_PHASE; event++) {
@@ -163,7 +163,7 @@ static void check_recovery(struct checker *checker, const struct history_event *
 
 static void check_recoveries_and_errors(struct checker *checker)
 {
-    const struct history *history = &checker->analysis->history;
+    const struct fault_history *history = &checker->analysis->history;
     int recoveries = 0;
     for (size_t i = 0; i < history->count; i++) {
         const struct history_event *event = &history->events[i];
@@ -189,7 +189,8 @@ static void check_recoveries_and_errors(struct checker *checker)
 
 /* The lowest reading among the worker's samples `from` to `to`: a leak raises the floor, while
  * work in flight only makes peaks. */
-static int64_t floor_of(const struct history *history, int worker, int gauge, int from, int to)
+static int64_t floor_of(const struct fault_history *history, int worker, int gauge, int from,
+                        int to)
 {
     int64_t lowest = INT64_MAX;
     int index = 0;
@@ -206,7 +207,7 @@ static int64_t floor_of(const struct history *history, int worker, int gauge, in
 /* The first quarter of the samples is left out, because pools and caches fill in it. */
 static void check_growth(struct checker *checker, int worker)
 {
-    const struct history *history = &checker->analysis->history;
+    const struct fault_history *history = &checker->analysis->history;
     const struct history_event *last = NULL;
     int count = 0;
     for (size_t i = 0; i < history->count; i++) {

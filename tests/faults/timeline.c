@@ -119,7 +119,7 @@ static void draw_frame(const struct timeline_row *row)
 
 static void draw_recoveries(const struct timeline_row *row)
 {
-    const struct history *history = &row->analysis->history;
+    const struct fault_history *history = &row->analysis->history;
     const struct history_event *recovery = NULL;
     for (size_t i = 0; i < history->count; i++) {
         const struct history_event *event = &history->events[i];

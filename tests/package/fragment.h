@@ -12,7 +12,7 @@
 #include <string.h>
 #include <syslog.h>
 
-struct request {
+struct store_request {
     const char *lock;
     int64_t token;
 };
@@ -26,7 +26,7 @@ extern void *job;
 extern const char *address;
 extern const void *content;
 extern size_t size;
-extern const struct request *request;
+extern const struct store_request *request;
 
 void on_event(const lf_event *event, void *user);
 void do_one_job(int64_t token);
@@ -34,7 +34,7 @@ bool work_remains(void);
 void write_one_batch(int64_t token);
 void start(void *job, int64_t token);
 void abandon(void *job);
-void apply(const struct request *request);
-void reply(const struct request *request, int status);
+void apply(const struct store_request *request);
+void reply(const struct store_request *request, int status);
 
 #endif
