@@ -94,8 +94,19 @@ static void start_run(const struct cycle_run *run, const char *name)
                            run->measured_ms));
 }
 
+/* Until etcd uses less than 40% of a core, or for eight seconds. */
+static void await_quiet(const struct cluster *etcd)
+{
+    const int64_t limit = now_ms() + 8000;
+    double before_us;
+    do {
+        before_us = processor_us_of(etcd->members[0].pid);
+        sleep_ms(250);
+    } while (processor_us_of(etcd->members[0].pid) - before_us > 100000 && now_ms() < limit);
+}
+
 /* A long queue takes seconds to form, which is no part of a hand-over. So a key of the benchmark's
- * own holds the lock until every thread waits. */
+ * own holds the lock until every thread waits, and etcd has answered their reads. */
 static void start_run_with_full_queue(const struct cycle_run *run, const struct cluster *etcd)
 {
     const char *name = fresh_name();
@@ -105,6 +116,7 @@ static void start_run_with_full_queue(const struct cycle_run *run, const struct 
     start_run(run, name);
     child_expect(run->worker.child, "started");
     WAIT_FOR_COUNT(cluster_count(etcd, queue), shapes[run->workload].threads + 1);
+    await_quiet(etcd);
     cluster_revoke(etcd, lease);
 }
 
