@@ -14,8 +14,8 @@ struct holder_lookup {
     const char *name;
     int64_t token;
 
-    /* The admitted or stray entry whose create revision is the token, or else the oldest; NULL if the queue
-     * is empty. The caller frees it. */
+    /* The admitted or stray entry whose create revision is the token, or else the oldest; NULL if
+     * the queue is empty. The caller frees it. */
     struct queue_entry *entry;
     bool matches;
 
