@@ -105,8 +105,19 @@ const char *lf_log_record_holder(const lf_log_record *record); /* this client: h
 /* ---- The client: one lease, kept alive by one thread ---- */
 
 /* Starts the client's thread, and returns once a member has answered. Fails within connect-timeout,
- * with LF_EUNAVAILABLE, LF_EAUTH or LF_EINVAL. The config is not used afterwards. */
+ * with LF_EUNAVAILABLE, LF_EAUTH, LF_EINVAL, or LF_ECONFLICT for endpoints of different clusters.
+ * The config is not used afterwards. */
 int lf_client_open(const lf_config *config, lf_client **out);
+
+/* Like lf_client_open, but returns without waiting for etcd, which need not be up yet. Waits and
+ * observers cover that time. If waiting cannot help, they end with what lf_client_open would give.
+ */
+int lf_client_start(const lf_config *config, lf_client **out);
+
+/* Takes the config's endpoints, credentials, discover and label, and keeps the lease and every
+ * hold. Its other settings are ignored. It does not wait for etcd. After a failure nothing has
+ * changed. */
+int lf_client_reconfigure(lf_client *client, const lf_config *config);
 
 /* Ends every hold, revokes the lease and frees the client, within connect-timeout. Other handles
  * stay valid until they are freed; their waits end with LF_ECANCELED. No callback starts
@@ -220,10 +231,12 @@ void lf_lock_free(lf_lock *lock);
 
 /* ---- Taking, checking and releasing a lock ---- */
 
-/* First come, first served. LF_EBUSY (a try), LF_ETIMEDOUT, LF_ECANCELED, LF_EAUTH, LF_ENOSPACE,
- * LF_ELIMIT; LF_ESTALE while a restored etcd would repeat tokens; LF_EINVAL if the handle waits or
- * holds already. A wait outlasts outages; a try gives LF_EUNAVAILABLE after connect-timeout. A hold
- * that was lost needs no release first. */
+/* First come, first served. LF_EBUSY (a try) and LF_ETIMEDOUT mean that others hold or wait;
+ * LF_EUNAVAILABLE means that etcd was out of reach, or too slow, when the time ran out. A wait
+ * outlasts outages, and however short it is, it includes one try, which may take connect-timeout.
+ * Also LF_ECANCELED, LF_EAUTH, LF_ENOSPACE, LF_ELIMIT, LF_ECONFLICT; LF_ESTALE while a restored
+ * etcd would repeat tokens; LF_EINVAL if the handle waits or holds already. A lost hold needs no
+ * release first. */
 int lf_lock_acquire(lf_lock *lock, int timeout_ms);
 
 /* Ends the hold at once, then waits for etcd. LF_ELOST if the hold had ended; LF_EINVAL if there
@@ -267,8 +280,8 @@ int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *
  * LF_EVENT_FAILED says why it cannot. LF_ELIMIT past LF_ELECTION_VALUE_MAX. */
 int lf_election_campaign(lf_election *election, const void *value, size_t size);
 
-/* Blocks until the campaign leads, and gives that term's token. LF_ETIMEDOUT (or LF_EBUSY for a
- * timeout of 0) leaves it standing; LF_ECANCELED follows a resignation. */
+/* Blocks until the campaign leads, and gives that term's token. LF_ETIMEDOUT, LF_EBUSY and
+ * LF_EUNAVAILABLE are as for a lock, and leave it standing; LF_ECANCELED follows a resignation. */
 int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token);
 
 /* Replaces the value, for this term and later ones. LF_ELOST unless that term is running;

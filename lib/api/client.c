@@ -1,5 +1,6 @@
 #include "api/client.h"
 
+#include "api/endpoints.h"
 #include "runtime/logger.h"
 #include "runtime/thread.h"
 #include "util/holder_info.h"
@@ -23,57 +24,79 @@ const char *lf_last_error(void)
     return lfi_error_text();
 }
 
-static int prepare_identity(lf_client *client)
+/* Says who the client is, in its keys from now on and in its log. It is unlocked. */
+static int set_label(lf_client *client, const char *label)
 {
-    const struct settings *settings = &client->settings;
     struct holder_info who = {.pid = getpid()};
     gethostname(who.host, sizeof who.host - 1);
-    snprintf(who.label, sizeof who.label, "%s", settings->label);
-    client->holder_info = lfi_holder_info_prepare(&who);
-    if (!client->holder_info) {
+    snprintf(who.label, sizeof who.label, "%s", label);
+    char *prepared = lfi_holder_info_prepare(&who);
+    if (!prepared) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
-    if (!settings->log_hook) {
-        return 0;
-    }
-    char holder[sizeof who + 32];
+    char holder[LOG_HOLDER_MAX];
     snprintf(holder, sizeof holder, "%s:%" PRId64 "%s%s", who.host, who.pid, *who.label ? " " : "",
              who.label);
-    return lfi_logger_start(settings->log_hook, settings->log_user, holder, &client->logger);
+    lfi_runtime_lock(&client->runtime);
+    free(client->holder_info);
+    client->holder_info = prepared;
+    if (client->logger && !client->events.closed) {
+        lfi_logger_set_holder(client->logger, holder);
+    }
+    lfi_runtime_unlock(&client->runtime);
+    return 0;
 }
 
-static struct bytes optional(const char *text)
+/* An advertised endpoint gets no less protection than the given ones have. */
+static void add_advertised(struct conn_settings *settings, struct bytes url)
 {
-    return text ? bytes_of(text) : (struct bytes){0};
+    char text[512];
+    if (url.size >= sizeof text || settings->endpoint_count == TRANSPORT_MEMBERS_MAX) {
+        return;
+    }
+    const bool plain = bytes_start_with(url, bytes_of("http://"));
+    const struct endpoint_policy policy = {
+        .tls_source = plain && settings->endpoints[0].tls ? "a given endpoint" : NULL,
+        .sends_password = settings->password && !settings->allows_cleartext,
+    };
+    /* Without its scheme, it is judged as if the user had typed it so. */
+    const char *typed =
+        bytes_store(text, url).data + (plain && !policy.tls_source ? strlen("http://") : 0);
+    struct endpoint found[TRANSPORT_MEMBERS_MAX];
+    size_t count = 0;
+    if ((!plain && !bytes_start_with(url, bytes_of("https://"))) ||
+        lfi_endpoints_parse(typed, policy, found, &count) != 0) {
+        return;
+    }
+    bool is_new = count == 1;
+    for (size_t i = 0; i < settings->endpoint_count; i++) {
+        is_new &= !same_text(settings->endpoints[i].address, found[0].address);
+    }
+    if (is_new) {
+        settings->endpoints[settings->endpoint_count++] = found[0];
+    } else {
+        lfi_endpoints_clear(found, count);
+    }
 }
 
 static int start(lf_client *client)
 {
     const struct settings *settings = &client->settings;
-    struct runtime_options options = {.open = lfi_gateway_open};
-    options.core = (struct core_options){
-        .conn = {.endpoints = settings->endpoints,
-                 .endpoint_count = settings->endpoint_count,
-                 .user = settings->user,
-                 .password = settings->password,
-                 .connect_timeout = settings->connect_timeout_ms * MILLISECOND},
+    struct runtime_options options = {
         .ttl_s = settings->ttl_s,
+        .connect_timeout = settings->connect_timeout_ms * MILLISECOND,
         .log = {client->logger ? (int)settings->log_level : 0, lfi_logger_post, client->logger},
-    };
-    options.transport = (struct transport_options){
-        .endpoints = settings->endpoints,
-        .endpoint_count = settings->endpoint_count,
-        .cacert = optional(settings->cacert),
-        .cert = optional(settings->cert),
-        .key = optional(settings->key),
+        .openers = {lfi_gateway_open},
+        .add_advertised = add_advertised,
     };
 #ifdef HAVE_GRPC
     if (settings->transport != TRANSPORT_GATEWAY) {
-        options.open = lfi_grpc_open;
-        options.fall_back = settings->transport == TRANSPORT_AUTO ? lfi_gateway_open : NULL;
+        options.openers[0] = lfi_grpc_open;
+        options.openers[1] = settings->transport == TRANSPORT_AUTO ? lfi_gateway_open : NULL;
     }
 #endif
-    return lfi_runtime_open(&client->runtime, &options);
+    const struct conn_settings conn = conn_settings_of(settings);
+    return lfi_runtime_start(&client->runtime, &options, &conn);
 }
 
 static void destroy(lf_client *client)
@@ -94,7 +117,7 @@ void lfi_client_drop(lf_client *client)
     }
 }
 
-static int open_client(const lf_config *config, lf_client **out)
+static int start_client(const lf_config *config, lf_client **out)
 {
     lf_client *client = calloc(1, sizeof *client);
     if (!client) {
@@ -109,7 +132,11 @@ static int open_client(const lf_config *config, lf_client **out)
     client->events.fd = -1;
     code = lfi_runtime_init(&client->runtime);
     code = code != 0 ? code : lfi_events_init(&client->events);
-    code = code != 0 ? code : prepare_identity(client);
+    if (code == 0 && client->settings.log_hook) {
+        code =
+            lfi_logger_start(client->settings.log_hook, client->settings.log_user, &client->logger);
+    }
+    code = code != 0 ? code : set_label(client, client->settings.label);
     code = code != 0 ? code : start(client);
     if (code != 0) {
         lfi_logger_stop(client->logger);
@@ -120,14 +147,55 @@ static int open_client(const lf_config *config, lf_client **out)
     return 0;
 }
 
-int lf_client_open(const lf_config *config, lf_client **out)
+int lf_client_start(const lf_config *config, lf_client **out)
 {
     if (!config || !out) {
-        return FAIL(LF_EINVAL, "lf_client_open needs a config and a place for the client");
+        return FAIL(LF_EINVAL, "a new client needs a config and a place for the client");
     }
     const int cancellation = defer_cancellation();
-    const int code = open_client(config, out);
+    const int code = start_client(config, out);
     restore_cancellation(cancellation);
+    return code;
+}
+
+int lf_client_open(const lf_config *config, lf_client **out)
+{
+    lf_client *client = NULL;
+    int code = lf_client_start(config, out ? &client : NULL);
+    code = code != 0 ? code : lfi_runtime_await_etcd(&client->runtime);
+    if (code == 0) {
+        *out = client;
+    } else {
+        lf_client_close(client);
+    }
+    return code;
+}
+
+static int reconfigure(lf_client *client, const lf_config *config)
+{
+    struct settings settings;
+    int code = lfi_settings_resolve(config, &settings);
+    if (code == 0) {
+        const struct conn_settings conn = conn_settings_of(&settings);
+        code = set_label(client, settings.label);
+        code = code != 0 ? code : lfi_runtime_reconfigure(&client->runtime, &conn);
+        lfi_settings_clear(&settings);
+    }
+    return code;
+}
+
+int lf_client_reconfigure(lf_client *client, const lf_config *config)
+{
+    int code = lfi_client_enter(client);
+    if (code != 0) {
+        return code;
+    }
+    code = lfi_client_check_open(client);
+    lfi_runtime_unlock(&client->runtime);
+    const int cancellation = defer_cancellation();
+    code = code != 0 ? code : reconfigure(client, config);
+    restore_cancellation(cancellation);
+    lfi_client_drop(client);
     return code;
 }
 

@@ -21,6 +21,24 @@ struct lf_client {
     atomic_size_t references;
 };
 
+/* It borrows the strings. */
+static inline struct conn_settings conn_settings_of(const struct settings *settings)
+{
+    struct conn_settings conn = {
+        .endpoint_count = settings->endpoint_count,
+        .cacert = settings->cacert,
+        .cert = settings->cert,
+        .key = settings->key,
+        .user = settings->user,
+        .password = settings->password,
+        .password_from_file = settings->password_from_file,
+        .discover = settings->discover,
+        .allows_cleartext = settings->allows_cleartext,
+    };
+    memcpy(conn.endpoints, settings->endpoints, settings->endpoint_count * sizeof *conn.endpoints);
+    return conn;
+}
+
 static inline bool client_forked(const lf_client *client)
 {
     return runtime_forked(&client->runtime);

@@ -23,7 +23,10 @@ struct settings {
     char *key;
     char *user; /* NULL, or set together with the password */
     char *password;
-    char *label; /* never NULL */
+    bool password_from_file;
+    bool discover;
+    bool allows_cleartext; /* the user wrote http:// */
+    char *label;           /* never NULL */
     lf_log_level log_level;
     lf_log_fn log_hook;
     void *log_user;

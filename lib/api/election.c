@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#define OUTAGE_CHECK_PERIOD (50 * MILLISECOND)
+
 struct lf_election {
     lf_lock lock;
 };
@@ -78,28 +80,33 @@ static int why_campaign_ended(const lf_lock *lock)
                 lock->failure_text ? lock->failure_text : lfi_error_summary(lock->failure));
 }
 
+/* As for a lock: a wait lasts at least until etcd has shown where the candidate stands, or is out
+ * of reach, and an outage is not reported as contention. */
 static int await_term(lf_lock *lock, int timeout_ms)
 {
-    /* A try lasts until etcd has shown where the candidate stands. */
-    const bool trying = timeout_ms == 0;
-    const int64_t deadline =
-        clock_after(clock_span(trying ? lock->client->settings.connect_timeout_ms : timeout_ms));
+    struct runtime *runtime = &lock->client->runtime;
+    const int64_t deadline = clock_after(clock_span(timeout_ms));
+    const int64_t try_ends = clock_after(clock_span(lock->client->settings.connect_timeout_ms));
     const uint64_t failures = lock->failures;
-    for (bool in_time = true;; in_time = lfi_handle_await(lock, deadline)) {
+    for (;;) {
         if (!lock->acquisition || lock->failures != failures) {
             return why_campaign_ended(lock);
         }
         if (validity_left(lock->validity) > 0) {
             return 0;
         }
-        if (trying && acquisition_status(lock->acquisition).blocked) {
-            return FAIL(LF_EBUSY, "election \"%s\": another candidate leads", lock->names[0]);
+        const int64_t now = clock_now();
+        const bool blocked = acquisition_status(lock->acquisition).blocked;
+        const enum reach reach = lfi_runtime_facts(runtime).reach;
+        if (now >= deadline && blocked && reach == REACH_FINE) {
+            return FAIL(timeout_ms == 0 ? LF_EBUSY : LF_ETIMEDOUT,
+                        "election \"%s\": another candidate leads", lock->names[0]);
         }
-        if (!in_time) {
-            return FAIL(trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT,
-                        "election \"%s\": timed out waiting for %s", lock->names[0],
-                        acquisition_status(lock->acquisition).blocked ? "its leader" : "etcd");
+        if (now >= deadline && (reach == REACH_LOST || now >= try_ends)) {
+            return FAIL(LF_EUNAVAILABLE, "election \"%s\": timed out waiting for etcd",
+                        lock->names[0]);
         }
+        lfi_handle_await(lock, now < deadline ? deadline : now + OUTAGE_CHECK_PERIOD);
     }
 }
 

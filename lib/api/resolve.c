@@ -167,6 +167,7 @@ static const char *tls_source(const lf_config *config)
 
 static int resolve(lf_config *config, struct settings *out)
 {
+    out->allows_cleartext = strcasestr(config_value(config, SETTING_ENDPOINTS), "http://") != NULL;
     out->log_level = config->log_level;
     out->log_hook = config->log_hook;
     out->log_user = config->log_user;

@@ -16,15 +16,16 @@ struct core {
     struct operations operations;
 
     enum core_phase phase;
-    struct timer phase_timer; /* the end of opening, or the start and then the end of closing */
+    struct timer close_timer;
+    int64_t close_deadline;
     int64_t connect_timeout;
-    int open_code;
-    char open_error[ERROR_TEXT_MAX];
+    int obstacle_code;
+    char obstacle[ERROR_TEXT_MAX];
 };
 
 static void end(struct core *core)
 {
-    lfi_timer_stop(&core->phase_timer);
+    lfi_timer_stop(&core->close_timer);
     lfi_operations_close(&core->operations, false);
     lfi_locks_close(core->locks);
     lfi_lease_stop(core->lease);
@@ -32,76 +33,70 @@ static void end(struct core *core)
     core->phase = CORE_ENDED;
 }
 
-static void fail_to_open(struct core *core, int code, const char *cause)
-{
-    core->open_code = code;
-    if (code == LF_EUNAVAILABLE) {
-        lfi_conn_report(core->conn, cause, core->open_error, sizeof core->open_error);
-    } else {
-        snprintf(core->open_error, sizeof core->open_error, "%s", cause);
-    }
-    end(core);
-}
-
-static void give_up_opening(struct timer *timer)
-{
-    fail_to_open(CONTAINER_OF(timer, struct core, phase_timer), LF_EUNAVAILABLE,
-                 "cannot reach etcd");
-}
-
+/* It waits past one silent member, and for as long as a slow one shows life. */
 static void give_up_closing(struct timer *timer)
 {
-    end(CONTAINER_OF(timer, struct core, phase_timer));
+    struct core *core = CONTAINER_OF(timer, struct core, close_timer);
+    const int64_t patience = lfi_conn_patience(core->conn);
+    const int64_t now = core->timers.now;
+    if (now < core->close_deadline &&
+        lfi_conn_heard_since(core->conn, lfi_conn_member(core->conn), now - patience)) {
+        lfi_timer_arm_at(timer, min64(now + patience, core->close_deadline));
+    } else {
+        end(core);
+    }
 }
 
 static void begin_closing(struct timer *timer)
 {
-    struct core *core = CONTAINER_OF(timer, struct core, phase_timer);
+    struct core *core = CONTAINER_OF(timer, struct core, close_timer);
     lfi_operations_close(&core->operations, true);
     lfi_locks_close(core->locks);
     lfi_lease_close(core->lease);
     timer->fire = give_up_closing;
-    /* Long enough to get past one silent member. */
-    timer_arm_in(timer, min64(core->connect_timeout * 9 / 10, 2 * lfi_conn_patience(core->conn)));
+    core->close_deadline = core->timers.now + core->connect_timeout * 9 / 10;
+    lfi_timer_arm_at(
+        timer, min64(core->timers.now + 2 * lfi_conn_patience(core->conn), core->close_deadline));
 }
 
 void lfi_core_close(struct core *core)
 {
     if (core->phase < CORE_CLOSING) {
         core->phase = CORE_CLOSING;
-        core->phase_timer.fire = begin_closing;
-        timer_arm_in(&core->phase_timer, 0);
+        core->close_timer = timer_of(&core->timers, begin_closing);
+        timer_arm_in(&core->close_timer, 0);
     }
 }
 
-static void take_event_while_opening(struct core *core, enum conn_event event)
+/* Fails all that waits for etcd, because waiting cannot help. */
+static void refuse_work(struct core *core, int code, const char *cause)
 {
-    if (event == CONN_READY) {
-        core->phase = CORE_OPEN;
-        lfi_timer_stop(&core->phase_timer);
-    } else if (event == CONN_LOGIN_REFUSED || event == CONN_NO_RESOURCES) {
-        fail_to_open(core, event == CONN_LOGIN_REFUSED ? LF_EAUTH : LF_ENOMEM,
-                     lfi_conn_refusal(core->conn));
-    } else if (event == CONN_UNUSABLE) {
-        fail_to_open(core, LF_EUNAVAILABLE, "cannot use etcd");
+    core->obstacle_code = code;
+    snprintf(core->obstacle, sizeof core->obstacle, "%s", cause);
+    lfi_locks_fail_joining(core->locks, code, core->obstacle, code == LF_ENOMEM);
+    if (code == LF_EAUTH) {
+        lfi_retries_abort_waiting(core->conn, code, core->obstacle);
+    } else if (code == LF_ENOMEM || !lfi_conn_ready(core->conn)) {
+        lfi_operations_abort(&core->operations, code, core->obstacle);
+    }
+    if (code != LF_ENOMEM && !lfi_conn_ready(core->conn)) {
+        lfi_locks_fail_observers(core->locks, code, core->obstacle);
     }
 }
 
 static void take_conn_event(struct core *core, enum conn_event event)
 {
-    const char *refusal = lfi_conn_refusal(core->conn);
-    if (core->phase == CORE_OPENING) {
-        take_event_while_opening(core, event);
-    } else if (event == CONN_CLUSTER_CHANGED) {
+    char report[ERROR_TEXT_MAX];
+    if (event == CONN_CLUSTER_CHANGED) {
         lfi_lease_lose(core->lease, LF_LOSS_CLUSTER_CHANGED);
     } else if (event == CONN_REVISION_DOUBTED) {
         lfi_lease_renew_now(core->lease);
-    } else if (event == CONN_LOGIN_REFUSED) {
-        lfi_locks_fail_joining(core->locks, LF_EAUTH, refusal, false);
-        lfi_retries_abort_waiting(core->conn, LF_EAUTH, refusal);
-    } else if (event == CONN_NO_RESOURCES) {
-        lfi_locks_fail_joining(core->locks, LF_ENOMEM, refusal, true);
-        lfi_operations_abort(&core->operations, LF_ENOMEM, refusal);
+    } else if (event == CONN_UNUSABLE) {
+        refuse_work(core, LF_EUNAVAILABLE,
+                    lfi_conn_report(core->conn, "cannot use etcd", report, sizeof report));
+    } else {
+        refuse_work(core, event == CONN_LOGIN_REFUSED ? LF_EAUTH : LF_ENOMEM,
+                    lfi_conn_refusal(core->conn));
     }
 }
 
@@ -131,6 +126,10 @@ void lfi_core_watch_reply(struct core *core, void *tag, const struct etcd_watch_
 
 int64_t lfi_core_run(struct core *core)
 {
+    const char *conflict = core->phase == CORE_OPEN ? lfi_conn_conflict(core->conn) : NULL;
+    if (conflict) {
+        refuse_work(core, LF_ECONFLICT, conflict);
+    }
     /* Timers go first, so that nothing is granted on a lease whose deadline has passed. */
     for (bool busy = true; busy && core->phase != CORE_ENDED; deliver_events(core)) {
         struct timer *timer = lfi_timers_pop(&core->timers);
@@ -172,7 +171,8 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
     timers->now = now;
     core->telemetry.log = options->log;
     core->connect_timeout = options->conn.connect_timeout;
-    core->conn = lfi_conn_new(&options->conn, options->ttl_s * SECOND, timers, &core->telemetry);
+    core->conn = lfi_conn_new(&options->conn, options->ttl_s * SECOND, random_next(&seeds), timers,
+                              &core->telemetry);
     core->lease =
         lfi_lease_new(core->conn, options->ttl_s, random_next(&seeds), timers, &core->telemetry);
     core->locks =
@@ -183,8 +183,6 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
     }
     lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
                         random_next(&seeds));
-    core->phase_timer = timer_of(timers, give_up_opening);
-    timer_arm_in(&core->phase_timer, options->open_timeout);
     return core;
 }
 
@@ -206,16 +204,21 @@ enum core_phase lfi_core_phase(const struct core *core)
     return core->phase;
 }
 
-struct open_failure lfi_core_open_failure(const struct core *core)
+int lfi_core_obstacle(const struct core *core, const char **error)
 {
-    return (struct open_failure){core->open_code, lfi_conn_wants_fallback(core->conn),
-                                 core->open_error};
+    *error = core->obstacle;
+    return lfi_conn_ready(core->conn) ? 0 : core->obstacle_code;
+}
+
+struct conn *lfi_core_conn(struct core *core)
+{
+    return core->conn;
 }
 
 struct client_facts lfi_core_facts(const struct core *core)
 {
     return (struct client_facts){lfi_lease_id(core->lease), lfi_lease_ttl(core->lease),
-                                 core->telemetry.stats};
+                                 lfi_conn_reach(core->conn), core->telemetry.stats};
 }
 
 struct locks *lfi_core_locks(struct core *core)

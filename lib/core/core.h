@@ -16,25 +16,17 @@ struct core;
 struct core_options {
     struct conn_options conn;
     int64_t ttl_s;
-    int64_t open_timeout; /* the part of connect_timeout that this transport may use */
-    uint64_t seed;        /* for lease ids: never the same twice */
+    uint64_t seed; /* for lease ids: never the same twice */
     struct log_sink log;
 };
 
 enum core_phase {
-    CORE_OPENING,
     CORE_OPEN,
     CORE_CLOSING,
-    CORE_ENDED, /* closed, or failed to open */
+    CORE_ENDED,
 };
 
-struct open_failure {
-    int code;
-    bool wants_fallback;
-    const char *error;
-};
-
-/* NULL without memory. */
+/* It takes requests at once, and they wait for etcd. NULL without memory. */
 struct core *lfi_core_new(const struct core_options *options, int64_t now);
 
 /* A core that has ended no longer needs its transport. */
@@ -52,15 +44,22 @@ void lfi_core_watch_reply(struct core *core, void *tag, const struct etcd_watch_
 void lfi_core_close(struct core *core);
 
 enum core_phase lfi_core_phase(const struct core *core);
-struct open_failure lfi_core_open_failure(const struct core *core);
+
+/* Why the connection cannot become ready as things stand, with the cause in *error; or 0. The core
+ * has then failed its requests, and keeps trying. */
+int lfi_core_obstacle(const struct core *core, const char **error);
 
 struct client_facts {
     int64_t lease; /* or 0 */
     int64_t ttl;
+    enum reach reach;
     const int64_t *stats; /* by lf_stat; borrowed */
 };
 
 struct client_facts lfi_core_facts(const struct core *core);
+
+/* For the driver, which may switch its transport. */
+struct conn *lfi_core_conn(struct core *core);
 
 /* Start requests, observers and operations only while the core is open. */
 struct locks *lfi_core_locks(struct core *core);

@@ -3,6 +3,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/core.c lib/core/core.h \
 	lib/core/conn/call.c lib/core/conn/call.h \
 	lib/core/conn/conn.c lib/core/conn/conn.h \
+	lib/core/conn/health.c \
 	lib/core/conn/internal.h \
 	lib/core/conn/login.c \
 	lib/core/conn/member.c \

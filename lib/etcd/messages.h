@@ -18,6 +18,7 @@ enum etcd_method {
     ETCD_LEASE_TIME_TO_LIVE,
     ETCD_AUTHENTICATE,
     ETCD_STATUS,
+    ETCD_MEMBER_LIST, /* answered from memory, so also by a member whose disk is stalled */
 };
 
 /* Holds if the key has this create revision; 0 tests for absence. */
@@ -137,6 +138,10 @@ struct etcd_reply {
 
     const char *token;   /* authenticate */
     const char *version; /* status */
+
+    /* Member list: the URLs that the voting members advertise. Its header has no revision. */
+    const struct bytes *client_urls;
+    size_t client_url_count;
 };
 
 /* A watch always starts at the member's present revision: one that starts earlier lags 100 ms. */

@@ -18,6 +18,7 @@ static enum rpc rpc_of(const struct etcd_request *request)
         [ETCD_LEASE_TIME_TO_LIVE] = RPC_TIME_TO_LIVE,
         [ETCD_AUTHENTICATE] = RPC_AUTHENTICATE,
         [ETCD_STATUS] = RPC_STATUS,
+        [ETCD_MEMBER_LIST] = RPC_MEMBER_LIST,
     };
     if (request->method == ETCD_TXN && request->compare_count == 0 && request->op_count == 1) {
         return by_op[request->ops[0].kind];
@@ -154,6 +155,8 @@ bool lfi_check_reply(struct failure *failure, const struct request_shape *shape,
     switch (shape->rpc) {
     case RPC_STATUS:
         return is_word(reply->version, VERSION_MAX) || lfi_failure_malformed(failure, "no version");
+    case RPC_MEMBER_LIST:
+        return true;
     case RPC_AUTHENTICATE:
         return lfi_auth_token_is_sound(reply->token) ||
                lfi_failure_malformed(failure, "no usable auth token");

@@ -5,6 +5,9 @@
 #include "etcd/arena.h"
 #include "etcd/failure.h"
 
+/* Further URLs of a member list are dropped. */
+#define CLIENT_URLS_MAX 32
+
 enum rpc {
     RPC_RANGE,
     RPC_PUT,
@@ -16,6 +19,7 @@ enum rpc {
     RPC_TIME_TO_LIVE,
     RPC_AUTHENTICATE,
     RPC_STATUS,
+    RPC_MEMBER_LIST,
     RPC_WATCH,
     RPC_COUNT,
 };

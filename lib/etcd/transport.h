@@ -8,7 +8,7 @@
 #define TRANSPORT_REPLY_MAX ((size_t)32 << 20)
 
 /* The caller keeps at most this many calls in flight, so that none needs to queue. */
-#define TRANSPORT_CALLS_MAX 24
+#define TRANSPORT_CALLS_MAX 30
 
 struct endpoint {
     char *address; /* host:port, or [IPv6]:port */

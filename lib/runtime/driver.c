@@ -1,10 +1,22 @@
-/* The runtime's thread: it opens a transport, then runs the core and waits, in turn. */
+/* The runtime's thread: it runs the core and waits for the transport, in turn. A transport keeps
+ * its endpoints and certificates for life, so a change of them is a switch to a new one. */
 #include "runtime/runtime.h"
 
 #include <unistd.h>
 
 /* A transport's clock stops in a suspend, so the thread looks at ours this often. */
 #define WAIT_MAX SECOND
+
+#define SWITCH_RETRY_DELAY SECOND
+
+/* A transport, and what it borrows. */
+struct open_transport {
+    struct conn_settings *settings; /* the given endpoints, then the advertised ones */
+    size_t given_count;
+    size_t opener; /* which of the runtime's */
+    struct transport_options options;
+    struct transport *transport;
+};
 
 static void receive_reply(void *context, void *tag, const struct etcd_reply *reply)
 {
@@ -24,107 +36,210 @@ static void receive_watch_reply(void *context, void *tag, const struct etcd_watc
     lfi_runtime_unlock(runtime);
 }
 
-static void run_until(struct runtime *runtime, enum core_phase phase)
+static struct bytes optional(const char *text)
 {
-    for (;;) {
-        lfi_runtime_lock(runtime);
-        const int64_t next = lfi_core_run(runtime->core);
-        const bool reached = lfi_core_phase(runtime->core) >= phase;
-        runtime->asleep = !reached;
-        lfi_runtime_unlock(runtime);
-        if (reached) {
-            return;
+    return text ? bytes_of(text) : (struct bytes){0};
+}
+
+static void close_transport(struct open_transport *open)
+{
+    if (open) {
+        if (open->transport) {
+            open->transport->destroy(open->transport);
         }
-        const int64_t left = max64(0, min64(next - clock_now(), WAIT_MAX));
-        runtime->transport->wait(runtime->transport, (int)((left + MILLISECOND - 1) / MILLISECOND));
+        lfi_conn_settings_free(open->settings);
+        free(open);
     }
 }
 
-/* The thread is not asleep, so no wake-up begins; this waits for one that has. */
-static void destroy_transport(struct runtime *runtime)
+/* Takes the settings, which are NULL if there was no memory for them. */
+static int open_transport(struct runtime *runtime, struct conn_settings *settings, size_t opener,
+                          struct open_transport **out)
 {
-    pthread_mutex_lock(&runtime->transport_mutex);
-    struct transport *transport = runtime->transport;
-    runtime->transport = NULL;
-    pthread_mutex_unlock(&runtime->transport_mutex);
-    transport->destroy(transport);
+    struct open_transport *open = settings ? malloc(sizeof *open) : NULL;
+    if (!open) {
+        lfi_conn_settings_free(settings);
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    *open = (struct open_transport){
+        .settings = settings,
+        .given_count = runtime->given->endpoint_count,
+        .opener = opener,
+        .options = {.endpoints = settings->endpoints,
+                    .endpoint_count = settings->endpoint_count,
+                    .cacert = optional(settings->cacert),
+                    .cert = optional(settings->cert),
+                    .key = optional(settings->key),
+                    .receiver = {runtime, receive_reply, receive_watch_reply}},
+    };
+    const int code = runtime->options.openers[opener](&open->options, &open->transport);
+    if (code != 0) {
+        close_transport(open);
+        return code;
+    }
+    *out = open;
+    return 0;
 }
 
-static int make_core(struct runtime *runtime, bool has_fallback, int64_t deadline)
+static struct conn_options conn_options_of(const struct runtime *runtime,
+                                           const struct open_transport *open)
 {
-    struct core_options options = runtime->options.core;
+    const struct conn_settings *settings = open->settings;
+    return (struct conn_options){
+        .transport = open->transport,
+        .endpoints = settings->endpoints,
+        .endpoint_count = settings->endpoint_count,
+        .given_count = open->given_count,
+        .user = settings->user,
+        .password = settings->password,
+        .password_may_change = settings->password_from_file,
+        .discover = settings->discover,
+        .connect_timeout = runtime->options.connect_timeout,
+        .has_fallback = runtime->options.openers[1] != NULL,
+    };
+}
+
+/* Locked, and not asleep, so no wake-up begins; this waits for one that has. */
+static void publish_transport(struct runtime *runtime, struct transport *transport)
+{
+    pthread_mutex_lock(&runtime->transport_mutex);
+    runtime->transport = transport;
+    pthread_mutex_unlock(&runtime->transport_mutex);
+    if (transport) {
+        runtime->transport_name = transport->name;
+    }
+}
+
+/* The given settings, with the endpoints that members advertise. NULL without memory. */
+static struct conn_settings *merge_settings(const struct runtime *runtime, const char *advertised)
+{
+    struct conn_settings *merged = lfi_conn_settings_copy(runtime->given);
+    for (const char *url = advertised; merged && merged->discover && url && *url;) {
+        const size_t size = strcspn(url, " ");
+        runtime->options.add_advertised(merged, (struct bytes){url, size});
+        url += size + (url[size] == ' ');
+    }
+    return merged;
+}
+
+/* What the thread remembers from one turn to the next. */
+struct driver {
+    struct runtime *runtime;
+    struct open_transport *open;
+    char *advertised;
+    struct conn_settings *wanted; /* while a switch is due */
+    int64_t retry_at;
+};
+
+static void notice_changes(struct driver *driver)
+{
+    struct runtime *runtime = driver->runtime;
+    struct conn *conn = lfi_core_conn(runtime->core);
+    const char *advertised = lfi_conn_take_advertised(conn);
+    char *copy = advertised ? strdup(advertised) : NULL;
+    if (copy) {
+        free(driver->advertised);
+        driver->advertised = copy;
+    }
+    const bool falls_back = lfi_conn_wants_fallback(conn);
+    runtime->settings_changed |= copy || (falls_back && !driver->wanted);
+    if (!runtime->settings_changed || clock_now() < driver->retry_at) {
+        return;
+    }
+    lfi_conn_settings_free(driver->wanted);
+    driver->wanted = merge_settings(runtime, driver->advertised);
+    runtime->settings_changed = !driver->wanted;
+    if (driver->wanted && !falls_back &&
+        driver->open->given_count == runtime->given->endpoint_count &&
+        lfi_conn_settings_equal(driver->wanted, driver->open->settings)) {
+        lfi_conn_settings_free(driver->wanted);
+        driver->wanted = NULL;
+    }
+    if (!driver->wanted) {
+        lfi_conn_switch(conn, NULL);
+    }
+}
+
+/* Gives the transport that is no longer in use, if the switch has succeeded. */
+static struct open_transport *switch_transport(struct driver *driver)
+{
+    struct runtime *runtime = driver->runtime;
+    struct conn *conn = lfi_core_conn(runtime->core);
+    struct open_transport *old = driver->open;
+    const int code = open_transport(runtime, driver->wanted,
+                                    old->opener ^ lfi_conn_wants_fallback(conn), &driver->open);
+    driver->wanted = NULL;
+    if (code != 0) {
+        lfi_conn_switch(conn, NULL);
+        runtime->settings_changed = true;
+        driver->retry_at = clock_after(SWITCH_RETRY_DELAY);
+        return NULL;
+    }
+    const struct conn_options options = conn_options_of(runtime, driver->open);
+    lfi_conn_switch(conn, &options);
+    publish_transport(runtime, options.transport);
+    return old;
+}
+
+/* False once the core has ended. */
+static bool take_turn(struct driver *driver)
+{
+    struct runtime *runtime = driver->runtime;
+    struct open_transport *old = NULL;
+    lfi_runtime_lock(runtime);
+    runtime->asleep = false;
+    if (lfi_core_phase(runtime->core) == CORE_OPEN) {
+        notice_changes(driver);
+    }
+    if (driver->wanted && lfi_conn_drain(lfi_core_conn(runtime->core))) {
+        old = switch_transport(driver);
+    }
+    const int64_t next = lfi_core_run(runtime->core);
+    const bool ended = lfi_core_phase(runtime->core) == CORE_ENDED;
+    if (runtime->awaits_etcd) {
+        lfi_runtime_broadcast(runtime);
+    }
+    runtime->asleep = !ended;
+    lfi_runtime_unlock(runtime);
+    close_transport(old);
+    if (!ended) {
+        struct transport *transport = driver->open->transport;
+        const int64_t left = max64(0, min64(next - clock_now(), WAIT_MAX));
+        transport->wait(transport, (int)((left + MILLISECOND - 1) / MILLISECOND));
+    }
+    return !ended;
+}
+
+static int start(struct driver *driver)
+{
+    struct runtime *runtime = driver->runtime;
+    struct core_options options = {.ttl_s = runtime->options.ttl_s, .log = runtime->options.log};
     if (getentropy(&options.seed, sizeof options.seed) != 0) {
         return FAIL(LF_ENOMEM, "the system gives no random bytes for a lease id");
     }
-    const int64_t now = clock_now();
-    options.conn.transport = runtime->transport;
-    options.conn.has_fallback = has_fallback;
-    options.open_timeout = max64(deadline - now, 0);
-    lfi_runtime_lock(runtime);
-    lfi_core_free(runtime->core);
-    runtime->core = lfi_core_new(&options, now);
-    runtime->transport_name = runtime->transport->name;
-    lfi_runtime_unlock(runtime);
+    const int code = open_transport(runtime, merge_settings(runtime, NULL), 0, &driver->open);
+    if (code != 0) {
+        return code;
+    }
+    options.conn = conn_options_of(runtime, driver->open);
+    publish_transport(runtime, options.conn.transport);
+    runtime->core = lfi_core_new(&options, clock_now());
     return runtime->core ? 0 : FAIL(LF_ENOMEM, "out of memory");
-}
-
-static int open_with(struct runtime *runtime, transport_opener open, bool has_fallback,
-                     int64_t deadline)
-{
-    struct transport_options options = runtime->options.transport;
-    options.receiver = (struct transport_receiver){runtime, receive_reply, receive_watch_reply};
-    int code = open(&options, &runtime->transport);
-    if (code != 0) {
-        return code;
-    }
-    code = make_core(runtime, has_fallback, deadline);
-    if (code == 0) {
-        run_until(runtime, CORE_OPEN);
-        const struct open_failure failure = lfi_core_open_failure(runtime->core);
-        code = failure.code == 0 ? 0 : FAIL(failure.code, "%s", failure.error);
-    }
-    if (code != 0) {
-        destroy_transport(runtime);
-    }
-    return code;
-}
-
-static int open_any(struct runtime *runtime)
-{
-    const struct runtime_options *options = &runtime->options;
-    /* The caller must have its answer within the timeout, clearing up included. */
-    const int64_t timeout = options->core.conn.connect_timeout;
-    const int64_t deadline = clock_now() + timeout - min64(timeout / 10, 100 * MILLISECOND);
-
-    int code = open_with(runtime, options->open, options->fall_back != NULL, deadline);
-    if (code == 0 || !runtime->core || !lfi_core_open_failure(runtime->core).wants_fallback) {
-        return code;
-    }
-    /* A member that is starting can look like one that lacks the first transport, so that gets the
-     * last turn. What the other said stays in the message. */
-    code = open_with(runtime, options->fall_back, false, (clock_now() + deadline) / 2);
-    if (code != LF_EUNAVAILABLE) {
-        return code;
-    }
-    const char *fallback_name = runtime->transport_name;
-    char fallback_error[ERROR_TEXT_MAX];
-    bytes_store(fallback_error, bytes_of(lfi_error_text()));
-    code = open_with(runtime, options->open, false, deadline);
-    return code != LF_EUNAVAILABLE ? code
-                                   : FAIL(code, "%s; with transport %s: %s", lfi_error_text(),
-                                          fallback_name, fallback_error);
 }
 
 void *lfi_runtime_drive(void *argument)
 {
     struct runtime *runtime = argument;
-    const int code = open_any(runtime);
+    struct driver driver = {.runtime = runtime};
     lfi_runtime_lock(runtime);
-    lfi_completion_finish(runtime->opener, code, lfi_error_text());
+    const int code = start(&driver);
+    lfi_completion_finish(runtime->starter, code, lfi_error_text());
     lfi_runtime_unlock(runtime);
-    if (code == 0) {
-        run_until(runtime, CORE_ENDED);
-        destroy_transport(runtime);
+    while (code == 0 && take_turn(&driver)) {
     }
+    publish_transport(runtime, NULL);
+    close_transport(driver.open);
+    lfi_conn_settings_free(driver.wanted);
+    free(driver.advertised);
     return NULL;
 }

@@ -25,7 +25,7 @@ struct logger {
     bool stopping;
     int64_t stop_by;
     bool stopped_by_hook; /* then the thread frees the logger */
-    char holder[];
+    char holder[LOG_HOLDER_MAX];
 };
 
 static void drop_backlog(struct logger *logger)
@@ -45,12 +45,15 @@ static void destroy(struct logger *logger)
     free(logger);
 }
 
-static void report_dropped(const struct logger *logger, size_t count)
+static void report_dropped(struct logger *logger, size_t count)
 {
+    char holder[LOG_HOLDER_MAX];
+    pthread_mutex_lock(&logger->mutex);
+    memcpy(holder, logger->holder, sizeof holder);
+    pthread_mutex_unlock(&logger->mutex);
     char message[80];
     snprintf(message, sizeof message, "%zu log records were dropped", count);
-    const lf_log_record record = {
-        .level = LF_LOG_ERROR, .message = message, .holder = logger->holder};
+    const lf_log_record record = {.level = LF_LOG_ERROR, .message = message, .holder = holder};
     logger->hook(&record, logger->user);
 }
 
@@ -92,15 +95,14 @@ static void *deliver(void *argument)
     return NULL;
 }
 
-int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logger **out)
+int lfi_logger_start(lf_log_fn hook, void *user, struct logger **out)
 {
-    struct logger *logger = calloc(1, sizeof *logger + strlen(holder) + 1);
+    struct logger *logger = calloc(1, sizeof *logger);
     if (!logger) {
         return FAIL(LF_ENOMEM, "out of memory");
     }
     logger->hook = hook;
     logger->user = user;
-    bytes_store(logger->holder, bytes_of(holder));
     list_init(&logger->records);
     pthread_mutex_init(&logger->mutex, NULL);
     pthread_cond_init(&logger->posted, NULL);
@@ -113,22 +115,31 @@ int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logg
     return 0;
 }
 
+void lfi_logger_set_holder(struct logger *logger, const char *holder)
+{
+    pthread_mutex_lock(&logger->mutex);
+    snprintf(logger->holder, sizeof logger->holder, "%s", holder);
+    pthread_mutex_unlock(&logger->mutex);
+}
+
 void lfi_logger_post(void *context, lf_log_level level, const char *name, int64_t token,
                      const char *message)
 {
     struct logger *logger = context;
     const struct bytes text = bytes_of(message);
     pthread_mutex_lock(&logger->mutex);
-    lf_log_record *record =
-        logger->backlog < BACKLOG_MAX
-            ? malloc(sizeof *record + text.size + 1 + (name ? strlen(name) + 1 : 0))
-            : NULL;
+    lf_log_record *record = logger->backlog < BACKLOG_MAX
+                                ? malloc(sizeof *record + strlen(logger->holder) + 1 + text.size +
+                                         1 + (name ? strlen(name) + 1 : 0))
+                                : NULL;
     if (record) {
         record->level = level;
         record->token = token;
-        record->holder = logger->holder;
-        record->message = bytes_store(record->text, text).data;
-        record->name = name ? bytes_store(record->text + text.size + 1, bytes_of(name)).data : NULL;
+        char *message_at =
+            record->text + bytes_store(record->text, bytes_of(logger->holder)).size + 1;
+        record->holder = record->text;
+        record->message = bytes_store(message_at, text).data;
+        record->name = name ? bytes_store(message_at + text.size + 1, bytes_of(name)).data : NULL;
         list_init(&record->link);
         list_append(&logger->records, &record->link);
         logger->backlog++;

@@ -5,6 +5,8 @@
 #include "leasefence.h"
 #include "util/list.h"
 
+#define LOG_HOLDER_MAX 400
+
 struct lf_log_record {
     struct list link;
     lf_log_level level;
@@ -18,7 +20,10 @@ struct lf_log_record {
 struct logger;
 
 /* 0, or LF_ENOMEM with the cause recorded. */
-int lfi_logger_start(lf_log_fn hook, void *user, const char *holder, struct logger **out);
+int lfi_logger_start(lf_log_fn hook, void *user, struct logger **out);
+
+/* Who the client is, for the records from now on. */
+void lfi_logger_set_holder(struct logger *logger, const char *holder);
 
 /* A log sink whose context is the logger. It never waits for the hook: it drops the record if too
  * many are waiting. `name` may be NULL. */

@@ -25,28 +25,73 @@ int lfi_runtime_init(struct runtime *runtime)
 void lfi_runtime_clear(struct runtime *runtime)
 {
     lfi_core_free(runtime->core);
+    lfi_conn_settings_free(runtime->given);
     pthread_cond_destroy(&runtime->changed);
     pthread_mutex_destroy(&runtime->transport_mutex);
     pthread_mutex_destroy(&runtime->mutex);
     lfi_fork_detector_clear(&runtime->fork_detector);
 }
 
-int lfi_runtime_open(struct runtime *runtime, const struct runtime_options *options)
+int lfi_runtime_start(struct runtime *runtime, const struct runtime_options *options,
+                      const struct conn_settings *settings)
 {
-    struct completion opener;
-    lfi_completion_init(&opener, runtime);
+    struct completion starter;
+    lfi_completion_init(&starter, runtime);
     runtime->options = *options;
-    runtime->opener = &opener;
-    int code = lfi_thread_start(&runtime->thread, "leasefence", lfi_runtime_drive, runtime);
+    runtime->starter = &starter;
+    runtime->given = lfi_conn_settings_copy(settings);
+    int code = runtime->given
+                   ? lfi_thread_start(&runtime->thread, "leasefence", lfi_runtime_drive, runtime)
+                   : FAIL(LF_ENOMEM, "out of memory");
     if (code == 0) {
         lfi_runtime_lock(runtime);
-        code = lfi_completion_wait(&opener);
+        code = lfi_completion_wait(&starter);
         if (code != 0) {
             pthread_join(runtime->thread, NULL);
         }
     }
-    runtime->opener = NULL;
+    runtime->starter = NULL;
     return code;
+}
+
+int lfi_runtime_await_etcd(struct runtime *runtime)
+{
+    /* The caller must have its answer within the timeout, clearing up included. */
+    const int64_t timeout = runtime->options.connect_timeout;
+    const int64_t deadline = clock_after(timeout - min64(timeout / 10, 100 * MILLISECOND));
+    lfi_runtime_lock(runtime);
+    const struct conn *conn = lfi_core_conn(runtime->core);
+    const char *error = NULL;
+    char report[ERROR_TEXT_MAX];
+    int code = 0;
+    runtime->awaits_etcd = true;
+    while (!lfi_conn_ready(conn) && (code = lfi_core_obstacle(runtime->core, &error)) == 0) {
+        if (!lfi_runtime_await(runtime, deadline)) {
+            code = LF_EUNAVAILABLE;
+            error = lfi_conn_report(conn, "cannot reach etcd", report, sizeof report);
+            break;
+        }
+    }
+    runtime->awaits_etcd = false;
+    code = code != 0 ? FAIL(code, "%s", error) : 0;
+    lfi_runtime_unlock(runtime);
+    return code;
+}
+
+int lfi_runtime_reconfigure(struct runtime *runtime, const struct conn_settings *settings)
+{
+    struct conn_settings *copy = lfi_conn_settings_copy(settings);
+    if (!copy) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    lfi_runtime_lock(runtime);
+    struct conn_settings *old = runtime->given;
+    runtime->given = copy;
+    runtime->settings_changed = true;
+    lfi_runtime_wake(runtime);
+    lfi_runtime_unlock(runtime);
+    lfi_conn_settings_free(old);
+    return 0;
 }
 
 void lfi_runtime_close(struct runtime *runtime)

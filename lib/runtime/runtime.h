@@ -6,6 +6,7 @@
 
 #include "core/core.h"
 #include "runtime/clock.h"
+#include "runtime/conn_settings.h"
 #include "util/error.h"
 #include "util/fork.h"
 
@@ -14,12 +15,14 @@
 
 typedef int (*transport_opener)(const struct transport_options *options, struct transport **out);
 
-/* What it points to outlives the runtime. */
 struct runtime_options {
-    struct core_options core; /* the runtime adds the transport, the seed and what opening needs */
-    struct transport_options transport;
-    transport_opener open;
-    transport_opener fall_back; /* for a cluster that `open` cannot speak to; or NULL */
+    int64_t ttl_s;
+    int64_t connect_timeout;
+    struct log_sink log;
+    transport_opener openers[2]; /* the second is for a cluster that the first cannot speak to */
+
+    /* Adds the endpoint that a member advertises, if it is sound, new and safe to use. */
+    void (*add_advertised)(struct conn_settings *settings, struct bytes url);
 };
 
 /* The result of a blocking call. Its thread needs neither the mutex nor a handle to take it. */
@@ -32,7 +35,7 @@ struct completion {
 };
 
 struct runtime {
-    const char *transport_name;
+    const char *_Atomic transport_name;
 
     /* Private to this folder. */
     struct core *core;
@@ -42,7 +45,10 @@ struct runtime {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct list finished; /* completions to wake, once the mutex is free */
-    struct completion *opener;
+    struct completion *starter;
+    struct conn_settings *given;
+    bool settings_changed;
+    bool awaits_etcd; /* a thread is in lfi_runtime_await_etcd */
     bool asleep;
     bool wake_due;
     pthread_mutex_t transport_mutex; /* keeps a wake-up apart from the transport's end */
@@ -66,8 +72,17 @@ static inline int runtime_check_parent(const struct runtime *runtime)
                : 0;
 }
 
-/* Returns once a member has answered, or with the cause recorded and the thread gone. */
-int lfi_runtime_open(struct runtime *runtime, const struct runtime_options *options);
+/* Starts the thread, and copies the settings. After a failure the cause is recorded, and the thread
+ * is gone. */
+int lfi_runtime_start(struct runtime *runtime, const struct runtime_options *options,
+                      const struct conn_settings *settings);
+
+/* Returns once a member has answered, or within connect-timeout with the cause recorded. */
+int lfi_runtime_await_etcd(struct runtime *runtime);
+
+/* From any thread, while unlocked: copies the settings, and has the client switch to them. The
+ * lease and every hold are kept. Gives 0, or LF_ENOMEM with the cause recorded. */
+int lfi_runtime_reconfigure(struct runtime *runtime, const struct conn_settings *settings);
 
 /* Returns once the core has ended and the thread is gone. The core can still be read. */
 void lfi_runtime_close(struct runtime *runtime);

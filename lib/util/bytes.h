@@ -29,6 +29,12 @@ static inline bool bytes_equal(struct bytes left, struct bytes right)
     return left.size == right.size && bytes_compare(left, right) == 0;
 }
 
+/* Either text may be NULL. */
+static inline bool same_text(const char *left, const char *right)
+{
+    return left && right ? strcmp(left, right) == 0 : left == right;
+}
+
 static inline bool bytes_start_with(struct bytes whole, struct bytes start)
 {
     return whole.size >= start.size && bytes_equal((struct bytes){whole.data, start.size}, start);

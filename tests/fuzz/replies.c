@@ -14,6 +14,7 @@ static const struct request_shape shapes[] = {
     {.rpc = RPC_TIME_TO_LIVE, .lease = LEASE},
     {.rpc = RPC_AUTHENTICATE},
     {.rpc = RPC_STATUS},
+    {.rpc = RPC_MEMBER_LIST},
 };
 
 static void check_printable(const char *text, char lowest)
@@ -71,6 +72,10 @@ static void check_reply(const struct request_shape *shape, const struct etcd_rep
     REQUIRE(reply->outcome == ETCD_OK);
     if (shape->rpc == RPC_AUTHENTICATE || shape->rpc == RPC_STATUS) {
         check_printable(shape->rpc == RPC_STATUS ? reply->version : reply->token, '!');
+        return;
+    }
+    if (shape->rpc == RPC_MEMBER_LIST) {
+        REQUIRE(reply->client_url_count <= CLIENT_URLS_MAX);
         return;
     }
     check_revision(reply->header.revision);

@@ -188,16 +188,23 @@ static void lost(struct caller *caller, const struct notice *notice)
     list_append(&caller->client->callers, &caller->link);
 }
 
+/* Others were in its way in etcd, or its own client had other requests. */
+static bool was_contended(const struct caller *caller)
+{
+    return caller->had_company || caller->announced || referee_was_blocked(caller);
+}
+
 static bool is_true_failure(const struct caller *caller, const struct notice *notice)
 {
     switch (notice->code) {
     case LF_EBUSY:
         tally(TALLY_BUSY);
-        return caller->spec.trying && referee_was_blocked(caller);
+        return caller->spec.trying && was_contended(caller);
     case LF_ETIMEDOUT:
         tally(TALLY_TIMED_OUT);
         return caller->spec.timeout &&
-               caller->client->now >= caller->asked_at + caller->spec.timeout;
+               caller->client->now >= caller->asked_at + caller->spec.timeout &&
+               was_contended(caller);
     case LF_ECANCELED:
         tally(TALLY_CANCELED);
         return caller->canceled;
@@ -205,10 +212,9 @@ static bool is_true_failure(const struct caller *caller, const struct notice *no
         tally(TALLY_CONFLICT);
         return caller->spec.rule.mode == LF_MODE_COUNTED && referee_was_blocked(caller);
     case LF_EUNAVAILABLE:
-        return caller->spec.trying &&
+        return (caller->spec.trying || caller->spec.timeout) &&
                (!referee.faultless ||
-                (strstr(notice->error, "behind earlier requests") &&
-                 caller->client->now >= caller->asked_at + caller->client->connect_timeout));
+                caller->client->now >= caller->asked_at + caller->client->connect_timeout);
     case LF_ESTALE:
         tally(TALLY_SPENT_TOKEN);
         return store.era > 0 && caller->attempt;
@@ -287,6 +293,9 @@ static void notify(struct owner *owner, const struct notice *notice)
     case LF_EVENT_WAITING:
         REQUIRE(!caller->hold && !caller->announced, "%s waits out of turn", caller->label);
         caller->announced = true;
+        if (caller->spec.timeout) {
+            caller->due_by = max64(caller->timeout_at, running_time(caller)) + LATENESS_MAX;
+        }
         break;
     case LF_EVENT_ACQUIRED:
         acquired(caller, notice);
@@ -344,9 +353,13 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
     while (caller->name_count < CALLER_NAMES_MAX && spec->names[caller->name_count]) {
         caller->name_count++;
     }
-    caller->due_by = spec->trying    ? running_time(caller) + client->connect_timeout + LATENESS_MAX
-                     : spec->timeout ? running_time(caller) + spec->timeout + LATENESS_MAX
-                                     : NEVER;
+    /* A wait includes one try. */
+    caller->due_by =
+        spec->trying || spec->timeout
+            ? running_time(caller) + max64(spec->timeout, client->connect_timeout) + LATENESS_MAX
+            : NEVER;
+    caller->timeout_at = running_time(caller) + spec->timeout;
+    caller->had_company = !list_empty(&client->callers);
     list_init(&caller->link);
     tell_start(caller);
 

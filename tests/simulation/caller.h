@@ -55,13 +55,15 @@ struct caller {
     struct attempt *attempt; /* the latest */
     struct hold *hold;       /* from the grant to the notice of its end */
     bool ignores_deadline; /* does not look at its deadline, so a late renewal may still move it */
+    bool had_company;
     bool announced;
     bool displaced; /* it had a reason to join again at the back */
     const struct caller *overtaken_by;
     bool canceled;
     bool released;
     int64_t asked_at; /* as told to the core */
-    int64_t due_by;   /* on the client's clock, less its pauses */
+    int64_t timeout_at;
+    int64_t due_by; /* on the client's clock, less its pauses */
 
     unsigned grants;
     unsigned losses;

@@ -207,11 +207,11 @@ void client_start(struct client *client)
         .conn = {.transport = &client->host.transport,
                  .endpoints = endpoints,
                  .endpoint_count = model.member_count,
+                 .given_count = model.member_count,
                  .user = model.wants_login ? "user" : NULL,
                  .password = "password",
                  .connect_timeout = client->connect_timeout},
         .ttl_s = client->ttl_s,
-        .open_timeout = client->connect_timeout,
         .seed = chance_bits(),
         .log = {timeline ? LF_LOG_DEBUG : 0, log_line, client},
     };

@@ -39,6 +39,7 @@ tests_simulation_simulate_LDFLAGS = $(WORLD_LINK_FLAGS)
 check_PROGRAMS += tests/simulation/scenarios
 TESTS += tests/simulation/scenarios
 tests_simulation_scenarios_SOURCES = \
+	tests/simulation/availability.c \
 	tests/simulation/regressions.c \
 	tests/simulation/safety.c \
 	tests/simulation/scenario.c tests/simulation/scenario.h

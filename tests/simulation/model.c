@@ -178,6 +178,8 @@ void model_heal(void)
     model.stale_read_percent = 0;
     model.full_until = 0;
     model.denying_until = 0;
+    model.slow_until = 0;
+    model.overloaded_until = 0;
 }
 
 static bool deposed(const struct model_member *member)
@@ -203,10 +205,18 @@ int64_t model_busy_until(size_t index, enum etcd_method method)
     if (member->health == HEALTH_FROZEN) {
         return min64(member->until, agenda_now() + SECOND);
     }
-    const bool answers = member->health == HEALTH_KILLED || model_leaderless(index) ||
+    const bool answers = method == ETCD_MEMBER_LIST || member->health == HEALTH_KILLED ||
+                         model_leaderless(index) ||
                          (deposed(member) ? method == ETCD_LEASE_KEEPALIVE
                                           : member->health == HEALTH_UP && can_commit());
     return answers ? 0 : agenda_now() + chance_between(LOOK_AGAIN / 2, 2 * LOOK_AGAIN);
+}
+
+int64_t model_service_time(enum etcd_method method)
+{
+    const bool from_memory = method == ETCD_MEMBER_LIST || method == ETCD_LEASE_KEEPALIVE ||
+                             method == ETCD_LEASE_TIME_TO_LIVE;
+    return agenda_now() < model.slow_until && !from_memory ? model.slowness : 0;
 }
 
 struct etcd_header model_header(size_t index)
@@ -236,11 +246,16 @@ static bool permitted(const struct etcd_request *request)
 bool model_accepts(size_t member, const char *token, const struct etcd_request *request,
                    struct etcd_reply *reply)
 {
-    const bool checks_login = model.wants_login && request->method != ETCD_AUTHENTICATE;
+    const bool checks_login = model.wants_login && request->method != ETCD_AUTHENTICATE &&
+                              request->method != ETCD_MEMBER_LIST;
     if (model.members[member].health == HEALTH_KILLED) {
         *reply = refusal(ETCD_UNREACHED, "connection refused");
     } else if (model_leaderless(member)) {
         *reply = refusal(ETCD_UNREACHED, "no leader");
+    } else if (agenda_now() < model.overloaded_until && request->op_count > 0 &&
+               request->ops[0].kind != ETCD_OP_RANGE && chance_percent(80)) {
+        tally(TALLY_OVERLOADED);
+        *reply = refusal(ETCD_UNREACHED, "too many requests");
     } else if (checks_login && !token) {
         *reply = refusal(ETCD_TOKEN_MISSING, "user name is empty");
     } else if (checks_login && strtoul(token, NULL, 10) != model.token_generation) {
@@ -382,6 +397,9 @@ struct etcd_reply model_serve(size_t member, const char *token, const struct etc
             return refusal(ETCD_AUTH_OFF, "authentication is not enabled");
         }
         reply.token = pool_format("%u", model.token_generation).data;
+        break;
+    case ETCD_MEMBER_LIST:
+        reply.header.revision = 0;
         break;
     case ETCD_STATUS:
         reply.version = "model";

@@ -37,6 +37,9 @@ extern struct model {
     int64_t revoke_race; /* for this long after a revoke, keepalives still succeed */
     int64_t full_until;
     int64_t denying_until;
+    int64_t slow_until; /* until then a write, a read or a login takes this long */
+    int64_t slowness;
+    int64_t overloaded_until; /* until then most writes are turned away */
     unsigned token_generation;
 
     struct model_member members[MODEL_MEMBERS_MAX];
@@ -50,6 +53,9 @@ void model_reset(void);
 
 /* 0 if the member can answer now; else the time at which to ask again. */
 int64_t model_busy_until(size_t index, enum etcd_method method);
+
+/* How long an RPC that arrives now waits for the disk, or for the check of a password. */
+int64_t model_service_time(enum etcd_method method);
 
 /* Whether a member that is not busy takes the request or watch. If not, the reply says why. */
 bool model_accepts(size_t member, const char *token, const struct etcd_request *request,

@@ -199,6 +199,19 @@ static void fill_database(void)
     model.full_until = agenda_now() + some_duration() / 4;
 }
 
+static void slow_down(void)
+{
+    model.slowness = some_duration() / 2;
+    model.slow_until = agenda_now() + some_duration();
+    TELL("etcd", "takes %" PRId64 " ms for each request for a while", model.slowness / MILLISECOND);
+}
+
+static void overload(void)
+{
+    TELL("etcd", "is overloaded for a while");
+    model.overloaded_until = agenda_now() + some_duration();
+}
+
 static void upset_logins(void)
 {
     if (chance_percent(80)) {
@@ -217,7 +230,8 @@ static const struct fault {
     {pause_client, 50},  {cut_link, 40},      {crash_client, 15},   {close_client, 15},
     {kill_member, 30},   {freeze_member, 30}, {isolate_member, 30}, {model_change_leader, 20},
     {revoke_early, 30},  {break_keys, 35},    {compact, 10},        {restore, 12},
-    {fill_database, 10}, {upset_logins, 40},  {replace_key, 15},
+    {fill_database, 10}, {upset_logins, 40},  {replace_key, 15},    {slow_down, 20},
+    {overload, 10},
 };
 
 #define FAULT_COUNT (sizeof faults / sizeof *faults)

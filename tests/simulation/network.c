@@ -168,9 +168,15 @@ static void arrive(void *subject)
 {
     struct sent_call *call = subject;
     if (!exchange_cut(&call->exchange, arrive, call)) {
-        call->arrived_at = agenda_now();
+        const int64_t wait = model_service_time(call->request.method);
+        tallies[TALLY_SERVED_SLOWLY] += wait > 0;
+        call->arrived_at = agenda_now() + wait;
         call->member_life = model.members[call->exchange.route.member].life;
-        serve(call);
+        if (wait > 0) {
+            agenda_in(wait, serve, call);
+        } else {
+            serve(call);
+        }
     }
 }
 
@@ -241,7 +247,7 @@ static struct exchange *send_call(struct transport *transport, const struct rout
     if (call->delivery.reset) {
         call->delivery.reply_delay = NEVER;
         agenda_in(network.latency, reset, call);
-    } else {
+    } else if (route->timeout_ms < 100000) {
         agenda_in(route->timeout_ms * MILLISECOND, time_out, call);
     }
     return &call->exchange;

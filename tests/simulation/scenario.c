@@ -57,7 +57,7 @@ struct client *scenario_client(void)
 {
     struct client *client = world_add_client(SCENARIO_TTL_S);
     client_start(client);
-    EXPECT_WITHIN(A_MOMENT, client_is_open(client));
+    EXPECT_WITHIN(A_MOMENT, lfi_conn_ready(lfi_core_conn(client->core)));
     return client;
 }
 
@@ -82,5 +82,6 @@ int main(void)
 {
     add_safety_scenarios();
     add_regression_scenarios();
+    add_availability_scenarios();
     return test_run();
 }

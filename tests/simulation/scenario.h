@@ -37,7 +37,8 @@ _Noreturn void scenario_fail(const char *condition, int line);
         EXPECT(condition);                                                                         \
     } while (0)
 
-/* The two sets of scenarios. */
+/* The sets of scenarios. */
+void add_availability_scenarios(void);
 void add_safety_scenarios(void);
 void add_regression_scenarios(void);
 

@@ -21,6 +21,8 @@
     X(MEMBER_KILLED, "members killed")                                                             \
     X(MEMBER_FROZEN, "members frozen")                                                             \
     X(MEMBER_ISOLATED, "members isolated")                                                         \
+    X(SERVED_SLOWLY, "requests that waited for a slow disk or login")                              \
+    X(OVERLOADED, "writes turned away by an overloaded member")                                    \
     X(LEADER_CHANGED, "raft elections")                                                            \
     X(FALSE_RENEWAL, "keepalives acknowledged by a deposed leader")                                \
     X(RACING_RENEWAL, "keepalives acknowledged for a revoked lease")                               \

@@ -82,7 +82,7 @@ static void say_op(const struct etcd_op *op)
 const char *describe_request(const struct etcd_request *request)
 {
     static const char *const methods[] = {
-        "txn", "grant", "revoke", "keepalive", "time to live", "authenticate", "status",
+        "txn", "grant", "revoke", "keepalive", "time to live", "authenticate", "status", "ping",
     };
     *words = '\0';
     say("%s", methods[request->method]);

@@ -10,9 +10,11 @@
 #define LOGIN_CALLS_MAX 4
 #define BATCH_CALLS_MAX 2
 #define RETRIED_CALLS_MAX 8
-_Static_assert(RENEWAL_CALLS_MAX + LOGIN_CALLS_MAX + BATCH_CALLS_MAX + RETRIED_CALLS_MAX + 1 <=
+#define PING_CALLS_MAX 6
+_Static_assert(RENEWAL_CALLS_MAX + LOGIN_CALLS_MAX + BATCH_CALLS_MAX + RETRIED_CALLS_MAX +
+                       PING_CALLS_MAX + 2 <=
                    TRANSPORT_CALLS_MAX,
-               "the shares, and the grant of a lease, fit in the transport");
+               "the shares, a grant and a read of progress fit in the transport");
 
 enum verdict {
     VERDICT_DONE,
@@ -26,19 +28,36 @@ struct call;
 /* Runs as the last thing in a step of the connection, never inside a send. */
 typedef void (*call_done)(struct call *call, enum verdict verdict, const struct etcd_reply *reply);
 
+/* When a call is given up, as in doubt. health.c explains how slow is told from dead or lost. */
+struct call_terms {
+    int64_t timeout;       /* in any case; NEVER */
+    int64_t lost_after;    /* from this age on, if its member serves later calls quickly; NEVER */
+    bool outlasts_silence; /* not when the client leaves its member */
+    bool outlasts_loss;    /* not when it seems lost either: its owner sends another beside it */
+
+    /* For the connection's own calls. A probe is not watched over, and its outcome is not judged:
+     * its verdict is VERDICT_DONE for any answer of the cluster. */
+    bool probe;
+    bool anonymous; /* without the auth token */
+};
+
 /* Zeroed, it is idle. It is idle again when its `done` runs. */
 struct call {
     size_t member;
     int64_t sent_at;
+    bool seems_lost;
+    bool met_silence; /* its member has failed to answer a ping since */
 
     /* Private. */
     struct conn *conn;
     call_done done;
+    struct call_terms terms;
     struct list link;
     struct exchange *exchange;
-    struct timer failure;  /* reports a failure that the transport will not */
+    struct timer timer;    /* the next check; without an exchange, the report of its failure */
     int64_t revision_seen; /* when it was sent: a linearizable reply cannot be older */
     uint64_t login;
+    bool given_up;
     bool linearizable;
     bool writes;
     bool puts; /* so its success makes a new revision */
@@ -50,9 +69,9 @@ static inline bool call_busy(const struct call *call)
 }
 
 void lfi_call_send_to(struct conn *conn, struct call *call, const struct etcd_request *rpc,
-                      size_t member, int64_t timeout, call_done done);
+                      size_t member, struct call_terms terms, call_done done);
 
-/* To the current member, with the ordinary timeout. */
+/* To the current member, for as long as that shows life. */
 void lfi_call_send(struct conn *conn, struct call *call, const struct etcd_request *rpc,
                    call_done done);
 

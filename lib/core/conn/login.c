@@ -5,15 +5,23 @@
 #include <stdio.h>
 
 #define NEXT_MEMBER_DELAY (250 * MILLISECOND)
-#define RETRY_DELAY (100 * MILLISECOND)
+#define RETRY_DELAY_MIN (100 * MILLISECOND)
+#define RETRY_DELAY_MAX SECOND
 #define REFUSED_DELAY SECOND
+
+/* Checking a password keeps etcd's processor busy, which a quick read does not show. */
+#define LOGIN_PATIENCE_FACTOR 8
+
+/* A silent endpoint may be of another cluster. The first grant waits this long for it to tell. */
+#define AGREEMENT_WAIT (250 * MILLISECOND)
 
 /* A port that does not speak the transport's protocol hangs up every time; a passing fault does
  * not. */
 #define HANG_UPS_BEFORE_FALLBACK 3
 
-static void stop_attempts(struct login *login)
+void lfi_login_cancel(struct conn *conn)
 {
+    struct login *login = &conn->login;
     for (size_t i = 0; i < LOGIN_CALLS_MAX; i++) {
         lfi_call_cancel(&login->calls[i]);
     }
@@ -30,6 +38,24 @@ static void forget_auth_token(struct login *login)
     login->auth_token = NULL;
 }
 
+void lfi_login_check_ready(struct conn *conn)
+{
+    const bool agreed = !timer_armed(&conn->login.agreement) || !lfi_health_pinging(conn);
+    if (!conn->ready && conn->login.usable && agreed && !lfi_foreign_member(conn)) {
+        conn->ready = true;
+        conn->members.failures = 0;
+        lfi_timer_stop(&conn->members.pause);
+        lfi_log(conn->telemetry, LF_LOG_INFO, NULL, 0, "connected to %s (%s)",
+                conn->options.endpoints[conn->members.current].address,
+                conn->options.transport->name);
+    }
+}
+
+static void stop_waiting_for_agreement(struct timer *timer)
+{
+    lfi_login_check_ready(CONTAINER_OF(timer, struct conn, login.agreement));
+}
+
 static void succeed(struct conn *conn, size_t member, const char *auth_token)
 {
     struct login *login = &conn->login;
@@ -37,17 +63,23 @@ static void succeed(struct conn *conn, size_t member, const char *auth_token)
     if (auth_token && !copy) {
         return; /* the next attempt may find memory */
     }
-    stop_attempts(login);
+    lfi_login_cancel(conn);
     forget_auth_token(login);
+    lfi_member_trust(conn, member);
     lfi_conn_choose_member(conn, member);
-    if (!conn_ever_ready(conn)) {
-        lfi_log(conn->telemetry, LF_LOG_INFO, NULL, 0, "connected to %s (%s)",
-                conn->options.endpoints[member].address, conn->options.transport->name);
-    }
     login->auth_token = copy;
-    login->serial++;
+    login->refusals = 0;
     login->usable = true;
-    conn_queue_event(conn, CONN_READY);
+    if (login->serial++ == 0) {
+        timer_arm_in(&login->agreement, AGREEMENT_WAIT);
+        /* Some members tell their cluster only to a user. */
+        for (size_t i = 0; i < conn->options.given_count; i++) {
+            if (!lfi_member_usable(conn, i) && conn->members.all[i].heard_at) {
+                lfi_health_ping(conn, i);
+            }
+        }
+    }
+    lfi_login_check_ready(conn);
 }
 
 static void take_refusal(struct conn *conn, const struct etcd_reply *reply)
@@ -60,35 +92,39 @@ static void take_refusal(struct conn *conn, const struct etcd_reply *reply)
         snprintf(conn->refusal, sizeof conn->refusal,
                  "etcd wants a login; set user and password-file: %s", reply->error);
     }
-    if (conn_ever_ready(conn)) {
+    if (conn->ready) {
         lfi_log(conn->telemetry, LF_LOG_ERROR, NULL, 0, "%s", conn->refusal);
     }
     if (login->usable) {
-        stop_attempts(login);
+        lfi_login_cancel(conn);
     } else {
         timer_arm_in(&login->next_attempt, REFUSED_DELAY);
-        conn_queue_event(conn, CONN_LOGIN_REFUSED);
+        /* A new password may be on its way from the file. */
+        if (login->refusals++ > 0 || !conn->options.password_may_change || !conn->ready) {
+            conn_queue_event(conn, CONN_LOGIN_REFUSED);
+        }
     }
 }
 
-/* Whether waiting cannot help with any member. */
-static bool is_hopeless(struct conn *conn)
+/* Asks for the other transport, or gives up, if waiting cannot help. */
+static void review_members(struct conn *conn)
 {
     bool hopeless = true;
-    for (size_t i = 0; i < conn->options.endpoint_count; i++) {
+    bool suits_other_transport = false;
+    for (size_t i = 0; i < conn->options.given_count; i++) {
         const struct member *member = &conn->members.all[i];
         const bool wrong_protocol =
             member->outcome == ETCD_NO_GATEWAY || member->outcome == ETCD_NO_GRPC;
-        const bool keeps_hanging_up =
-            member->outcome == ETCD_HUNG_UP && member->repeats >= HANG_UPS_BEFORE_FALLBACK;
-        conn->login.wants_fallback |=
-            conn->options.has_fallback && (wrong_protocol || keeps_hanging_up);
+        suits_other_transport |= wrong_protocol || (member->outcome == ETCD_HUNG_UP &&
+                                                    member->repeats >= HANG_UPS_BEFORE_FALLBACK);
         hopeless &= wrong_protocol || member->outcome == ETCD_TLS_FAILED;
     }
-    /* One member that wants the other transport is enough once each has had its turn: the others
-     * may be down. */
-    return hopeless ||
-           (conn->login.wants_fallback && conn->login.attempts > conn->options.endpoint_count);
+    /* One such member is enough once each has had its turn: the others may be down. */
+    conn->login.wants_fallback = conn->options.has_fallback && suits_other_transport &&
+                                 (hopeless || conn->login.attempts >= conn->options.given_count);
+    if (hopeless && (!conn->login.wants_fallback || conn->fallbacks > 0)) {
+        conn_queue_event(conn, CONN_UNUSABLE);
+    }
 }
 
 static void attempt_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
@@ -105,15 +141,18 @@ static void attempt_done(struct call *call, enum verdict verdict, const struct e
         if (verdict == VERDICT_REFUSED) {
             lfi_conn_blame_member(conn, call->member, reply->outcome, reply->error);
         }
-        if (!conn_ever_ready(conn) && is_hopeless(conn)) {
-            conn_queue_event(conn, CONN_UNUSABLE);
+        if (!conn->ready) {
+            review_members(conn);
         }
-        const bool first_round = conn->login.attempts < conn->options.endpoint_count;
-        timer_arm_within(&conn->login.next_attempt, first_round ? 0 : RETRY_DELAY);
+        const size_t rounds = conn->login.attempts / lfi_conn_member_count(conn);
+        timer_arm_in(
+            &conn->login.next_attempt,
+            rounds == 0 ? 0 : lfi_back_off(conn, RETRY_DELAY_MIN, RETRY_DELAY_MAX, rounds / 4));
     }
 }
 
-/* A free call, unless that member is being asked already: a login is costly for etcd. */
+/* A free call for this member, or NULL. A login is costly for etcd, so a second one is sent only if
+ * the first one's member shows no life, and only to a member that does. */
 static struct call *call_for(struct conn *conn, size_t member)
 {
     struct call *idle = NULL;
@@ -121,7 +160,13 @@ static struct call *call_for(struct conn *conn, size_t member)
         struct call *call = &conn->login.calls[i];
         if (!call_busy(call)) {
             idle = call;
-        } else if (call->member == member && conn->timers->now - call->sent_at < conn->patience) {
+        } else if (call->member == member ||
+                   (!call->met_silence &&
+                    lfi_conn_heard_since(conn, call->member, call->sent_at))) {
+            return NULL;
+        } else if (!lfi_conn_heard_since(conn, member, conn->login.began_at)) {
+            lfi_health_ping(conn, call->member);
+            lfi_health_ping(conn, member);
             return NULL;
         }
     }
@@ -132,12 +177,14 @@ static void attempt_next_member(struct timer *timer)
 {
     struct conn *conn = CONTAINER_OF(timer, struct conn, login.next_attempt);
     struct login *login = &conn->login;
-    const size_t count = conn->options.endpoint_count;
-    timer_arm_in(timer,
-                 min64(NEXT_MEMBER_DELAY, conn->options.connect_timeout / (int64_t)(count + 1)));
+    const size_t count = lfi_conn_member_count(conn);
+    const int64_t delay =
+        min64(NEXT_MEMBER_DELAY, conn->options.connect_timeout / (int64_t)(count + 1));
+    timer_arm_in(timer, delay);
     for (size_t tried = 0; tried < count; tried++) {
         const size_t member = login->next_member;
-        login->next_member = (member + 1) % count;
+        login->next_member =
+            conn->ready ? lfi_conn_member_after(conn, member) : (member + 1) % count;
         struct call *call = call_for(conn, member);
         if (!call) {
             continue;
@@ -151,8 +198,14 @@ static void attempt_next_member(struct timer *timer)
             .password = conn->options.password,
         };
         login->attempts++;
-        lfi_call_send_to(conn, call, conn->options.user ? &authenticate : &probe, member,
-                         LOGIN_CALLS_MAX * conn->patience, attempt_done);
+        const struct call_terms terms = {
+            .timeout = NEVER,
+            .lost_after = conn->patience * (conn->options.user ? LOGIN_PATIENCE_FACTOR : 1),
+            .outlasts_silence = true,
+            .anonymous = true,
+        };
+        lfi_call_send_to(conn, call, conn->options.user ? &authenticate : &probe, member, terms,
+                         attempt_done);
         return;
     }
 }
@@ -160,6 +213,7 @@ static void attempt_next_member(struct timer *timer)
 void lfi_login_init(struct conn *conn)
 {
     conn->login.next_attempt = timer_of(conn->timers, attempt_next_member);
+    conn->login.agreement = timer_of(conn->timers, stop_waiting_for_agreement);
     lfi_login_refresh(conn);
 }
 
@@ -169,8 +223,11 @@ void lfi_login_refresh(struct conn *conn)
     if (!login->under_way) {
         login->under_way = true;
         login->attempts = 0;
+        login->began_at = conn->timers->now;
         login->next_member = conn->members.current;
-        timer_arm_in(&login->next_attempt, 0);
+        /* Transports that fail in turn must not be switched at full speed. */
+        timer_arm_in(&login->next_attempt,
+                     conn->ready || conn->fallbacks < 2 ? 0 : RETRY_DELAY_MAX);
     }
 }
 
@@ -186,6 +243,6 @@ void lfi_login_expired(struct conn *conn, uint64_t serial)
 
 void lfi_login_stop(struct conn *conn)
 {
-    stop_attempts(&conn->login);
+    lfi_login_cancel(conn);
     forget_auth_token(&conn->login);
 }

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#define DOUBLINGS_MAX 3
+#define DOUBLINGS_MAX 10
 
 /* The other slots stay free for callers. */
 #define BACKGROUND_CALLS_MAX (RETRIED_CALLS_MAX / 2)
@@ -41,8 +41,11 @@ static void finish(struct retried_call *call, int code, const struct etcd_reply 
 static void finish_in_doubt(struct retried_call *call, const char *cause)
 {
     char error[2 * MEMBER_ERROR_MAX];
-    snprintf(error, sizeof error, "the write may or may not have happened: %s: %s",
-             call->conn->options.endpoints[call->slot->call.member].address, cause);
+    snprintf(
+        error, sizeof error, "the write may or may not have happened: %s: %s",
+        call->conn->options.endpoints[call->slot->call.member % call->conn->options.endpoint_count]
+            .address,
+        cause);
     finish(call, LF_EUNKNOWN, NULL, error);
 }
 
@@ -122,16 +125,22 @@ static void slot_answered(struct call *call, enum verdict verdict, const struct 
     }
 }
 
-/* Giving up on a write costs the caller its certainty, so it gets longer. Any other RPC gets longer
- * once every member has been too slow for it: its reply may be large, or the link slow. */
-static int64_t attempt_timeout(const struct conn *conn, const struct retried_call *call)
+/* Giving up on a write costs its caller the certainty, so it has all the time that is left. Any
+ * other RPC gets longer each time that it seemed lost: its reply may be large, and the link slow.
+ */
+static struct call_terms terms_of(const struct conn *conn, const struct retried_call *call)
 {
     if (call->once) {
-        return 2 * conn->patience;
+        /* A little less, so that the transport can tell if it never left. */
+        const int64_t left =
+            timer_armed(&call->expiry) ? call->expiry.due - conn->timers->now : NEVER;
+        return (struct call_terms){.timeout = left - min64(left / 20, 100 * MILLISECOND),
+                                   .lost_after = NEVER,
+                                   .outlasts_silence = true};
     }
-    const int64_t rounds = (int64_t)(call->slow_attempts / conn->options.endpoint_count);
-    const int64_t doubled = conn->patience << min64(rounds, DOUBLINGS_MAX);
-    return max64(conn->patience, min64(doubled, conn->options.connect_timeout / 2));
+    return (struct call_terms){.timeout = NEVER,
+                               .lost_after = conn->patience
+                                             << min64((int64_t)call->slow_attempts, DOUBLINGS_MAX)};
 }
 
 static bool may_share(const struct retried_call *call)
@@ -169,7 +178,7 @@ static void send_from(struct conn *conn, struct retry_slot *slot, struct list *w
     } else {
         carry(slot, first, 0);
     }
-    lfi_call_send_to(conn, &slot->call, &rpc, conn->members.current, attempt_timeout(conn, first),
+    lfi_call_send_to(conn, &slot->call, &rpc, conn->members.current, terms_of(conn, first),
                      slot_answered);
 }
 

@@ -4,6 +4,7 @@
 
 #define RETRY_STEP (25 * MILLISECOND)
 #define RETRY_MAX SECOND
+#define DOUBLINGS_MAX 3
 
 /* A move opens every watch again. Members that fail in turn must not cause one at each failure. */
 #define STAY_MIN (100 * MILLISECOND)
@@ -28,8 +29,9 @@ static void open_or_give_up(struct timer *timer)
     struct watch *watch = CONTAINER_OF(timer, struct watch, timer);
     struct conn *conn = watch->conn;
     if (watch->exchange) {
+        watch->slow_opens++;
         retry(watch);
-        lfi_conn_blame_member(conn, watch->member, ETCD_UNKNOWN, "no answer to a watch");
+        lfi_conn_check_member(conn);
         return;
     }
     if (!lfi_conn_may_send(conn)) {
@@ -42,7 +44,9 @@ static void open_or_give_up(struct timer *timer)
         .member = watch->member, .token = conn->login.auth_token, .tag = watch};
     watch->exchange =
         conn->options.transport->watch(conn->options.transport, &route, &watch->request);
-    timer_arm_in(timer, watch->exchange ? 2 * conn->patience : RETRY_STEP);
+    timer_arm_in(timer, watch->exchange
+                            ? conn->patience * 3 / 2 << min64(watch->slow_opens, DOUBLINGS_MAX)
+                            : RETRY_STEP);
 }
 
 void lfi_watch_start(struct conn *conn, struct watch *watch, struct etcd_watch_request request,
@@ -117,12 +121,16 @@ void lfi_watch_receive(struct watch *watch, const struct etcd_watch_reply *reply
         ended(watch, reply);
         return;
     }
-    if (!lfi_same_cluster(conn, &reply->header)) {
+    if (lfi_check_cluster(conn, watch->member, &reply->header) != CLUSTER_SAME) {
+        retry(watch);
         return;
     }
     if (reply->created) {
         lfi_timer_stop(&watch->timer);
+        watch->slow_opens = 0;
         watch->live = true;
+        /* For a client that only watches, this is the sign that etcd is back. */
+        conn->members.failures = 0;
         watch->from_rev = reply->header.revision;
         watch->reached_rev = watch->from_rev;
         if (watch->from_rev < conn->history.highest_rev) {

@@ -29,6 +29,7 @@ struct watch {
     size_t member;
     uint64_t login;
     unsigned failures;
+    unsigned slow_opens; /* in a row */
 };
 
 void lfi_watch_start(struct conn *conn, struct watch *watch, struct etcd_watch_request request,

@@ -54,7 +54,8 @@ struct lease {
     bool deferring;
     struct renewal *unconfirmed; /* the deadline counts from it, so no hold may rely on that */
     size_t attempts;             /* in this round */
-    size_t next_member;
+    size_t last_member;
+    bool renews_at_once; /* the attempts under way are too old to answer a question */
     struct timer renew;
     struct timer risk;
     struct timer expiry;
@@ -128,9 +129,13 @@ static int64_t hedge_delay(const struct lease *lease)
     return min64(lease->ttl / 20, SECOND);
 }
 
-static int64_t attempt_timeout(const struct lease *lease)
+/* With two RPCs of this length, a renewal would come too late anyway. */
+static struct call_terms renewal_terms(const struct lease *lease)
 {
-    return hedge_delay(lease) * (RENEWAL_CALLS_MAX - 1);
+    return (struct call_terms){.timeout = lease->ttl / 100 * 35,
+                               .lost_after = lfi_conn_patience(lease->conn) / 2,
+                               .outlasts_silence = true,
+                               .outlasts_loss = true};
 }
 
 /* etcd cannot have started the TTL before the RPC was sent, so that is what counts. */
@@ -283,6 +288,7 @@ void lfi_lease_set_witness(struct lease *lease, struct bytes key, int64_t create
 void lfi_lease_renew_now(struct lease *lease)
 {
     if (lfi_lease_id(lease)) {
+        lease->renews_at_once = true;
         timer_arm_in(&lease->renew, 0);
     }
 }
@@ -292,7 +298,7 @@ static void attempt_failed(struct lease *lease, const char *error)
     lease->telemetry->stats[LF_STAT_RENEWAL_FAILURES]++;
     lfi_log(lease->telemetry, LF_LOG_DEBUG, NULL, 0, "a renewal failed: %s", error);
     if (lease->attempts <= lfi_conn_member_count(lease->conn)) {
-        lfi_lease_renew_now(lease);
+        timer_arm_in(&lease->renew, 0);
     }
 }
 
@@ -361,8 +367,8 @@ static void send_read(struct renewal *renewal)
     struct lease *lease = renewal->lease;
     renewal->witness_serial = lease->witness_serial;
     const struct etcd_request read = txn_of(&lease->witness_read, 1);
-    lfi_call_send_to(lease->conn, &renewal->call, &read, renewal->call.member,
-                     attempt_timeout(lease), read_done);
+    lfi_call_send_to(lease->conn, &renewal->call, &read, renewal->call.member, renewal_terms(lease),
+                     read_done);
 }
 
 void lfi_lease_defer_confirmation(struct lease *lease, bool deferring)
@@ -397,6 +403,12 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
         keepalive_found_no_lease(lease, reply);
         return;
     }
+    if (reply->outcome == ETCD_DENIED && lease->attempts == 1) {
+        lfi_log(lease->telemetry, LF_LOG_ERROR, NULL, 0,
+                "etcd refuses to renew the lease, for which the user needs write permission on "
+                "every key of it: %s",
+                reply->error);
+    }
     if (verdict != VERDICT_DONE) {
         attempt_failed(lease, reply->error);
         return;
@@ -413,6 +425,19 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
     queue_event(lease, (struct lease_event){.kind = LEASE_ALIVE, .time = renewal->sent_at});
 }
 
+/* Whether the member is working on an attempt. Another would only add to its load. */
+static bool is_slow(const struct lease *lease, size_t member)
+{
+    for (size_t i = 0; i < RENEWAL_CALLS_MAX; i++) {
+        const struct call *call = &lease->renewals[i].call;
+        if (call_busy(call) && call->member == member && !call->met_silence && !call->seems_lost &&
+            lfi_conn_heard_since(lease->conn, member, call->sent_at)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void attempt_renewal(struct timer *timer)
 {
     struct lease *lease = CONTAINER_OF(timer, struct lease, renew);
@@ -421,19 +446,22 @@ static void attempt_renewal(struct timer *timer)
         return;
     }
     timer_arm_in(timer, hedge_delay(lease));
-    for (size_t i = 0; i < RENEWAL_CALLS_MAX; i++) {
+    const size_t member = lease->attempts > 0
+                              ? lfi_conn_member_after(lease->conn, lease->last_member)
+                              : lfi_conn_member(lease->conn);
+    lease->last_member = member;
+    for (size_t i = 0; i < RENEWAL_CALLS_MAX && (lease->renews_at_once || !is_slow(lease, member));
+         i++) {
         struct renewal *renewal = &lease->renewals[i];
         if (!call_busy(&renewal->call)) {
+            lease->renews_at_once = false;
             renewal->lease = lease;
             renewal->sent_at = lease->timers->now;
             renewal->hedge = lease->attempts++ > 0;
-            const size_t member =
-                renewal->hedge ? lease->next_member : lfi_conn_member(lease->conn);
-            lease->next_member = (member + 1) % lfi_conn_member_count(lease->conn);
             const struct etcd_request keepalive = {.method = ETCD_LEASE_KEEPALIVE,
                                                    .lease = lease->id};
-            lfi_call_send_to(lease->conn, &renewal->call, &keepalive, member,
-                             attempt_timeout(lease), keepalive_done);
+            lfi_call_send_to(lease->conn, &renewal->call, &keepalive, member, renewal_terms(lease),
+                             keepalive_done);
             return;
         }
     }

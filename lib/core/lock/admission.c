@@ -86,7 +86,8 @@ static void judge_waiter(struct walk *walk, const struct queue_entry *entry, boo
     struct request *request = entry_request(entry);
     const bool conflicts =
         entry->rule.mode == LF_MODE_COUNTED && entry->rule.permits != walk->permits;
-    if (!can_judge(cache, entry, admitted, !admitted && (conflicts || request->trying))) {
+    if (!can_judge(cache, entry, admitted,
+                   !admitted && (conflicts || request->trying || request->overdue))) {
         own->clear_rev = 0;
         walk->needs_read = true;
     } else if (admitted) {
@@ -101,8 +102,8 @@ static void judge_waiter(struct walk *walk, const struct queue_entry *entry, boo
                          entry->rule.permits, walk->permits);
     } else {
         own->clear_rev = 0;
-        /* A try must not fail on account of this client's own release, which is under way. */
-        if (!request->trying || !walk->has_leaver) {
+        /* This client's own release, which is under way, is no contention. */
+        if (!walk->has_leaver) {
             lfi_request_blocked(request);
         }
         if (entry_request(entry) && walk->blocked_count++ == 0) {
@@ -163,7 +164,8 @@ static void block_joiners(const struct queue *queue)
     while (link != &queue->joiners && !joiner_at(link)->blocked) {
         link = link->previous;
     }
-    for (link = link->next; link != &queue->joiners; link = link->next) {
+    for (struct list *next = link->next; (link = next) != &queue->joiners;) {
+        next = link->next;
         lfi_request_blocked(joiner_at(link));
     }
 }

@@ -67,7 +67,7 @@ void lfi_locks_close(struct locks *locks)
         }
         lfi_request_notify(request_at(link), closed);
     }
-    lfi_observers_close(locks);
+    lfi_locks_fail_observers(locks, closed.code, closed.error);
     forget_keys(locks);
 }
 

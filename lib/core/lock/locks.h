@@ -35,6 +35,8 @@ void lfi_locks_send(struct locks *locks);
 /* Fails the requests that have no key yet. Candidates are spared if the cause is `passing`. */
 void lfi_locks_fail_joining(struct locks *locks, int code, const char *cause, bool passing);
 
+void lfi_locks_fail_observers(struct locks *locks, int code, const char *cause);
+
 /* ---- Requests ---- */
 
 struct request_spec {

@@ -372,9 +372,9 @@ bool lfi_observers_use_name(const struct locks *locks, struct bytes name)
     return false;
 }
 
-void lfi_observers_close(struct locks *locks)
+void lfi_locks_fail_observers(struct locks *locks, int code, const char *cause)
 {
     for (struct list *link; (link = list_pop(&locks->observers));) {
-        fail(CONTAINER_OF(link, struct observer, link), LF_ECANCELED, "the client is closed");
+        fail(CONTAINER_OF(link, struct observer, link), code, cause);
     }
 }

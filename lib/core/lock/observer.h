@@ -5,6 +5,5 @@
 #include "core/lock/locks.h"
 
 bool lfi_observers_use_name(const struct locks *locks, struct bytes name);
-void lfi_observers_close(struct locks *locks);
 
 #endif

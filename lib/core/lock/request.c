@@ -11,6 +11,9 @@
  * never lingers past its timeout. */
 #define CLEAN_UP_PATIENCE (250 * MILLISECOND)
 
+/* How often a wait that has become a try looks whether etcd is out of reach. */
+#define OUTAGE_CHECK_PERIOD (50 * MILLISECOND)
+
 #define TO(state) (1U << REQUEST_##state)
 
 /* The states that may follow each state. A close ends a request in any. */
@@ -219,36 +222,55 @@ void lfi_request_cancel(struct request *request)
     lfi_request_fail(request, LF_ECANCELED, "the wait was cancelled");
 }
 
-/* A queue takes one join and one page at a time, so a request can run out of time on a good link.
- */
-static bool is_backlogged(const struct request *request)
+/* Whether it is known to be behind others: in etcd, or among this client's requests to join. */
+static bool is_contended(const struct request *request)
 {
-    const struct locks *locks = request->locks;
-    const int64_t lately =
-        max64(request->since, locks->timers->now - lfi_conn_patience(locks->conn));
-    bool backlogged = false;
-    for (size_t i = 0; i < request->name_count; i++) {
-        backlogged |= request->names[i].queue->read_at > lately;
+    bool contended = request->blocked;
+    for (size_t i = 0; i < request->name_count && request->state == REQUEST_JOINING; i++) {
+        const struct queue *queue = request->names[i].queue;
+        const struct request *rival = first_joiner(queue);
+        LIST_EACH (link, &queue->cache.entries) {
+            rival = rival == request && entry_request(entry_at(link))
+                        ? entry_request(entry_at(link))
+                        : rival;
+        }
+        contended |= rival != request && !lfi_rules_mix(rival->rule, request->rule) &&
+                     (rival->state != REQUEST_JOINING || lfi_lease_healthy(request->locks->lease));
     }
-    return backlogged && lfi_lease_healthy(locks->lease);
+    return contended;
 }
 
-static void wait_timed_out(struct timer *timer)
+static void time_out(struct request *request, int code, const char *cause)
 {
-    struct request *request = CONTAINER_OF(timer, struct request, timer);
-    const int code = request->trying ? LF_EUNAVAILABLE : LF_ETIMEDOUT;
     if (request->keyset && request_is_plain(request)) {
         lfi_keyset_set_aside(request->keyset);
     }
-    if (request->blocked) {
-        lfi_request_fail(request, code, "timed out waiting for its holder");
-    } else if (is_backlogged(request)) {
-        lfi_request_fail(request, code,
-                         "etcd answers, but time ran out behind earlier requests for this lock");
+    request->blames_etcd = code == LF_EUNAVAILABLE;
+    request->deadline = request->locks->timers->now;
+    lfi_request_fail(request, code, "%s", cause);
+}
+
+/* An outage is never reported as contention, and a wait, however short, includes one try. */
+static void wait_timed_out(struct timer *timer)
+{
+    struct request *request = CONTAINER_OF(timer, struct request, timer);
+    const struct locks *locks = request->locks;
+    const int64_t now = locks->timers->now;
+    const enum reach reach = lfi_conn_reach(locks->conn);
+    const int64_t try_ends = request->since + locks->connect_timeout;
+    if (now < request->deadline) {
+        lfi_conn_check_member(locks->conn);
+        lfi_timer_arm_at(timer, request->deadline);
+    } else if (is_contended(request) && reach == REACH_FINE) {
+        time_out(request, request->trying ? LF_EBUSY : LF_ETIMEDOUT,
+                 request->trying ? "it is held" : "timed out waiting for its holder");
+    } else if (!request->blocked && reach != REACH_LOST && now < try_ends) {
+        request->overdue = true;
+        lfi_timer_arm_at(timer, min64(now + OUTAGE_CHECK_PERIOD, try_ends));
+        lfi_request_touch_queues(request);
     } else {
-        request->blames_etcd = true;
-        lfi_request_fail(request, code,
-                         request->trying ? "cannot reach etcd" : "timed out waiting for etcd");
+        time_out(request, LF_EUNAVAILABLE,
+                 reach == REACH_FINE ? "timed out waiting for etcd" : "cannot reach etcd");
     }
 }
 
@@ -289,6 +311,8 @@ void lfi_request_blocked(struct request *request)
     struct telemetry *telemetry = request->locks->telemetry;
     if (request->trying) {
         lfi_request_fail(request, LF_EBUSY, "it is held");
+    } else if (request->overdue) {
+        time_out(request, LF_ETIMEDOUT, "timed out waiting for its holder");
     } else if (!request->blocked) {
         request->blocked = true;
         telemetry->stats[LF_STAT_WAITS]++;
@@ -357,7 +381,10 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
     lfi_request_start_over(request);
     request->deadline =
         time_after(locks->timers, request->trying ? locks->connect_timeout : spec->timeout);
-    lfi_timer_arm_at(&request->timer, request->deadline);
+    /* A long wait first fires early, to learn in time whether etcd is still there. */
+    const int64_t lead = lfi_conn_patience(locks->conn) * 6 / 10;
+    const bool checks = spec->timeout != NEVER && spec->timeout > lead;
+    lfi_timer_arm_at(&request->timer, request->deadline - (checks ? lead : 0));
     *out = request;
     return 0;
 }

@@ -6,7 +6,7 @@
 #include "core/lock/keyset.h"
 #include "core/lock/locks.h"
 
-#define REQUEST_CAUSE_MAX 256
+#define REQUEST_CAUSE_MAX 400
 
 /* One of a request's names. */
 struct requested_name {
@@ -28,6 +28,7 @@ struct request {
     bool trying;
     bool candidate;     /* until it resigns */
     bool has_own_value; /* it is or was a candidate */
+    bool overdue;       /* its time ran out before etcd showed its place, so it is now a try */
     bool blocked;       /* the owner has been told that it waits */
     bool alone;         /* a batch with its join was refused */
     bool watched;       /* it has one of the watches that are set aside for holders */

@@ -151,6 +151,26 @@ static void read_lease_keys(struct decoder *decoder, const cJSON *message, struc
     }
 }
 
+static void read_members(struct decoder *decoder, const cJSON *message, struct etcd_reply *reply)
+{
+    size_t count = 0;
+    struct bytes *urls = lfi_decoder_take(decoder, CLIENT_URLS_MAX, sizeof *urls);
+    reply->client_urls = urls;
+    for (const cJSON *member = lfi_json_array(decoder, message, "members", cJSON_Object, &count);
+         member && decoder_intact(decoder); member = member->next) {
+        const cJSON *url =
+            lfi_json_bool(decoder, member, "isLearner")
+                ? NULL
+                : lfi_json_array(decoder, member, "clientURLs", cJSON_String, &count);
+        for (; url && reply->client_url_count < CLIENT_URLS_MAX; url = url->next) {
+            char *copy = lfi_decoder_take(decoder, 1, strlen(url->valuestring) + 1);
+            if (copy) {
+                urls[reply->client_url_count++] = bytes_store(copy, bytes_of(url->valuestring));
+            }
+        }
+    }
+}
+
 static bool read_reply(struct decoder *decoder, const struct request_shape *shape,
                        const cJSON *root, struct etcd_reply *reply)
 {
@@ -180,6 +200,9 @@ static bool read_reply(struct decoder *decoder, const struct request_shape *shap
         break;
     case RPC_STATUS:
         reply->version = lfi_json_text(decoder, message, "etcdserver");
+        break;
+    case RPC_MEMBER_LIST:
+        read_members(decoder, message, reply);
         break;
     default:
         break;

@@ -21,6 +21,7 @@ const char *lfi_json_path(enum rpc rpc)
         [RPC_TIME_TO_LIVE] = "/v3/lease/timetolive",
         [RPC_AUTHENTICATE] = "/v3/auth/authenticate",
         [RPC_STATUS] = "/version", /* Maintenance.Status may need root */
+        [RPC_MEMBER_LIST] = "/v3/cluster/member/list",
         [RPC_WATCH] = "/v3/watch",
     };
     return paths[rpc];
@@ -146,6 +147,9 @@ void lfi_json_encode_request(struct buffer *out, enum rpc rpc, const struct etcd
         break;
     case RPC_AUTHENTICATE:
         put_login(out, request);
+        break;
+    case RPC_MEMBER_LIST:
+        put_text(out, "{}");
         break;
     default:
         break;

@@ -117,6 +117,21 @@ static int64_t read_lease(struct decoder *decoder, const Lfi__LeaseReply *lease,
     return lease->id;
 }
 
+static void read_members(struct decoder *decoder, const Lfi__MemberListReply *list,
+                         struct etcd_reply *reply)
+{
+    struct bytes *urls = lfi_decoder_take(decoder, CLIENT_URLS_MAX, sizeof *urls);
+    reply->client_urls = urls;
+    for (size_t i = 0; urls && i < list->n_members; i++) {
+        const Lfi__Member *member = list->members[i];
+        for (size_t k = 0; !member->is_learner && k < member->n_client_urls &&
+                           reply->client_url_count < CLIENT_URLS_MAX;
+             k++) {
+            urls[reply->client_url_count++] = read_bytes(member->client_urls[k]);
+        }
+    }
+}
+
 bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape *shape,
                             struct bytes encoded, struct etcd_reply *reply)
 {
@@ -131,6 +146,7 @@ bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape 
         [RPC_TIME_TO_LIVE] = &lfi__lease_reply__descriptor,
         [RPC_AUTHENTICATE] = &lfi__text_reply__descriptor,
         [RPC_STATUS] = &lfi__text_reply__descriptor,
+        [RPC_MEMBER_LIST] = &lfi__member_list_reply__descriptor,
     };
     const void *message = unpack(decoder, types[shape->rpc], encoded);
     if (!message) {
@@ -152,6 +168,10 @@ bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape 
         const Lfi__TxnReply *txn = message;
         header = txn->header;
         read_txn(decoder, shape, txn, reply);
+    } else if (shape->rpc == RPC_MEMBER_LIST) {
+        const Lfi__MemberListReply *list = message;
+        header = list->header;
+        read_members(decoder, list, reply);
     } else if (types[shape->rpc] == &lfi__lease_reply__descriptor) {
         const Lfi__LeaseReply *answer = message;
         header = answer->header;

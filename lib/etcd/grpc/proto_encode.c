@@ -33,6 +33,7 @@ const char *lfi_proto_path(enum rpc rpc)
         [RPC_TIME_TO_LIVE] = "/etcdserverpb.Lease/LeaseTimeToLive",
         [RPC_AUTHENTICATE] = "/etcdserverpb.Auth/Authenticate",
         [RPC_STATUS] = "/etcdserverpb.Maintenance/Status",
+        [RPC_MEMBER_LIST] = "/etcdserverpb.Cluster/MemberList",
         [RPC_WATCH] = "/etcdserverpb.Watch/Watch",
     };
     return paths[rpc];

@@ -1,0 +1,108 @@
+/* Scenarios on a cluster that is slow, silent or not up yet. */
+#include "scenario.h"
+
+static unsigned sent[ETCD_MEMBER_LIST + 1];
+static unsigned puts_sent;
+
+static void count_rpcs(struct client *client, const struct etcd_request *rpc,
+                       struct delivery *delivery)
+{
+    (void)client;
+    (void)delivery;
+    sent[rpc->method]++;
+    puts_sent += rpc->op_count > 0 && rpc->ops[0].kind == ETCD_OP_PUT;
+}
+
+static struct client *start_client(int64_t ttl_s)
+{
+    struct client *client = world_add_client(ttl_s);
+    client->intercept = count_rpcs;
+    client_start(client);
+    return client;
+}
+
+static struct caller *wait_for(struct client *client, int64_t timeout)
+{
+    return caller_start(client, &(struct caller_spec){.names = {"a"}, .timeout = timeout});
+}
+
+/* With one member and with three; with a disk that takes 2.2 s, and one that takes 10 s. */
+START_TEST(a_slow_cluster_grants_and_gets_each_request_once)
+{
+    model.member_count = _i % 2 ? 3 : 1;
+    model.wants_login = true;
+    model.slow_until = NEVER;
+    model.slowness = _i < 2 ? 2200 * MILLISECOND : 10 * SECOND;
+    const struct caller *caller = wait_for(start_client(60), 60 * SECOND);
+    EXPECT_WITHIN(3 * model.slowness + SECOND, caller->hold);
+    EXPECT(sent[ETCD_AUTHENTICATE] == 1 && sent[ETCD_LEASE_GRANT] == 1 && puts_sent == 1);
+    world_run_for(120 * SECOND);
+    EXPECT(hold_valid(caller->hold) && sent[ETCD_LEASE_KEEPALIVE] <= 8);
+}
+END_TEST
+
+START_TEST(a_slow_link_grants)
+{
+    model.member_count = _i ? 3 : 1;
+    network.latency = 2 * SECOND;
+    const struct caller *caller = wait_for(start_client(60), 60 * SECOND);
+    EXPECT_WITHIN(40 * SECOND, caller->hold);
+    world_run_for(120 * SECOND);
+    EXPECT(hold_valid(caller->hold));
+    network.latency = MILLISECOND;
+}
+END_TEST
+
+START_TEST(a_frozen_member_is_left_within_the_patience)
+{
+    struct client *client = scenario_client();
+    const int64_t patience = lfi_conn_patience(lfi_core_conn(client->core));
+    model.leader = &model.members[1];
+    model_fail_member(0, HEALTH_FROZEN, 10 * SECOND);
+    const struct caller *caller = wait_for(client, 10 * SECOND);
+    EXPECT_WITHIN(patience + A_MOMENT, caller->hold);
+}
+END_TEST
+
+START_TEST(a_wait_covers_an_etcd_that_is_not_up_yet)
+{
+    model.member_count = 1;
+    model_fail_member(0, HEALTH_KILLED, 7 * SECOND);
+    const struct caller *caller = wait_for(start_client(10), 20 * SECOND);
+    EXPECT_WITHIN(10 * SECOND, caller->hold);
+}
+END_TEST
+
+START_TEST(the_shortest_wait_includes_one_try)
+{
+    const struct caller *first = wait_for(start_client(10), MICROSECOND);
+    EXPECT_WITHIN(A_MOMENT, first->hold);
+    const struct caller *second = wait_for(start_client(10), MICROSECOND);
+    EXPECT_WITHIN(A_MOMENT, second->code == LF_ETIMEDOUT);
+}
+END_TEST
+
+/* Once etcd dies during the wait, and once it freezes. */
+START_TEST(an_outage_is_not_reported_as_contention)
+{
+    model.member_count = 1;
+    const struct caller *holder = wait_for(start_client(60), SECOND);
+    EXPECT_WITHIN(A_MOMENT, holder->hold);
+    const struct caller *waiter = wait_for(start_client(60), 8 * SECOND);
+    world_run_for(6 * SECOND);
+    EXPECT(waiter->announced);
+    model_fail_member(0, _i ? HEALTH_FROZEN : HEALTH_KILLED, 10 * SECOND);
+    EXPECT_WITHIN(2 * SECOND + A_MOMENT, waiter->code == LF_EUNAVAILABLE);
+}
+END_TEST
+
+void add_availability_scenarios(void)
+{
+    TCase *tests = scenario_case("availability");
+    tcase_add_loop_test(tests, a_slow_cluster_grants_and_gets_each_request_once, 0, 4);
+    tcase_add_loop_test(tests, a_slow_link_grants, 0, 2);
+    tcase_add_test(tests, a_frozen_member_is_left_within_the_patience);
+    tcase_add_test(tests, a_wait_covers_an_etcd_that_is_not_up_yet);
+    tcase_add_test(tests, the_shortest_wait_includes_one_try);
+    tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
+}
