@@ -93,8 +93,10 @@ START_TEST(a_wait_that_ends_while_its_put_is_in_doubt_leaves_no_key)
     lf_lock *kept = hold(remote.client, "kept");
     trap_txn(&remote, PROXY_DROP_REPLY, "doubt/");
     struct contender *job = contender_on(remote.client, "doubt");
-    start_acquire(job, 200);
-    ck_assert_code(outcome(job), LF_ETIMEDOUT);
+    start_acquire(job, -1);
+    WAIT_UNTIL(proxy_counts(remote.link).trapped == 1);
+    lf_lock_cancel(job->lock);
+    ck_assert_code(outcome(job), LF_ECANCELED);
     WAIT_UNTIL(cluster_revision(etcd) >= lf_lock_token(kept) + 2);
     ck_assert_uint_eq(queue_of("doubt").count, 0);
     ck_assert(lf_lock_held(kept));

@@ -159,7 +159,7 @@ START_TEST(a_stray_key_blocks_but_is_named_and_can_be_broken)
     ck_assert_code(lf_leader_get(client, "users", NULL, NULL, NULL), LF_ENOTFOUND);
     ck_assert_int_eq(expect(observe(client, "users"), LF_EVENT_LEADER)->token, 0);
     ck_assert_code(lf_kv_put(client, "billing", data, "ledger", "", 0), LF_ESTALE);
-    ck_assert_code(lf_break(client, "billing", data + 1), LF_ESTALE);
+    ck_assert_code(lf_break(client, "billing", data + 2), LF_ESTALE);
     ck_assert_contains(lf_last_error(), named);
     ck_assert_ok(lf_break(client, "billing", data));
     ck_assert_ptr_null(cluster_get(etcd, "billing/config"));

@@ -37,7 +37,8 @@ START_TEST(a_slow_cluster_grants_and_gets_each_request_once)
     EXPECT_WITHIN(3 * model.slowness + SECOND, caller->hold);
     EXPECT(sent[ETCD_AUTHENTICATE] == 1 && sent[ETCD_LEASE_GRANT] == 1 && puts_sent == 1);
     world_run_for(120 * SECOND);
-    EXPECT(hold_valid(caller->hold) && sent[ETCD_LEASE_KEEPALIVE] <= 8);
+    /* A late renewal is also asked of the other members, once each. */
+    EXPECT(hold_valid(caller->hold) && sent[ETCD_LEASE_KEEPALIVE] <= 8 * model.member_count);
 }
 END_TEST
 
