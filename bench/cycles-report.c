@@ -69,20 +69,23 @@ static const char *cell(enum cycle_table table, struct cycle_figures *figures,
     }
 }
 
-static void report_comparisons(struct cycle_results *results)
+static void report_comparisons(struct cycle_results *results, int first, int end)
 {
     static const struct {
         const char *title;
-        enum workload rate;
-        enum workload divided_by;
+        int rate;
+        int divided_by;
     } pairs[] = {
         {"Flash sale, one client: sales with short waits against long", SALE_SHORT, SALE_LONG},
         {"Flash sale, 4 clients: sales with short waits against long", SALE_CLIENTS_SHORT,
          SALE_CLIENTS_LONG},
         {"Time for a hand-over among 1,000 clients against 64", CLIENTS_64, CLIENTS_1000},
     };
-    struct text_row rows[COUNT_OF(pairs)];
+    struct text_row rows[COUNT_OF(pairs)] = {0};
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        if (pairs[i].divided_by < first || pairs[i].divided_by >= end) {
+            continue;
+        }
         rows[i].title = pairs[i].title;
         for (int library = 0; library < LIBRARIES; library++) {
             rows[i].of[library] = rate_ratio(&results->of[pairs[i].rate][library],
@@ -92,11 +95,11 @@ static void report_comparisons(struct cycle_results *results)
     report_texts("One workload as a multiple of another", rows, COUNT_OF(rows));
 }
 
-void cycles_report(struct cycle_results *results)
+void cycles_report(struct cycle_results *results, int first, int end)
 {
     for (enum cycle_table table = 0; table < TABLES; table++) {
-        struct text_row rows[CYCLE_WORKLOADS];
-        for (int workload = 0; workload < CYCLE_WORKLOADS; workload++) {
+        struct text_row rows[CYCLE_WORKLOADS] = {0};
+        for (int workload = first; workload < end; workload++) {
             rows[workload].title = workloads[workload].title;
             struct cycle_figures *go = &results->of[peers_workload(workload)][GO];
             for (int library = 0; library < LIBRARIES; library++) {
@@ -107,5 +110,5 @@ void cycles_report(struct cycle_results *results)
         }
         report_texts(titles[table], rows, CYCLE_WORKLOADS);
     }
-    report_comparisons(results);
+    report_comparisons(results, first, end);
 }

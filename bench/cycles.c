@@ -328,15 +328,13 @@ static void run_setup(const struct bench_plan *plan, enum setup_id id)
     cluster_stop(etcd);
 }
 
-static void report(void)
-{
-    cycles_report(&results);
-}
-
 void measure_cycles(const struct bench_plan *plan)
 {
-    atexit(report); /* so that a worker that fails does not cost the figures so far */
-    for (enum setup_id setup = 0; setup < SETUPS; setup++) {
+    for (enum setup_id setup = 0; setup < LONG_QUEUE; setup++) {
         run_setup(plan, setup);
     }
+    /* So many clients can overload a small machine, which must not cost the figures so far. */
+    cycles_report(&results, 0, CLIENTS_1000);
+    run_setup(plan, LONG_QUEUE);
+    cycles_report(&results, CLIENTS_1000, CYCLE_WORKLOADS);
 }

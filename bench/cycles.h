@@ -29,6 +29,7 @@ static inline int peers_workload(int workload)
     return workload == ASYNC_RELEASE ? ONE_THREAD : workload;
 }
 
-void cycles_report(struct cycle_results *results);
+/* Shows the workloads from `first` up to `end`. */
+void cycles_report(struct cycle_results *results, int first, int end);
 
 #endif
