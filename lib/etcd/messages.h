@@ -21,10 +21,17 @@ enum etcd_method {
     ETCD_MEMBER_LIST, /* answered from memory, so also by a member whose disk is stalled */
 };
 
-/* Holds if the key has this create revision; 0 tests for absence. */
+enum etcd_compare_target {
+    ETCD_COMPARE_CREATE_REVISION,
+    ETCD_COMPARE_MOD_REVISION,
+    ETCD_COMPARE_LEASE,
+};
+
+/* Holds if that field of the key equals the operand. Every field of a missing key is 0. */
 struct etcd_compare {
     struct bytes key;
-    int64_t create_revision;
+    int64_t operand;
+    enum etcd_compare_target target;
 };
 
 enum etcd_op_kind {
@@ -36,12 +43,13 @@ enum etcd_op_kind {
 struct etcd_op {
     struct bytes key;
     enum etcd_op_kind kind;
-    bool keys_only;    /* range */
-    bool newest_first; /* range: by create revision, not by key */
-    bool ignore_lease; /* put */
+    bool keys_only;         /* range */
+    bool newest_first;      /* range: by create revision, not by key */
+    bool ignore_lease;      /* put */
+    bool ignore_value;      /* put */
+    struct bytes range_end; /* range and delete; empty: the one key */
 
     /* Range. */
-    struct bytes range_end; /* empty: the one key */
     int64_t limit;
     int64_t revision;
     int64_t min_create_revision;
@@ -133,6 +141,7 @@ struct etcd_reply {
 
     /* Grant, keepalive (0: the lease is gone) and time to live (-1: gone). */
     int64_t ttl_s;
+    int64_t granted_ttl_s; /* time to live */
     const struct bytes *lease_keys;
     size_t lease_key_count;
 

@@ -145,7 +145,8 @@ static bool check_lease(struct failure *failure, const struct request_shape *sha
                                                         : -TTL_MAX_S;
     /* A member that is no longer the leader reports the longest duration it can hold. */
     const int64_t most = shape->rpc == RPC_TIME_TO_LIVE ? INT64_MAX / 1000000000 : TTL_MAX_S;
-    return (reply->ttl_s >= least && reply->ttl_s <= most) ||
+    return (reply->ttl_s >= least && reply->ttl_s <= most && reply->granted_ttl_s >= 0 &&
+            reply->granted_ttl_s <= TTL_MAX_S) ||
            lfi_failure_malformed(failure, "an impossible TTL");
 }
 

@@ -64,8 +64,9 @@ static const char *in_words(enum etcd_method method, const struct etcd_reply *re
     }
     /* The time that a lease has left depends on how long the test takes. */
     const int64_t ttl_s = method == ETCD_LEASE_TIME_TO_LIVE ? min64(reply->ttl_s, 1) : reply->ttl_s;
-    const char *text = format_text("revision %" PRId64 " succeeded %d ttl %" PRId64,
-                                   reply->header.revision, reply->succeeded, ttl_s);
+    const char *text =
+        format_text("revision %" PRId64 " succeeded %d ttl %" PRId64 " of %" PRId64,
+                    reply->header.revision, reply->succeeded, ttl_s, reply->granted_ttl_s);
     for (size_t i = 0; i < reply->result_count; i++) {
         const struct etcd_op_result *result = &reply->results[i];
         text = format_text("%s; deleted %" PRId64 " more %d", text, result->deleted, result->more);

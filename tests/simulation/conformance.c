@@ -24,8 +24,10 @@
 #define OPS(...)                                                                                   \
     .ops = (const struct etcd_op[]){__VA_ARGS__},                                                  \
     .op_count = sizeof((const struct etcd_op[]){__VA_ARGS__}) / sizeof(struct etcd_op)
-#define IF_CREATED(name, revision)                                                                 \
-    .compares = &(const struct etcd_compare){B(name), revision}, .compare_count = 1
+#define IF(name, field, value)                                                                     \
+    .compares = &(const struct etcd_compare){B(name), value, ETCD_COMPARE_##field},                \
+    .compare_count = 1
+#define IF_CREATED(name, revision) IF(name, CREATE_REVISION, revision)
 #define TXN(expected, ...) comparison_call((struct etcd_request){ETCD_TXN, __VA_ARGS__}, expected)
 
 enum {
@@ -84,6 +86,28 @@ START_TEST(txns)
     TXN(ETCD_OK, .ops = reads, .op_count = ETCD_TXN_OPS_MAX);
     TXN(ETCD_REJECTED, .ops = reads, .op_count = ETCD_TXN_OPS_MAX + 1);
     TXN(ETCD_OK, OPS(QUEUE(.limit = 0)));
+    comparison_stop();
+}
+END_TEST
+
+START_TEST(compares_moves_and_range_deletes)
+{
+    comparison_start(CLUSTER_AUTH_OFF);
+    fill_queue();
+    grant(OTHER_LEASE, LONG_TTL_S, ETCD_OK);
+    const struct etcd_op move = {B("a/1"), ETCD_OP_PUT, .ignore_value = true, .lease = OTHER_LEASE};
+    for (int i = 0; i < 2; i++) {
+        ck_assert(TXN(ETCD_OK, IF("a/1", LEASE, LEASE), OPS(move, QUEUE(.limit = 0))).succeeded ==
+                  !i);
+    }
+    ck_assert(!TXN(ETCD_OK, IF("a/1", MOD_REVISION, 3), OPS(DELETE("a"))).succeeded);
+    ck_assert(TXN(ETCD_OK, IF("a/1", MOD_REVISION, store.revision), OPS(DELETE("a"))).succeeded);
+    ck_assert(TXN(ETCD_OK, IF("a", MOD_REVISION, 0), OPS(DELETE("a"))).succeeded);
+
+    const struct etcd_op sweep = {B("a/"), ETCD_OP_DELETE, .range_end = B("a0")};
+    TXN(ETCD_REJECTED, OPS(sweep, PUT("a/5", .lease = 0)));
+    ck_assert_int_eq(TXN(ETCD_OK, OPS(sweep)).results[0].deleted, 4);
+    TXN(ETCD_REJECTED, OPS(move));
     comparison_stop();
 }
 END_TEST
@@ -213,6 +237,7 @@ int main(void)
 {
     TCase *tests = test_case("conformance");
     tcase_add_test(tests, txns);
+    tcase_add_test(tests, compares_moves_and_range_deletes);
     tcase_add_test(tests, ranges_and_compaction);
     tcase_add_test(tests, leases);
     tcase_add_test(tests, watches_and_expiry);

@@ -365,6 +365,7 @@ static void serve_time_to_live(const struct stored_lease *lease, bool list_keys,
                                struct etcd_reply *reply)
 {
     reply->ttl_s = lease ? (lease->expires - agenda_now()) / SECOND : -1;
+    reply->granted_ttl_s = lease ? lease->ttl_s : 0;
     if (lease && list_keys) {
         store_list_keys(lease, reply);
     }

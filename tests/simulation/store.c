@@ -113,7 +113,7 @@ static void put(const struct etcd_op *op, enum cause cause)
     const struct change *previous = find(&store.keys, op->key);
     const struct etcd_kv kv = {
         .key = pool_bytes(op->key),
-        .value = pool_bytes(op->value),
+        .value = previous && op->ignore_value ? previous->event.kv.value : pool_bytes(op->value),
         .create_revision = previous ? previous->event.kv.create_revision : store.revision + 1,
         .lease = previous && op->ignore_lease ? previous->event.kv.lease : op->lease,
     };
@@ -186,7 +186,8 @@ static bool well_formed(const struct etcd_request *request, struct etcd_reply *r
     for (const struct etcd_op *op = request->ops; op < end; op++) {
         for (const struct etcd_op *other = request->ops; op->kind == ETCD_OP_PUT && other < end;
              other++) {
-            if (other != op && other->kind != ETCD_OP_RANGE && bytes_equal(op->key, other->key)) {
+            if (other != op && other->kind != ETCD_OP_RANGE &&
+                key_in_range(op->key, other->key, other->range_end)) {
                 return refuse(reply, ETCD_REJECTED, "duplicate key given in txn request");
             }
         }
@@ -197,8 +198,13 @@ static bool well_formed(const struct etcd_request *request, struct etcd_reply *r
 static bool compares_hold(const struct etcd_request *request)
 {
     for (size_t i = 0; i < request->compare_count; i++) {
-        const struct change *found = find(&store.keys, request->compares[i].key);
-        if ((found ? found->event.kv.create_revision : 0) != request->compares[i].create_revision) {
+        const struct etcd_compare *compare = &request->compares[i];
+        const struct change *found = find(&store.keys, compare->key);
+        const struct etcd_kv kv = found ? found->event.kv : (struct etcd_kv){0};
+        const int64_t fields[] = {[ETCD_COMPARE_CREATE_REVISION] = kv.create_revision,
+                                  [ETCD_COMPARE_MOD_REVISION] = kv.mod_revision,
+                                  [ETCD_COMPARE_LEASE] = kv.lease};
+        if (fields[compare->target] != compare->operand) {
             return false;
         }
     }
@@ -210,7 +216,7 @@ static bool can_run(const struct etcd_op *op, int64_t revision, struct etcd_repl
     if (op->lease && !store_live_lease(op->lease)) {
         return refuse(reply, ETCD_NO_LEASE, "requested lease not found");
     }
-    if (op->ignore_lease && !find(&store.keys, op->key)) {
+    if ((op->ignore_lease || op->ignore_value) && !find(&store.keys, op->key)) {
         return refuse(reply, ETCD_REJECTED, "key not found");
     }
     if (op->revision && (op->revision < store.compacted || op->revision > revision)) {
@@ -235,7 +241,10 @@ void store_txn(const struct etcd_request *request, int64_t revision, struct etcd
         if (op->kind == ETCD_OP_PUT) {
             put(op, CAUSE_CLIENT);
         } else if (op->kind == ETCD_OP_DELETE) {
-            results[i].deleted = erase(op->key, CAUSE_CLIENT);
+            const struct key_set range = store_range(op->key, op->range_end, NEVER);
+            for (size_t k = 0; k < range.count; k++) {
+                results[i].deleted += erase(range.puts[k]->event.kv.key, CAUSE_CLIENT);
+            }
         } else {
             results[i] = read_range(op, revision < store.revision ? revision : NEVER);
         }

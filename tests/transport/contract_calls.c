@@ -108,8 +108,8 @@ START_TEST(a_txn_runs_only_if_every_compare_holds)
 {
     const int64_t created = cluster_put(cluster, "txn/there", "", 0);
     cluster_put(cluster, "txn/there", "changed", 0);
-    struct etcd_compare compares[] = {{bytes_of("txn/there"), created + 1},
-                                      {bytes_of("txn/new"), 0}};
+    struct etcd_compare compares[] = {{.key = bytes_of("txn/there"), .operand = created + 1},
+                                      {.key = bytes_of("txn/new")}};
     const struct etcd_op ops[] = {put_op("txn/new", "value"),
                                   get_op("txn/new"),
                                   {.kind = ETCD_OP_DELETE, .key = bytes_of("txn/there")}};
@@ -119,14 +119,14 @@ START_TEST(a_txn_runs_only_if_every_compare_holds)
     ck_assert(!reply.succeeded);
     ck_assert_ptr_null(cluster_get(cluster, "txn/new"));
 
-    compares[0].create_revision = created;
+    compares[0].operand = created;
     reply = ck_assert_outcome(driver_call(driver, request), ETCD_OK);
     ck_assert(reply.succeeded);
     ck_assert_uint_eq(reply.result_count, 3);
     ck_assert_int_eq(reply.results[1].kvs[0].create_revision, reply.header.revision);
     ck_assert_int_eq(reply.results[2].deleted, 1);
 
-    compares[0].create_revision = 0;
+    compares[0].operand = 0;
     ck_assert(!ck_assert_outcome(driver_call(driver, request), ETCD_OK).succeeded);
 }
 END_TEST

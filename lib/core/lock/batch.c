@@ -39,8 +39,7 @@ static void add_key_read(struct txn_builder *txn, struct bytes key)
 
 static void add_compare(struct txn_builder *txn, struct bytes key, int64_t create_rev)
 {
-    txn->compares[txn->compare_count++] =
-        (struct etcd_compare){.key = key, .create_revision = create_rev};
+    txn->compares[txn->compare_count++] = (struct etcd_compare){.key = key, .operand = create_rev};
 }
 
 /* This client's oldest waiting entry, or NULL. */

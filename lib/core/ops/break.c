@@ -40,7 +40,7 @@ static void take_holder(struct holder_lookup *lookup, int code, const char *erro
         lfi_holder_refuse(lookup);
     } else {
         const struct bytes key = lookup->entry->key;
-        breaking->stands = (struct etcd_compare){.key = key, .create_revision = lookup->token};
+        breaking->stands = (struct etcd_compare){.key = key, .operand = lookup->token};
         breaking->removal = (struct etcd_op){.kind = ETCD_OP_DELETE, .key = key};
         /* A repeat could not tell its own deletion from the holder's release. */
         lfi_operation_send(&lookup->operation, txn_while(&breaking->stands, &breaking->removal, 1),

@@ -77,7 +77,7 @@ static void take_reply(struct operation *operation, int code, const struct etcd_
 static void send_txn(struct fenced_txn *txn)
 {
     const struct bytes key = bytes_of(txn->holder_key);
-    txn->holder_stands = (struct etcd_compare){.key = key, .create_revision = txn->lookup.token};
+    txn->holder_stands = (struct etcd_compare){.key = key, .operand = txn->lookup.token};
     /* One member alone, perhaps a stale one, would answer a txn without operations. */
     txn->own_op = txn->proclaimed ? (struct etcd_op){.kind = ETCD_OP_PUT,
                                                      .key = key,

@@ -193,6 +193,7 @@ static bool read_reply(struct decoder *decoder, const struct request_shape *shap
     case RPC_TIME_TO_LIVE:
         lease = lfi_json_int64(decoder, message, "ID");
         reply->ttl_s = lfi_json_int64(decoder, message, "TTL");
+        reply->granted_ttl_s = lfi_json_int64(decoder, message, "grantedTTL");
         read_lease_keys(decoder, message, reply);
         break;
     case RPC_AUTHENTICATE:

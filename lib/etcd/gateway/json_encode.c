@@ -69,8 +69,8 @@ static void put_number_if_any(struct buffer *out, const char *lead, int64_t valu
 static void put_op(struct buffer *out, const struct etcd_op *op)
 {
     put_bytes(out, "{\"key\":", op->key);
+    put_bytes_if_any(out, ",\"range_end\":", op->range_end);
     if (op->kind == ETCD_OP_RANGE) {
-        put_bytes_if_any(out, ",\"range_end\":", op->range_end);
         put_number_if_any(out, ",\"limit\":", op->limit);
         put_number_if_any(out, ",\"revision\":", op->revision);
         put_number_if_any(out, ",\"min_create_revision\":", op->min_create_revision);
@@ -82,6 +82,7 @@ static void put_op(struct buffer *out, const struct etcd_op *op)
         put_bytes_if_any(out, ",\"value\":", op->value);
         put_number_if_any(out, ",\"lease\":", op->lease);
         put_text(out, op->ignore_lease ? ",\"ignore_lease\":true" : "");
+        put_text(out, op->ignore_value ? ",\"ignore_value\":true" : "");
     }
     put_text(out, "}");
 }
@@ -93,11 +94,17 @@ static void put_txn(struct buffer *out, const struct etcd_request *request)
         [ETCD_OP_PUT] = "{\"request_put\":",
         [ETCD_OP_DELETE] = "{\"request_delete_range\":",
     };
+    static const char *const operand_leads[] = {
+        [ETCD_COMPARE_CREATE_REVISION] = ",\"target\":\"CREATE\",\"create_revision\":",
+        [ETCD_COMPARE_MOD_REVISION] = ",\"target\":\"MOD\",\"mod_revision\":",
+        [ETCD_COMPARE_LEASE] = ",\"target\":\"LEASE\",\"lease\":",
+    };
     put_text(out, "{\"compare\":[");
     for (size_t i = 0; i < request->compare_count; i++) {
         put_text(out, i ? "," : "");
-        put_bytes(out, "{\"target\":\"CREATE\",\"key\":", request->compares[i].key);
-        put_number(out, ",\"create_revision\":", request->compares[i].create_revision);
+        const struct etcd_compare *compare = &request->compares[i];
+        put_bytes(out, "{\"key\":", compare->key);
+        put_number(out, operand_leads[compare->target], compare->operand);
         put_text(out, "}");
     }
     put_text(out, "],\"success\":[");

@@ -112,6 +112,7 @@ static int64_t read_lease(struct decoder *decoder, const Lfi__LeaseReply *lease,
         keys[i] = read_bytes(lease->keys[i]);
     }
     reply->ttl_s = lease->ttl;
+    reply->granted_ttl_s = lease->granted_ttl;
     reply->lease_keys = keys;
     reply->lease_key_count = lease->n_keys;
     return lease->id;

@@ -9,6 +9,8 @@
 #define SORT_DESCEND 2
 #define SORT_BY_CREATE 2
 #define COMPARE_CREATE 1
+#define COMPARE_MOD 2
+#define COMPARE_LEASE 4
 #define FILTER_NO_PUT 0
 
 struct op_message {
@@ -83,11 +85,36 @@ static const ProtobufCMessage *fill_op(struct op_message *out, const struct etcd
         out->put.value = binary(op->value);
         out->put.lease = op->lease;
         out->put.ignore_lease = op->ignore_lease;
+        out->put.ignore_value = op->ignore_value;
         return &out->put.base;
     }
     lfi__delete__init(out->op.erase = &out->erase);
     out->erase.key = binary(op->key);
+    out->erase.range_end = binary(op->range_end);
     return &out->erase.base;
+}
+
+static void fill_compare(Lfi__Compare *out, const struct etcd_compare *compare)
+{
+    lfi__compare__init(out);
+    out->key = binary(compare->key);
+    switch (compare->target) {
+    case ETCD_COMPARE_CREATE_REVISION:
+        out->target = COMPARE_CREATE;
+        out->operand_case = LFI__COMPARE__OPERAND_CREATE_REVISION;
+        out->create_revision = compare->operand;
+        break;
+    case ETCD_COMPARE_MOD_REVISION:
+        out->target = COMPARE_MOD;
+        out->operand_case = LFI__COMPARE__OPERAND_MOD_REVISION;
+        out->mod_revision = compare->operand;
+        break;
+    case ETCD_COMPARE_LEASE:
+        out->target = COMPARE_LEASE;
+        out->operand_case = LFI__COMPARE__OPERAND_LEASE;
+        out->lease = compare->operand;
+        break;
+    }
 }
 
 static void pack_txn(struct buffer *out, struct arena *scratch, const struct etcd_request *request)
@@ -105,11 +132,7 @@ static void pack_txn(struct buffer *out, struct arena *scratch, const struct etc
         return;
     }
     for (size_t i = 0; i < txn.n_compares; i++) {
-        lfi__compare__init(txn.compares[i] = &compares[i]);
-        compares[i].target = COMPARE_CREATE;
-        compares[i].key = binary(request->compares[i].key);
-        compares[i].operand_case = LFI__COMPARE__OPERAND_CREATE_REVISION;
-        compares[i].create_revision = request->compares[i].create_revision;
+        fill_compare(txn.compares[i] = &compares[i], &request->compares[i]);
     }
     for (size_t i = 0; i < txn.n_success; i++) {
         fill_op(&ops[i], &request->ops[i]);
