@@ -27,12 +27,12 @@ static const struct status_rule rules[] = {
     {"requested lease not found", NULL, RPC_NOT_FOUND, ETCD_NO_LEASE},
     {"required revision has been compacted", NULL, RPC_OUT_OF_RANGE, ETCD_COMPACTED},
     {"required revision is a future revision", NULL, RPC_OUT_OF_RANGE, ETCD_COMPACTED},
-    {"invalid auth token", NULL, RPC_UNAUTHENTICATED, ETCD_TOKEN_STALE},
-    {"revision of auth store is old", NULL, RPC_INVALID_ARGUMENT, ETCD_TOKEN_STALE},
+    {"invalid auth token", NULL, RPC_UNAUTHENTICATED, ETCD_AUTH_TOKEN_STALE},
+    {"revision of auth store is old", NULL, RPC_INVALID_ARGUMENT, ETCD_AUTH_TOKEN_STALE},
     /* What etcd 3.4 lets through untranslated. */
-    {"revision in header is old", NULL, RPC_UNKNOWN, ETCD_TOKEN_STALE},
+    {"revision in header is old", NULL, RPC_UNKNOWN, ETCD_AUTH_TOKEN_STALE},
     {"user name is empty", "etcd wants a login, so set user", RPC_INVALID_ARGUMENT,
-     ETCD_TOKEN_MISSING},
+     ETCD_AUTH_TOKEN_MISSING},
     {"authentication failed, invalid user ID or password", NULL, RPC_INVALID_ARGUMENT,
      ETCD_BAD_CREDENTIALS},
     {"password was given for no password user", "log in with that user's certificate", RPC_UNKNOWN,
@@ -112,7 +112,7 @@ static enum etcd_outcome outcome_of_code(int code)
     case RPC_PERMISSION_DENIED:
         return ETCD_DENIED;
     case RPC_UNAUTHENTICATED:
-        return ETCD_TOKEN_STALE;
+        return ETCD_AUTH_TOKEN_STALE;
     default:
         return ETCD_UNKNOWN;
     }

@@ -99,8 +99,8 @@ enum etcd_outcome {
     ETCD_NO_SPACE,
     ETCD_NO_LEASE,
     ETCD_COMPACTED, /* the revision is compacted, or in the future */
-    ETCD_TOKEN_STALE,
-    ETCD_TOKEN_MISSING,
+    ETCD_AUTH_TOKEN_STALE,
+    ETCD_AUTH_TOKEN_MISSING,
     ETCD_BAD_CREDENTIALS,
     ETCD_AUTH_OFF,
     ETCD_DENIED,
@@ -145,8 +145,8 @@ struct etcd_reply {
     const struct bytes *lease_keys;
     size_t lease_key_count;
 
-    const char *token;   /* authenticate */
-    const char *version; /* status */
+    const char *auth_token; /* authenticate */
+    const char *version;    /* status */
 
     /* Member list: the URLs that the voting members advertise. Its header has no revision. */
     const struct bytes *client_urls;

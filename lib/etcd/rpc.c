@@ -159,7 +159,7 @@ bool lfi_check_reply(struct failure *failure, const struct request_shape *shape,
     case RPC_MEMBER_LIST:
         return true;
     case RPC_AUTHENTICATE:
-        return lfi_auth_token_is_sound(reply->token) ||
+        return lfi_auth_token_is_sound(reply->auth_token) ||
                lfi_failure_malformed(failure, "no usable auth token");
     case RPC_GRANT:
     case RPC_KEEPALIVE:

@@ -19,10 +19,10 @@ struct endpoint {
 struct exchange;
 
 struct route {
-    size_t member;     /* index into the endpoints */
-    const char *token; /* NULL without auth */
-    int timeout_ms;    /* for a call, connecting included; a watch has none */
-    void *tag;         /* comes back with each reply */
+    size_t member;          /* index into the endpoints */
+    const char *auth_token; /* NULL without auth */
+    int timeout_ms;         /* for a call, connecting included; a watch has none */
+    void *tag;              /* comes back with each reply */
 };
 
 /* Called from wait alone. Replies are borrowed. A receiver may call, watch and cancel. */

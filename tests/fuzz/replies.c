@@ -71,7 +71,7 @@ static void check_reply(const struct request_shape *shape, const struct etcd_rep
 {
     REQUIRE(reply->outcome == ETCD_OK);
     if (shape->rpc == RPC_AUTHENTICATE || shape->rpc == RPC_STATUS) {
-        check_printable(shape->rpc == RPC_STATUS ? reply->version : reply->token, '!');
+        check_printable(shape->rpc == RPC_STATUS ? reply->version : reply->auth_token, '!');
         return;
     }
     if (shape->rpc == RPC_MEMBER_LIST) {

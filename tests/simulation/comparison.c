@@ -82,8 +82,8 @@ static void take_reply(void *context, void *tag, const struct etcd_reply *reply)
     (void)context;
     struct side *side = tag;
     side->reply = in_words(side->method, reply);
-    if (reply->token) {
-        side->token = format_text("%s", reply->token);
+    if (reply->auth_token) {
+        side->token = format_text("%s", reply->auth_token);
     }
     if (side == &modelled) {
         model_reply = *reply;
@@ -152,7 +152,7 @@ void comparison_stop(void)
 
 static struct route route_of(struct side *side)
 {
-    return (struct route){.token = side->token, .timeout_ms = PATIENCE_MS, .tag = side};
+    return (struct route){.auth_token = side->token, .timeout_ms = PATIENCE_MS, .tag = side};
 }
 
 static void let_work(struct side *side, int64_t began)

@@ -211,10 +211,10 @@ static const struct etcd_request login = {
 START_TEST(logins)
 {
     cluster_add_user(comparison_start(CLUSTER_AUTH_SIMPLE), login.user, login.password, "a");
-    TXN(ETCD_TOKEN_MISSING, OPS(QUEUE(.limit = 0)));
+    TXN(ETCD_AUTH_TOKEN_MISSING, OPS(QUEUE(.limit = 0)));
     comparison_use_token("7unknown.1");
-    TXN(ETCD_TOKEN_STALE, OPS(QUEUE(.limit = 0)));
-    comparison_watch(whole_queue, ETCD_TOKEN_STALE);
+    TXN(ETCD_AUTH_TOKEN_STALE, OPS(QUEUE(.limit = 0)));
+    comparison_watch(whole_queue, ETCD_AUTH_TOKEN_STALE);
     comparison_use_token(NULL);
     comparison_call(login, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/1", .lease = 0)));

@@ -257,10 +257,10 @@ bool model_accepts(size_t member, const char *token, const struct etcd_request *
         tally(TALLY_OVERLOADED);
         *reply = refusal(ETCD_UNREACHED, "too many requests");
     } else if (checks_login && !token) {
-        *reply = refusal(ETCD_TOKEN_MISSING, "user name is empty");
+        *reply = refusal(ETCD_AUTH_TOKEN_MISSING, "user name is empty");
     } else if (checks_login && strtoul(token, NULL, 10) != model.token_generation) {
         tally(TALLY_TOKEN_STALE);
-        *reply = refusal(ETCD_TOKEN_STALE, "invalid auth token");
+        *reply = refusal(ETCD_AUTH_TOKEN_STALE, "invalid auth token");
     } else if (checks_login && !permitted(request)) {
         tally(TALLY_DENIED);
         *reply = refusal(ETCD_DENIED, "permission denied");
@@ -397,7 +397,7 @@ struct etcd_reply model_serve(size_t member, const char *token, const struct etc
         if (!model.wants_login) {
             return refusal(ETCD_AUTH_OFF, "authentication is not enabled");
         }
-        reply.token = pool_format("%u", model.token_generation).data;
+        reply.auth_token = pool_format("%u", model.token_generation).data;
         break;
     case ETCD_MEMBER_LIST:
         reply.header.revision = 0;

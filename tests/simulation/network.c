@@ -65,7 +65,8 @@ void exchange_begin(struct exchange *exchange, struct transport *transport,
     struct host *host = CONTAINER_OF(transport, struct host, transport);
     exchange->host = host;
     exchange->route = *route;
-    exchange->route.token = route->token ? pool_bytes(bytes_of(route->token)).data : NULL;
+    exchange->route.auth_token =
+        route->auth_token ? pool_bytes(bytes_of(route->auth_token)).data : NULL;
     exchange->number = ++host->sent;
     host->watches_sent += exchange->is_watch;
     ++*(exchange->is_watch ? &host->open_watches : &host->open_calls);
@@ -130,7 +131,7 @@ static void repeat(void *subject)
         tally(TALLY_REQUEST_REPEATED);
         TELL("etcd", "gets #%" PRIu64 " of %s again", call->exchange.number,
              call->exchange.host->name);
-        model_serve(route->member, route->token, &call->request);
+        model_serve(route->member, route->auth_token, &call->request);
     }
 }
 
@@ -150,7 +151,7 @@ static void serve(void *subject)
         return;
     }
     const int64_t revision = store.revision;
-    call->reply = model_serve(member, exchange->route.token, &call->request);
+    call->reply = model_serve(member, exchange->route.auth_token, &call->request);
     if (exchange->ended && store.revision != revision) {
         tally(TALLY_LATE_WRITE);
         TELL("etcd", "that was #%" PRIu64 " of %s, landing late", exchange->number,

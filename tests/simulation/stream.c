@@ -193,7 +193,7 @@ static void arrive(void *subject)
     const struct etcd_op range = {.key = stream->request.key};
     const struct etcd_request like = {.method = ETCD_TXN, .ops = &range, .op_count = 1};
     struct etcd_reply refusal;
-    if (!model_accepts(route->member, route->token, &like, &refusal)) {
+    if (!model_accepts(route->member, route->auth_token, &like, &refusal)) {
         fail(stream, refusal.outcome, refusal.error);
         return;
     }

@@ -182,12 +182,12 @@ START_TEST(each_failed_allocation_is_reported_and_survived)
     struct driver *login = driver_open(cluster->endpoints);
     const char *token = driver_call(login, (struct etcd_request){ETCD_AUTHENTICATE, .user = "root",
                                                                  .password = CLUSTER_ROOT_PASSWORD})
-                            .token;
+                            .auth_token;
     cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     int failing = 1;
     for (bool all_passed = false; !all_passed; failing++) {
         struct driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
-        driver->route.token = token;
+        driver->route.auth_token = token;
         const char *value = format_text("%d", failing);
         countdown = failing;
         const int code = driver_try_open(driver);

@@ -151,7 +151,7 @@ START_TEST(an_error_never_quotes_the_credential_and_is_cut_short)
 {
     struct etcd_reply reply =
         decode(RPC_PUT, 401, json("{'code':16,'message':'invalid auth token s3cret'}"), "s3cret");
-    ck_assert_int_eq(reply.outcome, ETCD_TOKEN_STALE);
+    ck_assert_int_eq(reply.outcome, ETCD_AUTH_TOKEN_STALE);
     ck_assert_ptr_null(strstr(reply.error, "s3cret"));
     ck_assert_ptr_null(strstr(decode(RPC_PUT, 500, json("got s3cret"), "s3cret").error, "s3cret"));
 

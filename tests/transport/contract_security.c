@@ -19,10 +19,10 @@ static void start_clusters(void)
 
 static struct etcd_reply log_in(struct driver *driver, const char *password)
 {
-    driver->route.token = NULL;
+    driver->route.auth_token = NULL;
     const struct etcd_reply reply = driver_call(
         driver, (struct etcd_request){ETCD_AUTHENTICATE, .user = "ann", .password = password});
-    driver->route.token = reply.token;
+    driver->route.auth_token = reply.auth_token;
     return reply;
 }
 
@@ -59,9 +59,9 @@ END_TEST
 START_TEST(a_missing_or_false_token_is_named)
 {
     struct driver *driver = driver_open(plain->endpoints);
-    ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_TOKEN_MISSING);
-    driver->route.token = "made.up";
-    ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_TOKEN_STALE);
+    ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_AUTH_TOKEN_MISSING);
+    driver->route.auth_token = "made.up";
+    ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_AUTH_TOKEN_STALE);
     driver_close(driver);
 }
 END_TEST
@@ -72,8 +72,8 @@ START_TEST(a_watch_outlives_its_token_and_a_new_one_uses_the_new_token)
     ck_assert_outcome(log_in(driver, PASSWORD), ETCD_OK);
     const struct watcher *old = driver_watch(driver, "ann/stale");
     cluster_add_user(plain, "bob", "other", "bob/");
-    ck_assert_outcome(driver_run(driver, put_op("ann/stale", "")), ETCD_TOKEN_STALE);
-    ck_assert_int_eq(driver_watch(driver, "ann/stale")->outcome, ETCD_TOKEN_STALE);
+    ck_assert_outcome(driver_run(driver, put_op("ann/stale", "")), ETCD_AUTH_TOKEN_STALE);
+    ck_assert_int_eq(driver_watch(driver, "ann/stale")->outcome, ETCD_AUTH_TOKEN_STALE);
 
     ck_assert_outcome(log_in(driver, PASSWORD), ETCD_OK);
     const struct watcher *new = driver_watch(driver, "ann/stale");

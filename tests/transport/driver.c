@@ -52,7 +52,7 @@ static void on_reply(void *context, void *tag, const struct etcd_reply *reply)
     answer->reply.results = results;
     answer->reply.lease_keys = keys;
     answer->reply.error = copy_text(reply->error);
-    answer->reply.token = copy_text(reply->token);
+    answer->reply.auth_token = copy_text(reply->auth_token);
     answer->reply.version = copy_text(reply->version);
 }
 

@@ -54,7 +54,7 @@ void lfi_call_send_to(struct conn *conn, struct call *call, const struct etcd_re
 
     const struct route route = {
         .member = member,
-        .token = terms.anonymous ? NULL : conn->login.auth_token,
+        .auth_token = terms.anonymous ? NULL : conn->login.auth_token,
         .timeout_ms = (int)max64(min64(terms.timeout, TIMEOUT_MAX) / MILLISECOND, 1),
         .tag = call,
     };
@@ -140,7 +140,8 @@ enum verdict lfi_judge(struct conn *conn, enum etcd_outcome outcome, const char 
         lfi_conn_blame_member(conn, member, outcome, error);
         return verdict;
     }
-    if ((outcome == ETCD_TOKEN_STALE || outcome == ETCD_TOKEN_MISSING) && conn->options.user) {
+    if ((outcome == ETCD_AUTH_TOKEN_STALE || outcome == ETCD_AUTH_TOKEN_MISSING) &&
+        conn->options.user) {
         lfi_login_expired(conn, login);
         return VERDICT_NOT_APPLIED;
     }

@@ -131,7 +131,7 @@ static void attempt_done(struct call *call, enum verdict verdict, const struct e
 {
     struct conn *conn = call->conn;
     if (verdict == VERDICT_DONE) {
-        succeed(conn, call->member, conn->options.user ? reply->token : NULL);
+        succeed(conn, call->member, conn->options.user ? reply->auth_token : NULL);
     } else if (reply->outcome == ETCD_AUTH_OFF ||
                (reply->outcome == ETCD_DENIED && !conn->options.user)) {
         succeed(conn, call->member, NULL);

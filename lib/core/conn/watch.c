@@ -41,7 +41,7 @@ static void open_or_give_up(struct timer *timer)
     watch->member = conn->members.current;
     watch->login = conn->login.serial;
     const struct route route = {
-        .member = watch->member, .token = conn->login.auth_token, .tag = watch};
+        .member = watch->member, .auth_token = conn->login.auth_token, .tag = watch};
     watch->exchange =
         conn->options.transport->watch(conn->options.transport, &route, &watch->request);
     timer_arm_in(timer, watch->exchange

@@ -50,13 +50,14 @@ static struct exchange *gateway_call(struct transport *self, const struct route 
     const struct http_request http_request = {
         .endpoint = &gateway->options.endpoints[route->member],
         .rpc = call->shape.rpc,
-        .auth_token = route->token,
+        .auth_token = route->auth_token,
         .timeout_ms = route->timeout_ms,
         .send_once = call->shape.writes,
         .owner = call,
     };
     call->transfer = lfi_http_prepare(&gateway->http);
-    if (call->transfer && copy_optional(&call->secret, lfi_request_secret(request, route->token))) {
+    if (call->transfer &&
+        copy_optional(&call->secret, lfi_request_secret(request, route->auth_token))) {
         lfi_json_encode_request(&call->transfer->request, call->shape.rpc, request);
         if (lfi_http_start(call->transfer, &http_request)) {
             return &call->exchange;

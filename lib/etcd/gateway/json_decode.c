@@ -197,7 +197,7 @@ static bool read_reply(struct decoder *decoder, const struct request_shape *shap
         read_lease_keys(decoder, message, reply);
         break;
     case RPC_AUTHENTICATE:
-        reply->token = lfi_json_text(decoder, message, "token");
+        reply->auth_token = lfi_json_text(decoder, message, "token");
         break;
     case RPC_STATUS:
         reply->version = lfi_json_text(decoder, message, "etcdserver");

@@ -83,7 +83,7 @@ void lfi_watches_close(struct gateway_watches *watches)
 struct exchange *lfi_watches_add(struct gateway_watches *watches, const struct route *route,
                                  const struct etcd_watch_request *request)
 {
-    const struct bytes auth_token = bytes_of(route->token ? route->token : "");
+    const struct bytes auth_token = bytes_of(route->auth_token ? route->auth_token : "");
     struct gateway_watch *watch = calloc(1, sizeof *watch + request->key.size +
                                                 request->range_end.size + auth_token.size + 3);
     if (!watch) {
@@ -93,7 +93,7 @@ struct exchange *lfi_watches_add(struct gateway_watches *watches, const struct r
     watch->request.key = bytes_store(watch->storage, request->key);
     watch->request.range_end = bytes_store(range_end, request->range_end);
     watch->request.deletes_only = request->deletes_only;
-    if (route->token) {
+    if (route->auth_token) {
         watch->auth_token = bytes_store(range_end + request->range_end.size + 1, auth_token).data;
     }
     watch->member = route->member;

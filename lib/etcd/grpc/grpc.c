@@ -51,14 +51,14 @@ static void insert_by_deadline(struct list *calls, struct grpc_call *call)
 
 static bool can_send_auth_token(const struct route *route)
 {
-    return !route->token || lfi_auth_token_is_sound(route->token);
+    return !route->auth_token || lfi_auth_token_is_sound(route->auth_token);
 }
 
 static struct exchange *grpc_call(struct transport *self, const struct route *route,
                                   const struct etcd_request *request)
 {
     struct grpc_transport *grpc = grpc_of(self);
-    const char *given_secret = lfi_request_secret(request, route->token);
+    const char *given_secret = lfi_request_secret(request, route->auth_token);
     const struct bytes secret = bytes_of(given_secret ? given_secret : "");
     struct grpc_call *call =
         can_send_auth_token(route) ? malloc(sizeof *call + secret.size + 1) : NULL;
@@ -72,7 +72,7 @@ static struct exchange *grpc_call(struct transport *self, const struct route *ro
 
     struct grpc_stream *stream = &call->stream;
     lfi_stream_init(stream, call->shape.rpc);
-    stream->auth_token = route->token && stream->rpc != RPC_AUTHENTICATE ? call->secret : NULL;
+    stream->auth_token = route->auth_token && stream->rpc != RPC_AUTHENTICATE ? call->secret : NULL;
     stream->timeout_ms = route->timeout_ms > 0 ? route->timeout_ms : 1;
     lfi_proto_encode_request(&stream->request, &grpc->scratch, stream->rpc, request);
     if (stream->request.failed ||

@@ -180,7 +180,7 @@ bool lfi_proto_decode_reply(struct decoder *decoder, const struct request_shape 
     } else if (types[shape->rpc] == &lfi__text_reply__descriptor) {
         const Lfi__TextReply *answer = message;
         header = answer->header;
-        *(shape->rpc == RPC_STATUS ? &reply->version : &reply->token) = answer->text;
+        *(shape->rpc == RPC_STATUS ? &reply->version : &reply->auth_token) = answer->text;
     } else {
         const Lfi__BareReply *bare = message;
         header = bare->header;

@@ -100,7 +100,7 @@ static struct watch_group *open_group(struct grpc_watches *watches, const struct
     list_init(&group->unanswered);
     list_init(&group->running);
     lfi_stream_init(&group->stream, RPC_WATCH);
-    if (!copy_optional(&group->auth_token, route->token) ||
+    if (!copy_optional(&group->auth_token, route->auth_token) ||
         !lfi_pool_start(watches->pool, &group->stream, route->member, false)) {
         free_group(group);
         return NULL;
@@ -118,7 +118,7 @@ static struct watch_group *group_for(struct grpc_watches *watches, const struct 
     LIST_EACH (link, &watches->groups) {
         struct watch_group *group = group_of(link);
         if (group->member == route->member && group->stream.end == STREAM_OPEN) {
-            group->outdated = !same_auth_token(group->auth_token, route->token);
+            group->outdated = !same_auth_token(group->auth_token, route->auth_token);
             found = group->outdated ? found : group;
         }
     }
