@@ -88,6 +88,11 @@ void lf_file_abort(lf_file_draft *draft);
  */
 int lf_file_mark(const char *path, int64_t *token, char **lock);
 
+/* Gives the highest mark of all files under a directory, or 0 if there is none. It follows no
+ * symbolic link below it. A mark or directory that it cannot read fails the call, and more than 100
+ * levels give LF_ELIMIT. */
+int lf_file_highest(const char *directory, int64_t *token);
+
 /* Removes the mark, even a damaged one, so that any lock and token may claim next. Stop the writers
  * first. The file is unchanged. Without a mark there is nothing to do, and the result is 0. */
 int lf_file_reset(const char *path);
@@ -119,6 +124,9 @@ void lf_gate_leave(lf_gate_pass *pass);
 
 /* Reads a lock's mark; LF_ENOTFOUND if it has none. */
 int lf_gate_mark(lf_gate *gate, const char *lock, int64_t *token);
+
+/* Gives the highest mark of all locks, or 0 if there is none. */
+int lf_gate_highest(lf_gate *gate, int64_t *token);
 
 /* Durably removes the lock's mark, if it has one, and waits as a higher token would for those
  * inside to leave. The mark is gone even if that wait runs out. */

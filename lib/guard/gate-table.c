@@ -67,12 +67,12 @@ static int resize(struct table *table, size_t capacity)
     return 0;
 }
 
-int lfi_table_init(struct table *table, const bool *in_opener)
+int lfi_table_init(struct table *table, struct fork_detector fork)
 {
     *table = (struct table){.adding = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < STRIPE_COUNT; i++) {
         table->stripes[i] =
-            (struct stripe){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, in_opener};
+            (struct stripe){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, fork};
     }
     if (getentropy(&table->seed, sizeof table->seed) != 0) {
         return -1;

@@ -3,6 +3,7 @@
 #define LF_GUARD_GATE_TABLE_H
 
 #include "util/bytes.h"
+#include "util/fork.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,7 +13,7 @@
 struct stripe {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    const bool *in_opener; /* reads false in a forked child */
+    struct fork_detector fork; /* a copy of the gate's */
 };
 
 struct entry {
@@ -40,7 +41,7 @@ struct table {
 };
 
 /* -1 and errno on failure; destroy the table all the same. */
-int lfi_table_init(struct table *table, const bool *in_opener);
+int lfi_table_init(struct table *table, struct fork_detector fork);
 void lfi_table_destroy(struct table *table);
 
 struct entry *lfi_table_find(const struct table *table, struct bytes name);

@@ -9,11 +9,10 @@
 #include "guard/guard.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 #include <time.h>
 
 struct lf_gate {
-    bool *in_opener; /* on a page that a fork wipes: getpid would cost more than the whole check */
+    struct fork_detector fork;
     struct table table;
     struct journal journal;
 };
@@ -38,27 +37,10 @@ static void restore_cancellation(int state)
     pthread_setcancelstate(state, &state);
 }
 
-static bool *map_fork_flag(void)
-{
-    bool *flag =
-        mmap(NULL, sizeof *flag, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (flag == MAP_FAILED) {
-        return NULL;
-    }
-    if (madvise(flag, sizeof *flag, MADV_WIPEONFORK) != 0) {
-        munmap(flag, sizeof *flag);
-        return NULL;
-    }
-    *flag = true;
-    return flag;
-}
-
 static void free_gate(lf_gate *gate)
 {
     lfi_table_destroy(&gate->table);
-    if (gate->in_opener) {
-        munmap(gate->in_opener, sizeof *gate->in_opener);
-    }
+    lfi_fork_detector_clear(&gate->fork);
     free(gate);
 }
 
@@ -71,14 +53,18 @@ int lf_gate_open(const char *directory, lf_gate **out)
     if (!gate) {
         return lfi_guard_fail_io(directory, "open a gate on", ENOMEM);
     }
-    gate->in_opener = map_fork_flag();
-    if (lfi_table_init(&gate->table, gate->in_opener) != 0 || !gate->in_opener) {
-        const int status = lfi_guard_fail_io(directory, "open a gate on", errno);
+    int status = lfi_fork_detector_init(&gate->fork);
+    if (status != 0) {
+        free(gate);
+        return status;
+    }
+    if (lfi_table_init(&gate->table, gate->fork) != 0) {
+        status = lfi_guard_fail_io(directory, "open a gate on", errno);
         free_gate(gate);
         return status;
     }
     const int cancellation = defer_cancellation();
-    const int status = lfi_journal_open(&gate->journal, directory, &gate->table);
+    status = lfi_journal_open(&gate->journal, directory, &gate->table);
     restore_cancellation(cancellation);
     if (status == 0) {
         *out = gate;
@@ -90,7 +76,7 @@ int lf_gate_open(const char *directory, lf_gate **out)
 
 void lf_gate_close(lf_gate *gate)
 {
-    if (gate && *gate->in_opener) {
+    if (gate && !has_forked(&gate->fork)) {
         const int cancellation = defer_cancellation();
         lfi_journal_close(&gate->journal);
         restore_cancellation(cancellation);
@@ -103,7 +89,7 @@ static int check_gate(const lf_gate *gate)
     if (!gate) {
         return FAIL(LF_EINVAL, "the gate is NULL");
     }
-    return *gate->in_opener ? 0 : FAIL(LF_EFORKED, "the gate belongs to the parent process");
+    return has_forked(&gate->fork) ? FAIL(LF_EFORKED, "the gate belongs to the parent process") : 0;
 }
 
 static int check_timeout(int timeout_ms)
@@ -205,7 +191,7 @@ static int admit(lf_gate *gate, struct entry *entry, int64_t token, struct wait 
 
 static void count_out(struct entry *entry)
 {
-    if (--entry->inside == 0 && entry->admitted == 0 && *entry->stripe->in_opener) {
+    if (--entry->inside == 0 && entry->admitted == 0 && !has_forked(&entry->stripe->fork)) {
         pthread_mutex_lock(&entry->stripe->mutex);
         pthread_cond_broadcast(&entry->stripe->changed);
         pthread_mutex_unlock(&entry->stripe->mutex);
@@ -296,6 +282,25 @@ int lf_gate_mark(lf_gate *gate, const char *lock, int64_t *token)
         *token = mark;
     }
     return 0;
+}
+
+static int raise_to_mark(struct entry *entry, void *user)
+{
+    int64_t *highest = user;
+    const int64_t mark = entry->mark;
+    *highest = mark > *highest ? mark : *highest;
+    return 0;
+}
+
+int lf_gate_highest(lf_gate *gate, int64_t *token)
+{
+    const int status =
+        token ? check_gate(gate) : FAIL(LF_EINVAL, "lf_gate_highest needs a place for the token");
+    if (status == 0) {
+        *token = 0;
+        lfi_table_each(&gate->table, raise_to_mark, token);
+    }
+    return status;
 }
 
 int lf_gate_reset(lf_gate *gate, const char *lock, int timeout_ms)

@@ -5,6 +5,7 @@ noinst_LTLIBRARIES += lib/libguard.la
 lib_libguard_la_SOURCES = \
 	lib/guard/attributes.c lib/guard/attributes.h \
 	lib/guard/file-claim.c \
+	lib/guard/file-highest.c \
 	lib/guard/file-mark.c \
 	lib/guard/file-path.c \
 	lib/guard/file-write.c \
