@@ -230,7 +230,8 @@ int port_reserve_ipv6(void)
 static bool is_scrubbed(const char *name)
 {
     return strcmp(name, "LEASEFENCE_TRANSPORT") != 0 &&
-           fnmatch("@(ETCD_*|ETCDCTL_*|LEASEFENCE_*|*_PROXY|*_proxy)", name, FNM_EXTMATCH) == 0;
+           fnmatch("@(AWS_*|ETCD_*|ETCDCTL_*|LEASEFENCE_*|*_PROXY|*_proxy)", name, FNM_EXTMATCH) ==
+               0;
 }
 
 void environment_scrub(void)

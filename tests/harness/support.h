@@ -57,8 +57,8 @@ void file_set_text(const char *path, const char *text);
 int port_reserve(void);
 int port_reserve_ipv6(void);
 
-/* Unsets ETCD_*, ETCDCTL_*, proxy variables and LEASEFENCE_*, except LEASEFENCE_TRANSPORT. Sets
- * LEASEFENCE_SINGLE_HOST. */
+/* Unsets AWS_*, ETCD_*, ETCDCTL_*, proxy variables and LEASEFENCE_*, except LEASEFENCE_TRANSPORT.
+ * Sets LEASEFENCE_SINGLE_HOST. */
 void environment_scrub(void);
 
 /* The transport that this run is about: $LEASEFENCE_TRANSPORT, or else "gateway". */

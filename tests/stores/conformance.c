@@ -7,10 +7,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define STORES_MAX 4
-#define RACERS 4
-#define ROUNDS 12
+#define RACERS 16
+#define ROUNDS 6
 
 static struct store stores[STORES_MAX];
 static int store_count;
@@ -116,62 +118,41 @@ START_TEST(a_claim_alone_shuts_out_the_old_holder_across_a_restart)
 }
 END_TEST
 
+/* Both holders add to the cell, and the first is paused between its read and its write. */
+static int64_t sum_after_a_pause(int cell, bool guarded)
+{
+    const char *lock = format_text("sum-%d", cell);
+    const struct hold paused = hold_of(lock, cell, 5);
+    claim_and_write(paused, 100);
+    const int64_t seen = value_under(paused);
+
+    const struct hold next = hold_of(lock, cell, 9);
+    assert_passes(store->claim(connection, next));
+    assert_passes(store->write(connection, next, value_under(next) + 10));
+
+    if (guarded) {
+        assert_stale(store->write(connection, paused, seen + 1));
+    } else {
+        store->write_unguarded(connection, paused, seen + 1);
+    }
+    return value_under(next);
+}
+
+START_TEST(a_paused_holder_undoes_a_write_only_without_the_guard)
+{
+    start(_i);
+    ck_assert_int_eq(sum_after_a_pause(0, false), 101);
+    ck_assert_int_eq(sum_after_a_pause(1, true), 110);
+}
+END_TEST
+
 struct rival {
     pthread_t thread;
     void *connection;
     struct hold hold;
-    pthread_barrier_t *barrier;
     _Atomic int64_t acknowledged; /* the last value that it wrote */
     refusal refused;
 };
-
-static void *claim_then_write_token(void *argument)
-{
-    struct rival *rival = argument;
-    pthread_barrier_wait(rival->barrier);
-    rival->refused = store->claim(rival->connection, rival->hold);
-    if (!rival->refused) {
-        rival->refused = store->write(rival->connection, rival->hold, rival->hold.token);
-    }
-    return NULL;
-}
-
-START_TEST(the_highest_of_racing_claims_wins)
-{
-    start(_i);
-    pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, NULL, RACERS);
-    struct rival rivals[RACERS];
-    for (int i = 0; i < RACERS; i++) {
-        rivals[i] = (struct rival){.connection = connect_to_store(), .barrier = &barrier};
-    }
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int i = 0; i < RACERS; i++) {
-            rivals[i].hold = hold_with(round * RACERS + i + 1);
-        }
-        for (int i = 0; i < RACERS; i++) {
-            struct rival *rival = &rivals[(round + i) % RACERS];
-            ck_assert(!pthread_create(&rival->thread, NULL, claim_then_write_token, rival));
-        }
-        for (int i = 0; i < RACERS; i++) {
-            pthread_join(rivals[i].thread, NULL);
-        }
-
-        const struct rival *highest = &rivals[RACERS - 1];
-        assert_passes(highest->refused);
-        for (const struct rival *rival = rivals; rival < highest; rival++) {
-            if (rival->refused) {
-                assert_stale(rival->refused);
-            }
-            assert_stale(store->write(connection, rival->hold, -1));
-        }
-        ck_assert_int_eq(value_under(highest->hold), highest->hold.token);
-    }
-    for (int i = 0; i < RACERS; i++) {
-        disconnect(rivals[i].connection);
-    }
-}
-END_TEST
 
 static void *count_until_refused(void *argument)
 {
@@ -207,6 +188,160 @@ START_TEST(a_new_holder_reads_the_last_write_of_the_stale_one)
         old.hold = next;
     }
     disconnect(old.connection);
+}
+END_TEST
+
+static void *claim_alone(void *argument)
+{
+    struct rival *rival = argument;
+    rival->refused = store->claim(rival->connection, rival->hold);
+    rival->acknowledged = 1;
+    return NULL;
+}
+
+START_TEST(a_writer_frozen_inside_the_guard_never_lands_after_a_claim)
+{
+    start(_i);
+    const struct hold five = hold_with(5);
+    claim_and_write(five, 1);
+    void *frozen = connect_to_store();
+    store->begin_write(frozen, five, 2);
+
+    struct rival next = {.connection = connection, .hold = hold_with(9)};
+    ck_assert(!pthread_create(&next.thread, NULL, claim_alone, &next));
+    if (store->frozen_writer_blocks) {
+        sleep_ms(100); /* time for a claim that wrongly does not wait */
+        ck_assert(!next.acknowledged);
+    } else {
+        WAIT_UNTIL(next.acknowledged);
+    }
+    ck_assert(store->end_write(frozen) == store->frozen_writer_blocks);
+    pthread_join(next.thread, NULL);
+    disconnect(frozen);
+
+    assert_passes(next.refused);
+    ck_assert_int_eq(value_under(next.hold), store->frozen_writer_blocks ? 2 : 1);
+    assert_shut_out(five);
+}
+END_TEST
+
+/* In memory that all racers share. */
+struct racer {
+    pid_t pid; /* 0 for a thread */
+    pthread_t thread;
+    _Atomic bool ready;
+    _Atomic int64_t token; /* it starts when it has one */
+    _Atomic int64_t read;  /* the count that it found, or -1 */
+    _Atomic int64_t writes;
+};
+
+/* Claims, reads the count, and counts on from there until it is refused. */
+static void *run_racer(void *argument)
+{
+    struct racer *racer = argument;
+    void *link = connect_to_store();
+    racer->ready = true;
+    WAIT_UNTIL(racer->token != 0);
+    const struct hold hold = {"sale", 0, racer->token};
+    int64_t count = -1;
+    refusal refused = store->claim(link, hold);
+    if (!refused && !(refused = store->read(link, hold, &count))) {
+        racer->read = count;
+    }
+    while (!refused && !(refused = store->write(link, hold, ++count))) {
+        racer->writes++;
+        sleep_ms(1); /* SQLite has no queue: only a gap lets another writer in */
+    }
+    if (!strstr(refused, "stale")) {
+        harness_fail("a racer was refused: %s", refused);
+    }
+    disconnect(link);
+    return NULL;
+}
+
+static void launch(struct racer *racer)
+{
+    racer->read = -1;
+    if (store->one_process) {
+        ck_assert(!pthread_create(&racer->thread, NULL, run_racer, racer));
+        return;
+    }
+    const pid_t pid = process_fork();
+    if (pid == 0) {
+        run_racer(racer);
+        _exit(0);
+    }
+    racer->pid = pid;
+}
+
+static bool is_victim(int index)
+{
+    return !store->one_process && index % 4 == 1;
+}
+
+/* The racers get their tokens in groups of that size. The last of a group has the highest token so
+ * far, so it must get to write. Victims die in the middle of a claim or of their writes. */
+static void race(int group)
+{
+    struct racer *racers = mmap(NULL, RACERS * sizeof *racers, PROT_READ | PROT_WRITE,
+                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ck_assert(racers != MAP_FAILED);
+    for (int i = 0; i < RACERS; i++) {
+        launch(&racers[i]);
+    }
+    for (int i = 0; i < RACERS; i++) {
+        WAIT_UNTIL(racers[i].ready);
+    }
+    for (int i = 0; i < RACERS; i++) {
+        racers[i].token = hold_with(i + 1).token;
+        if (i % group == group - 1) {
+            WAIT_UNTIL(racers[i].writes > 0);
+        }
+        /* In one large group a victim dies two turns later, so that it has had time to begin. */
+        const int victim = group == RACERS ? i - 2 : i;
+        if (victim >= 0 && is_victim(victim)) {
+            sleep_ms(2);
+            process_kill(racers[victim].pid);
+        }
+    }
+    const struct hold last = hold_with(RACERS + 1);
+    assert_passes(store->claim(connection, last));
+    const int64_t first_read = value_under(last);
+
+    /* Each racer has read all that lower tokens were told was written. A victim's last write may
+     * have landed without its knowing. */
+    int64_t least = 0;
+    int64_t most = 0;
+    for (int i = 0; i < RACERS; i++) {
+        const struct racer *racer = &racers[i];
+        if (store->one_process) {
+            pthread_join(racer->thread, NULL);
+        } else if (!is_victim(i)) {
+            ck_assert_int_eq(process_wait(racer->pid), 0);
+        }
+        if (racer->writes > 0) {
+            ck_assert_int_ge(racer->read, least);
+            ck_assert_int_le(racer->read, most);
+            least = most = racer->read + racer->writes;
+        }
+        most += is_victim(i);
+    }
+    ck_assert_int_ge(first_read, least);
+    ck_assert_int_le(first_read, most);
+    ck_assert_int_eq(value_under(last), first_read);
+}
+
+START_TEST(sixteen_writers_that_start_at_once_lose_no_write_to_races_or_kills)
+{
+    start(_i);
+    race(RACERS);
+}
+END_TEST
+
+START_TEST(sixteen_writers_that_start_in_pairs_lose_no_write_to_races_or_kills)
+{
+    start(_i);
+    race(2);
 }
 END_TEST
 
@@ -311,6 +446,46 @@ START_TEST(a_reset_forgets_one_mark_and_keeps_the_data)
 }
 END_TEST
 
+START_TEST(a_damaged_mark_is_refused_until_it_is_reset)
+{
+    start(_i);
+    const struct hold nine = hold_with(9);
+    claim_and_write(nine, 42);
+    store->damage(nine);
+    int64_t value;
+    ck_assert_contains(store->write(connection, nine, -1), "damaged");
+    ck_assert_contains(store->read(connection, nine, &value), "damaged");
+    ck_assert_contains(store->claim(connection, hold_with(12)), "damaged");
+
+    const struct hold five = hold_with(5);
+    store->reset(connection, five);
+    assert_passes(store->claim(connection, five));
+    ck_assert_int_eq(value_under(five), 42);
+}
+END_TEST
+
+/* A restore sets etcd's revision back, and the operator advances it past the highest mark. */
+START_TEST(after_a_restore_a_token_past_the_highest_mark_passes_everywhere)
+{
+    start(_i);
+    ck_assert_int_eq(store->highest(connection), 0);
+    const int64_t high = (INT64_C(1) << 53) + 1;
+    const struct hold old[] = {{"a", 0, 900}, {"b", 1, high}, {"c", 2, high - 1}};
+    for (int i = 0; i < 3; i++) {
+        claim_and_write(old[i], i);
+        assert_shut_out(hold_of(old[i].lock, i, 12));
+    }
+    const int64_t highest = store->highest(connection);
+    ck_assert_int_eq(highest, high);
+    for (int i = 0; i < 3; i++) {
+        const struct hold new = hold_of(old[i].lock, i, highest + 1);
+        assert_passes(store->claim(connection, new));
+        ck_assert_int_eq(value_under(new), i);
+        assert_shut_out(old[i]);
+    }
+}
+END_TEST
+
 void conformance_add(struct store added)
 {
     if (store_count == STORES_MAX) {
@@ -324,13 +499,18 @@ void conformance_add(struct store added)
 #define ADD(test) tcase_add_loop_test(tests, test, i, i + 1)
     ADD(equal_and_higher_tokens_pass_and_a_lower_one_is_refused);
     ADD(a_claim_alone_shuts_out_the_old_holder_across_a_restart);
-    ADD(the_highest_of_racing_claims_wins);
     ADD(a_new_holder_reads_the_last_write_of_the_stale_one);
+    ADD(a_paused_holder_undoes_a_write_only_without_the_guard);
+    ADD(a_writer_frozen_inside_the_guard_never_lands_after_a_claim);
+    ADD(sixteen_writers_that_start_at_once_lose_no_write_to_races_or_kills);
+    ADD(sixteen_writers_that_start_in_pairs_lose_no_write_to_races_or_kills);
     ADD(odd_names_stay_data_and_each_has_its_own_tokens);
     ADD(a_token_below_one_has_its_own_refusal);
     ADD(a_stale_refusal_names_the_lock_both_tokens_and_the_cure_for_a_restore);
     if (added.mark) {
         ADD(tokens_are_exact_over_all_63_bits);
+        ADD(a_damaged_mark_is_refused_until_it_is_reset);
+        ADD(after_a_restore_a_token_past_the_highest_mark_passes_everywhere);
         ADD(a_reset_forgets_one_mark_and_keeps_the_data);
     }
 #undef ADD

@@ -24,6 +24,8 @@ struct store {
     int variant;                /* for `start` */
     bool constant_messages;     /* a refusal cannot quote the lock or the tokens */
     bool names_must_be_utf8;    /* the store rejects other text */
+    bool frozen_writer_blocks;  /* a claim waits for it, and cannot cut it off */
+    bool one_process;           /* writers are threads, which cannot be killed */
     void (*start)(int variant); /* an empty store with its guard, for one test */
     void (*stop)(void);         /* may be NULL */
     void (*restart)(void);      /* as abruptly as it can; no connection is open */
@@ -32,9 +34,17 @@ struct store {
     refusal (*claim)(void *connection, struct hold hold);
     refusal (*read)(void *connection, struct hold hold, int64_t *value);
     refusal (*write)(void *connection, struct hold hold, int64_t value);
+    void (*write_unguarded)(void *connection, struct hold hold, int64_t value);
+
+    /* A write in two halves. The first stops as late as it can, and the second says whether the
+     * write has landed. The connection is closed afterwards. */
+    void (*begin_write)(void *connection, struct hold hold, int64_t value);
+    bool (*end_write)(void *connection);
 
     /* A store with marks takes any number as a token. */
     int64_t (*mark)(void *connection, struct hold hold); /* 0 if there is none */
+    int64_t (*highest)(void *connection);
+    void (*damage)(struct hold hold); /* spoils the mark behind the guard's back */
     void (*reset)(void *connection, struct hold hold);
 
     /* One without them needs a real hold, which this takes away from the present holder. */

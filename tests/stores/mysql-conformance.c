@@ -81,6 +81,35 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                    NULL);
 }
 
+static void write_unguarded(void *connection, struct hold hold, int64_t value)
+{
+    sql_ok(connection,
+           format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
+}
+
+static void begin_write(void *connection, struct hold hold, int64_t value)
+{
+    sql_ok(session("keeper"), "UPDATE leasefence.settings SET bound_seconds = 1");
+    sql_ok(connection, format_text("BEGIN; %s", call("fence", hold)));
+    write_unguarded(connection, hold, value);
+}
+
+static bool end_write(void *connection)
+{
+    return !*mysqld_query(connection, "COMMIT", NULL);
+}
+
+static int64_t highest(void *connection)
+{
+    return strtoll(sql_value(connection, "CALL leasefence.highest_mark()"), NULL, 10);
+}
+
+static void damage(struct hold hold)
+{
+    sql_ok(session("keeper"), format_text("UPDATE leasefence.marks SET token = 0 WHERE name = %s",
+                                          literal(hold.lock)));
+}
+
 static int64_t mark(void *connection, struct hold hold)
 {
     int64_t token = -1;
@@ -106,6 +135,11 @@ void add_conformance(int kind, const char *name)
                                    .claim = claim,
                                    .read = read_cell,
                                    .write = write_cell,
+                                   .write_unguarded = write_unguarded,
+                                   .begin_write = begin_write,
+                                   .end_write = end_write,
+                                   .highest = highest,
+                                   .damage = damage,
                                    .mark = mark,
                                    .reset = reset});
 }

@@ -98,6 +98,38 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                     NULL);
 }
 
+static void write_unguarded(void *connection, struct hold hold, int64_t value)
+{
+    sql_ok(connection,
+           format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
+}
+
+static void begin_write(void *connection, struct hold hold, int64_t value)
+{
+    sql_ok(session("keeper"), "UPDATE leasefence.settings SET bound = '100ms'");
+    sql_ok(connection, format_text("%s; SELECT leasefence.fence('%s', %" PRId64 ")", begin,
+                                   hold.lock, hold.token));
+    write_unguarded(connection, hold, value);
+}
+
+static bool end_write(void *connection)
+{
+    return !*sql_state(connection, "COMMIT");
+}
+
+static int64_t highest(void *connection)
+{
+    return strtoll(sql_value(connection, "SELECT leasefence.highest_mark()"), NULL, 10);
+}
+
+static void damage(struct hold hold)
+{
+    sql_ok(session("keeper"),
+           format_text("ALTER TABLE leasefence.marks DROP CONSTRAINT marks_token_check;"
+                       "UPDATE leasefence.marks SET token = -9 WHERE name = '%s'",
+                       hold.lock));
+}
+
 static int64_t mark(void *connection, struct hold hold)
 {
     int64_t token = -1;
@@ -126,6 +158,11 @@ int main(void)
                                        .claim = claim,
                                        .read = read_cell,
                                        .write = write_cell,
+                                       .write_unguarded = write_unguarded,
+                                       .begin_write = begin_write,
+                                       .end_write = end_write,
+                                       .highest = highest,
+                                       .damage = damage,
                                        .mark = mark,
                                        .reset = reset});
     }

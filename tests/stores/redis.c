@@ -54,6 +54,33 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                    NULL);
 }
 
+static void write_unguarded(void *connection, struct hold hold, int64_t value)
+{
+    ck_assert_str_eq(ask(connection, "SET %d %s", hold.cell, decimal(value)), "OK");
+}
+
+static void begin_write(void *connection, struct hold hold, int64_t value)
+{
+    ck_assert_str_eq(ask(connection, "MULTI"), "OK");
+    ck_assert(!write_cell(connection, hold, value));
+}
+
+static bool end_write(void *connection)
+{
+    return !strstr(ask(connection, "EXEC"), "LFSTALE");
+}
+
+/* One step scans so few keys, and gives the cursor 0 and the mark. */
+static int64_t highest(void *connection)
+{
+    return strtoll(ask(connection, "FCALL_RO leasefence_highest 0 0 0") + strlen("0,"), NULL, 10);
+}
+
+static void damage(struct hold hold)
+{
+    ask(redis, "HSET leasefence:%s token nine", hold.lock);
+}
+
 static int64_t mark(void *connection, struct hold hold)
 {
     int64_t token = -1;
@@ -287,6 +314,11 @@ int main(void)
                                        .claim = claim,
                                        .read = read_cell,
                                        .write = write_cell,
+                                       .write_unguarded = write_unguarded,
+                                       .begin_write = begin_write,
+                                       .end_write = end_write,
+                                       .highest = highest,
+                                       .damage = damage,
                                        .mark = mark,
                                        .reset = reset});
         TCase *tests = test_case(name);

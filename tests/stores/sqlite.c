@@ -50,6 +50,41 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
         NULL);
 }
 
+static void write_unguarded(void *connection, struct hold hold, int64_t value)
+{
+    run(connection,
+        format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
+}
+
+/* The write itself waits for the second half, so the fence alone must hold the successor back. */
+static struct hold frozen_hold;
+static int64_t frozen_value;
+
+static void begin_write(void *connection, struct hold hold, int64_t value)
+{
+    run(connection, "BEGIN");
+    ck_assert(!claim(connection, hold));
+    frozen_hold = hold;
+    frozen_value = value;
+}
+
+static bool end_write(void *connection)
+{
+    write_unguarded(connection, frozen_hold, frozen_value);
+    return !attempt(connection, "COMMIT");
+}
+
+static int64_t highest(void *connection)
+{
+    (void)connection;
+    return number("SELECT max(token) FROM leasefence_marks");
+}
+
+static void damage(struct hold hold)
+{
+    ck_assert(!step(db, "UPDATE leasefence_marks SET token = 'nine' WHERE name = ?1", hold, NULL));
+}
+
 static int64_t mark(void *connection, struct hold hold)
 {
     int64_t token = 0;
@@ -202,20 +237,6 @@ START_TEST(a_snapshot_from_before_the_takeover_cannot_write)
 }
 END_TEST
 
-START_TEST(a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark)
-{
-    start_database(_i);
-    run(db, FENCE(5) "BEGIN;" FENCE(5));
-    sqlite3 *successor = open_database();
-    sqlite3_busy_timeout(successor, 0);
-    ck_assert_contains(attempt(successor, FENCE(9)), "locked");
-    run(db, SET(1) "COMMIT");
-    run(successor, FENCE(9));
-    close_database(successor);
-    assert_state(9, 1);
-}
-END_TEST
-
 START_TEST(the_floor_stands_in_for_pruned_marks_under_either_script)
 {
     start_database(WAL);
@@ -251,6 +272,7 @@ int main(void)
         conformance_add((struct store){.name = mode == WAL ? "wal" : "rollback",
                                        .variant = mode,
                                        .constant_messages = true,
+                                       .frozen_writer_blocks = true,
                                        .start = start_database,
                                        .restart = restart,
                                        .connect = open_database,
@@ -258,6 +280,11 @@ int main(void)
                                        .claim = claim,
                                        .read = read_cell,
                                        .write = write_cell,
+                                       .write_unguarded = write_unguarded,
+                                       .begin_write = begin_write,
+                                       .end_write = end_write,
+                                       .highest = highest,
+                                       .damage = damage,
                                        .mark = mark,
                                        .reset = reset});
     }
@@ -271,7 +298,5 @@ int main(void)
     tcase_add_loop_test(tests, the_floor_stands_in_for_pruned_marks_under_either_script, 0, 2);
     tcase_add_loop_test(tests, temp_triggers_stop_a_caller_that_ignores_the_refusal, 0, MODES);
     tcase_add_test(tests, a_snapshot_from_before_the_takeover_cannot_write);
-    tcase_add_loop_test(tests, a_frozen_writer_blocks_its_successor_even_under_an_unchanged_mark, 0,
-                        MODES);
     return test_run();
 }
