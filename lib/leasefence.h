@@ -257,7 +257,8 @@ int lf_lock_cancel(lf_lock *lock);
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms);
 
 /* These read the clock themselves and take no mutex. Once false, they stay false for that hold.
- * lf_lock_holds also compares the token, which is 0 for every shared or counted hold. */
+ * lf_lock_holds also compares the token, which is 0 for every shared or counted hold. In a forked
+ * child, lf_lock_held is false, and the other two tell of the parent's hold. */
 bool lf_lock_held(const lf_lock *lock);
 bool lf_lock_holds(const lf_lock *lock, int64_t token);
 int64_t lf_lock_remaining_ms(const lf_lock *lock); /* to the deadline or hold limit; else 0 */
@@ -292,7 +293,8 @@ int lf_election_proclaim(lf_election *election, int64_t token, const void *value
 int lf_election_resign(lf_election *election);
 int lf_election_resign_async(lf_election *election);
 
-/* As lf_lock_holds and lf_lock_remaining_ms, for the term with that token. */
+/* As lf_lock_holds and lf_lock_remaining_ms, for the term with that token. They work in a forked
+ * child too. */
 bool lf_election_leads(const lf_election *election, int64_t token);
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
 

@@ -104,6 +104,7 @@ static void destroy(lf_client *client)
     lfi_runtime_clear(&client->runtime);
     lfi_events_clear(&client->events);
     lfi_settings_clear(&client->settings);
+    lfi_mirror_pool_clear(&client->mirrors);
     free(client->holder_info);
     free(client);
 }

@@ -3,6 +3,7 @@
 #define LF_API_CLIENT_H
 
 #include "api/config.h"
+#include "api/mirror.h"
 #include "runtime/commands.h"
 #include "runtime/event_queue.h"
 #include "util/tree.h"
@@ -16,6 +17,7 @@ struct lf_client {
     struct logger *logger;
     char *holder_info; /* prepared */
     struct tree reentries;
+    struct mirror_pool mirrors;
 
     /* The caller's until the close, each handle's, and that of each call in progress. */
     atomic_size_t references;

@@ -196,9 +196,7 @@ bool lf_election_leads(const lf_election *election, int64_t token)
 
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token)
 {
-    return election && handle_usable(&election->lock)
-               ? validity_left_under(election->lock.validity, token) / MILLISECOND
-               : 0;
+    return election ? lfi_handle_left(&election->lock, &token) / MILLISECOND : 0;
 }
 
 lf_loss lf_election_loss(lf_election *election)

@@ -16,7 +16,8 @@ int lfi_handle_new(lf_client *client, const char *name, size_t size, lf_lock **o
     }
     lf_lock *lock = calloc(1, size);
     char *copy = lock ? bytes_duplicate(bytes_of(name)) : NULL;
-    if (!copy) {
+    if (!copy || !lfi_mirror_open(&client->mirrors, &lock->own_validity.mirror)) {
+        free(copy);
         free(lock);
         return lfi_client_leave(client, FAIL(LF_ENOMEM, "out of memory"));
     }
@@ -35,6 +36,19 @@ int lf_lock_new(lf_client *client, const char *name, lf_lock **out)
 {
     return out ? lfi_handle_new(client, name, sizeof(lf_lock), out)
                : FAIL(LF_EINVAL, "lf_lock_new needs a place for the lock");
+}
+
+int64_t lfi_handle_left(const lf_lock *lock, const int64_t *token)
+{
+    if (!lock) {
+        return 0;
+    }
+    if (client_forked(lock->client)) {
+        return runtime_ended_in_parent(&lock->client->runtime)
+                   ? 0
+                   : lfi_mirror_left(&lock->validity->mirror, token);
+    }
+    return token ? validity_left_under(lock->validity, *token) : validity_left(lock->validity);
 }
 
 bool lfi_handle_await(lf_lock *lock, int64_t deadline)
@@ -62,6 +76,7 @@ void lf_lock_free(lf_lock *lock)
     while (lock->awaiting > 0) {
         lfi_runtime_await(&client->runtime, NEVER);
     }
+    lfi_mirror_close(&client->mirrors, &lock->validity->mirror);
     lfi_runtime_unlock(&client->runtime);
 
     for (size_t i = 0; i < lock->name_count; i++) {

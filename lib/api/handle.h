@@ -50,6 +50,10 @@ static inline bool handle_usable(const lf_lock *lock)
     return lock && !client_forked(lock->client);
 }
 
+/* The nanoseconds that are left of the hold, or 0. With a token, the hold must have that one. It
+ * needs no lock, and in a forked child it tells of the parent's hold. */
+int64_t lfi_handle_left(const lf_lock *lock, const int64_t *token);
+
 /* As lfi_runtime_await, but the handle survives a free meanwhile. False once that has begun. */
 bool lfi_handle_await(lf_lock *lock, int64_t deadline);
 

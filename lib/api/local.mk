@@ -11,6 +11,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/lock.c \
 	lib/api/log_record.c \
 	lib/api/metrics.c \
+	lib/api/mirror.c lib/api/mirror.h \
 	lib/api/observer.c \
 	lib/api/reentry.c lib/api/reentry.h \
 	lib/api/request.c \

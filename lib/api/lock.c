@@ -144,12 +144,12 @@ bool lf_lock_held(const lf_lock *lock)
 
 bool lf_lock_holds(const lf_lock *lock, int64_t token)
 {
-    return handle_usable(lock) && validity_left_under(lock->validity, token) > 0;
+    return lfi_handle_left(lock, &token) > 0;
 }
 
 int64_t lf_lock_remaining_ms(const lf_lock *lock)
 {
-    return handle_usable(lock) ? validity_left(lock->validity) / MILLISECOND : 0;
+    return lfi_handle_left(lock, NULL) / MILLISECOND;
 }
 
 int64_t lf_lock_token(const lf_lock *lock)

@@ -5,6 +5,7 @@
 #ifndef LF_API_VALIDITY_H
 #define LF_API_VALIDITY_H
 
+#include "api/mirror.h"
 #include "runtime/clock.h"
 
 #include <stdatomic.h>
@@ -12,11 +13,13 @@
 struct validity {
     _Atomic int64_t token;
     _Atomic int64_t deadline; /* 0 unless held */
+    struct mirror mirror;     /* for forked children */
 };
 
 /* The last hold must have ended: then no reader pairs its deadline with the new token. */
 static inline void validity_begin(struct validity *validity, int64_t token, int64_t deadline)
 {
+    mirror_begin(&validity->mirror, token, deadline);
     atomic_store(&validity->token, token);
     atomic_store(&validity->deadline, deadline);
 }
@@ -25,7 +28,10 @@ static inline void validity_begin(struct validity *validity, int64_t token, int6
 static inline bool validity_move(struct validity *validity, int64_t deadline)
 {
     int64_t old = atomic_load(&validity->deadline);
-    return old != 0 && atomic_compare_exchange_strong(&validity->deadline, &old, deadline);
+    const bool moved =
+        old != 0 && atomic_compare_exchange_strong(&validity->deadline, &old, deadline);
+    mirror_move(&validity->mirror, moved ? deadline : 0);
+    return moved;
 }
 
 /* Nanoseconds; 0 unless held. */

@@ -231,6 +231,7 @@ void *lfi_runtime_drive(void *argument)
 {
     struct runtime *runtime = argument;
     struct driver driver = {.runtime = runtime};
+    lfi_liveness_begin(runtime->liveness);
     lfi_runtime_lock(runtime);
     const int code = start(&driver);
     lfi_completion_finish(runtime->starter, code, lfi_error_text());
@@ -241,5 +242,6 @@ void *lfi_runtime_drive(void *argument)
     close_transport(driver.open);
     lfi_conn_settings_free(driver.wanted);
     free(driver.advertised);
+    lfi_liveness_end(runtime->liveness);
     return NULL;
 }

@@ -19,7 +19,8 @@ int lfi_runtime_init(struct runtime *runtime)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&runtime->changed, &attributes);
     pthread_condattr_destroy(&attributes);
-    return lfi_fork_detector_init(&runtime->fork_detector);
+    const int code = lfi_fork_detector_init(&runtime->fork_detector);
+    return code != 0 ? code : lfi_liveness_new(&runtime->liveness);
 }
 
 void lfi_runtime_clear(struct runtime *runtime)
@@ -29,6 +30,7 @@ void lfi_runtime_clear(struct runtime *runtime)
     pthread_cond_destroy(&runtime->changed);
     pthread_mutex_destroy(&runtime->transport_mutex);
     pthread_mutex_destroy(&runtime->mutex);
+    lfi_liveness_free(runtime->liveness);
     lfi_fork_detector_clear(&runtime->fork_detector);
 }
 

@@ -7,6 +7,7 @@
 #include "core/core.h"
 #include "runtime/clock.h"
 #include "runtime/conn_settings.h"
+#include "runtime/liveness.h"
 #include "util/error.h"
 #include "util/fork.h"
 
@@ -40,6 +41,7 @@ struct runtime {
     /* Private to this folder. */
     struct core *core;
     struct fork_detector fork_detector;
+    struct liveness *liveness; /* of the thread */
     struct runtime_options options;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -63,6 +65,12 @@ void lfi_runtime_clear(struct runtime *runtime);
 static inline bool runtime_forked(const struct runtime *runtime)
 {
     return has_forked(&runtime->fork_detector);
+}
+
+/* For a forked child: whether the parent has died or closed the client. */
+static inline bool runtime_ended_in_parent(const struct runtime *runtime)
+{
+    return lfi_liveness_ended(runtime->liveness);
 }
 
 static inline int runtime_check_parent(const struct runtime *runtime)

@@ -67,6 +67,11 @@ tests_client_lifetime_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_lifetime_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/lifetime
 
+check_PROGRAMS += tests/client/workers
+tests_client_workers_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_workers_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/workers
+
 check_PROGRAMS += tests/client/batching
 tests_client_batching_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_batching_LDADD = $(client_libs)

@@ -11,4 +11,4 @@ tests_unit_sequence_LDADD = $(HARNESS_LIBS) lib/libcore.la
 tests_unit_timer_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_timer_LDADD = $(HARNESS_LIBS) lib/libutil.la
 tests_unit_validity_CFLAGS = $(HARNESS_CFLAGS)
-tests_unit_validity_LDADD = $(HARNESS_LIBS)
+tests_unit_validity_LDADD = $(HARNESS_LIBS) lib/libinternal.la
