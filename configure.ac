@@ -22,6 +22,7 @@ AC_DEFUN([LF_OPTIONAL], [PKG_CHECK_MODULES([$1], [$2], [have_$1=yes], [have_$1=n
     AM_CONDITIONAL([HAVE_$1], [test "$have_$1" = yes])])
 
 LF_REQUIRE([CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
+LF_REQUIRE([CRYPTO], [libcrypto >= 1.1.1], [libssl-dev])
 LF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
 LF_OPTIONAL([CHECK], [check], [check], [the tests])
 LF_OPTIONAL([LIBPQ], [libpq], [libpq-dev], [the PostgreSQL example and tests])

@@ -57,8 +57,12 @@ const char *lf_last_error(void);
 int lf_config_new(lf_config **out);
 
 /* The keys are the command's long flag names: endpoints, ttl, connect-timeout, transport, cacert,
- * cert, key, user, password-file and label. LF_EINVAL: an unknown key or a malformed value. */
+ * cert, key, user, password-file, label and discover. LF_EINVAL: an unknown key or a malformed
+ * value. */
 int lf_config_set(lf_config *config, const char *key, const char *value);
+
+/* Gives cacert, cert or key as PEM text, which is copied, in place of a file. */
+int lf_config_set_pem(lf_config *config, const char *key, const char *text);
 
 /* Sets each key from LEASEFENCE_*, or else from ETCDCTL_*. Call it before lf_config_set. */
 int lf_config_load_env(lf_config *config);
@@ -75,7 +79,7 @@ const char *lf_setting_key(size_t index);
 const char *lf_setting_variable(size_t index);
 const char *lf_setting_help(size_t index);
 
-/* Reads 500ms, 10s, 2m, 1h, 1m30s or bare seconds. */
+/* Reads 500ms, 10s, 2m, 1h, 1d, 1m30s, 5 min or bare seconds. */
 int lf_parse_duration(const char *text, int64_t *out_ms);
 
 /* ---- Logging ---- */

@@ -68,8 +68,12 @@ static void apply(lf_config *config, enum setting_id id, struct change *change)
         config->password = change->password;
         change->password = NULL;
     }
-    secret_free(config->piped[id]);
-    config->piped[id] = NULL;
+    if (id == SETTING_USER) {
+        secret_free(config->etcdctl_name);
+        config->etcdctl_name = NULL;
+    }
+    secret_free(config->texts[id]);
+    config->texts[id] = NULL;
     free(config->values[id]);
     config->values[id] = change->value;
     change->value = NULL;
@@ -110,6 +114,31 @@ int lf_config_set(lf_config *config, const char *key, const char *value)
     return code;
 }
 
+int lf_config_set_pem(lf_config *config, const char *key, const char *text)
+{
+    const enum setting_id id = key ? find_setting(key) : SETTING_COUNT;
+    if (!config || !text || (id != SETTING_CACERT && id != SETTING_CERT && id != SETTING_KEY)) {
+        return FAIL(LF_EINVAL,
+                    "lf_config_set_pem needs a config, one of cacert, cert and key, and a text");
+    }
+    const enum credential kind = id == SETTING_CACERT ? CREDENTIAL_CACERT
+                                 : id == SETTING_CERT ? CREDENTIAL_CERT
+                                                      : CREDENTIAL_KEY;
+    const int code = lfi_credential_check_pem(kind, "the text", text);
+    if (code != 0) {
+        return code;
+    }
+    char *copy = strdup(text);
+    if (!copy) {
+        return FAIL(LF_ENOMEM, "%s: out of memory", key);
+    }
+    pthread_mutex_lock(&config->mutex);
+    apply(config, id, &(struct change){0});
+    config->texts[id] = copy;
+    pthread_mutex_unlock(&config->mutex);
+    return 0;
+}
+
 /* NULL if it is unset or empty. */
 static const char *read_variable(const char *name)
 {
@@ -126,30 +155,29 @@ static int prepare_from_environment(enum setting_id id, struct change *out)
     return value ? prepare(id, name, value, out) : 0;
 }
 
-static int copy_etcdctl_password(char **out)
+static int copy_secret_variable(const char *name, char **out)
 {
-    const char *password = read_variable("ETCDCTL_PASSWORD");
-    if (!password) {
+    const char *value = read_variable(name);
+    if (!value) {
         return 0;
     }
-    if (strlen(password) > PASSWORD_MAX) {
-        return FAIL(LF_EINVAL, "ETCDCTL_PASSWORD is too long: the limit is %d bytes", PASSWORD_MAX);
+    if (strlen(value) > PASSWORD_MAX) {
+        return FAIL(LF_EINVAL, "%s is too long: the limit is %d bytes", name, PASSWORD_MAX);
     }
-    *out = strdup(password);
-    return *out ? 0 : FAIL(LF_ENOMEM, "ETCDCTL_PASSWORD: out of memory");
+    *out = strdup(value);
+    return *out ? 0 : FAIL(LF_ENOMEM, "%s: out of memory", name);
 }
 
-/* Takes the spellings that etcdctl takes. A mistyped "false" must not pass for "true". */
+/* A mistyped "false" must not pass for "true". */
 static int read_etcdctl_wants_tls(bool *out)
 {
     const char *value = read_variable("ETCDCTL_INSECURE_TRANSPORT");
-    *out = value && (!strcasecmp(value, "false") || !strcasecmp(value, "f") || !strcmp(value, "0"));
-    if (!value || *out || !strcasecmp(value, "true") || !strcasecmp(value, "t") ||
-        !strcmp(value, "1")) {
-        return 0;
+    bool insecure = true;
+    if (value && lfi_parse_boolean(value, &insecure) != 0) {
+        return FAIL(LF_EINVAL, "ETCDCTL_INSECURE_TRANSPORT: %s", lfi_error_text());
     }
-    return FAIL(LF_EINVAL, "ETCDCTL_INSECURE_TRANSPORT: \"%.64s\" is neither true nor false",
-                value);
+    *out = !insecure;
+    return 0;
 }
 
 int lf_config_load_env(lf_config *config)
@@ -159,13 +187,22 @@ int lf_config_load_env(lf_config *config)
     }
     struct change changes[SETTING_COUNT] = {0};
     char *password = NULL;
+    char *name = NULL;
     bool wants_tls = false;
     int code = read_etcdctl_wants_tls(&wants_tls);
     for (enum setting_id id = 0; id < SETTING_COUNT && code == 0; id++) {
         code = prepare_from_environment(id, &changes[id]);
     }
     if (code == 0) {
-        code = copy_etcdctl_password(&password);
+        code = copy_secret_variable("ETCDCTL_PASSWORD", &password);
+    }
+    /* As for etcdctl, a colon is then part of the name. */
+    if (code == 0 && password && !read_variable(lfi_setting(SETTING_USER)->variable)) {
+        code = copy_secret_variable("ETCDCTL_USER", &name);
+    }
+    if (name) {
+        secret_free(changes[SETTING_USER].password);
+        changes[SETTING_USER].password = NULL;
     }
     if (code == 0) {
         pthread_mutex_lock(&config->mutex);
@@ -176,8 +213,12 @@ int lf_config_load_env(lf_config *config)
         }
         secret_free(config->etcdctl_password);
         config->etcdctl_password = password;
+        config->etcdctl_name = name ? name : config->etcdctl_name;
+        config->etcdctl_wants_srv = read_variable("ETCDCTL_DISCOVERY_SRV") != NULL;
         config->etcdctl_wants_tls = wants_tls;
         pthread_mutex_unlock(&config->mutex);
+    } else {
+        secret_free(password);
     }
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         discard(&changes[id]);
@@ -221,10 +262,11 @@ void lf_config_free(lf_config *config)
     }
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         free(config->values[id]);
-        secret_free(config->piped[id]);
+        secret_free(config->texts[id]);
     }
     secret_free(config->password);
     secret_free(config->etcdctl_password);
+    secret_free(config->etcdctl_name);
     pthread_mutex_destroy(&config->mutex);
     free(config);
 }

@@ -2,6 +2,7 @@
 #ifndef LF_API_CONFIG_H
 #define LF_API_CONFIG_H
 
+#include "api/credential.h"
 #include "etcd/transport.h"
 #include "leasefence.h"
 
@@ -30,6 +31,7 @@ struct settings {
     lf_log_level log_level;
     lf_log_fn log_hook;
     void *log_user;
+    char *paths[CREDENTIAL_COUNT]; /* absolute; NULL unless the file can be read again */
 };
 
 /* On failure the cause is recorded and there is nothing to clear. */

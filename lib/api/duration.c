@@ -3,7 +3,9 @@
 #include "util/error.h"
 
 #include <string.h>
+#include <strings.h>
 
+#define BLANKS " \t\r\n"
 #define HOUR_MS INT64_C(3600000)
 #define DURATION_MAX_HOURS 8760
 #define DURATION_MAX_MS (DURATION_MAX_HOURS * HOUR_MS)
@@ -16,7 +18,7 @@ struct number {
 
 static const char *skip_blanks(const char *at)
 {
-    return at + strspn(at, " \t\r\n");
+    return at + strspn(at, BLANKS);
 }
 
 static bool read_number(const char **text, struct number *out)
@@ -44,14 +46,27 @@ static bool read_number(const char **text, struct number *out)
 static int64_t read_unit(const char **text)
 {
     static const struct {
-        const char *name;
+        const char *names[6];
         int64_t ms;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", HOUR_MS}};
+    } units[] = {
+        {{"ms", "msec", "msecs", "millisecond", "milliseconds"}, 1},
+        {{"s", "sec", "secs", "second", "seconds"}, 1000},
+        {{"m", "min", "mins", "minute", "minutes"}, 60000},
+        {{"h", "hr", "hrs", "hour", "hours"}, HOUR_MS},
+        {{"d", "day", "days"}, 24 * HOUR_MS},
+        {{"w", "week", "weeks"}, 168 * HOUR_MS},
+    };
+    const size_t size = strcspn(*text, "0123456789." BLANKS);
+    /* To systemd and others, M is a month. */
+    if (size == 1 && **text == 'M') {
+        return 0;
+    }
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        const size_t size = strlen(units[i].name);
-        if (strncmp(*text, units[i].name, size) == 0) {
-            *text = skip_blanks(*text + size);
-            return units[i].ms;
+        for (const char *const *name = units[i].names; *name; name++) {
+            if (strlen(*name) == size && strncasecmp(*text, *name, size) == 0) {
+                *text = skip_blanks(*text + size);
+                return units[i].ms;
+            }
         }
     }
     return 0;
@@ -72,12 +87,13 @@ int lf_parse_duration(const char *text, int64_t *out_ms)
         const int64_t unit_ms = first && !*at ? 1000 : read_unit(&at);
         if (!numeric || unit_ms == 0) {
             return FAIL(LF_EINVAL,
-                        "\"%.64s\" is not a duration: write 500ms, 10s, 2m, 1h, 1m30s or bare "
+                        "\"%.64s\" is not a duration: write 500ms, 10s, 2m, 1h, 1d, 1m30s or bare "
                         "seconds",
                         text);
         }
         /* Rounded up, so that a short wait does not turn into none. */
-        total_ms += number.whole * unit_ms +
+        total_ms += (number.whole > DURATION_MAX_MS / unit_ms ? DURATION_MAX_MS + 1
+                                                              : number.whole * unit_ms) +
                     (number.fraction * unit_ms + FRACTION_SCALE - 1) / FRACTION_SCALE;
         if (total_ms > DURATION_MAX_MS) {
             return FAIL(LF_EINVAL, "the duration \"%.64s\" is too long: the limit is %dh", text,

@@ -4,8 +4,11 @@
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
+#include <errno.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #define ENDPOINT_MAX 300 /* a scheme, the longest DNS name and a port */
 #define ETCD_CLIENT_PORT "2379"
@@ -15,16 +18,17 @@ static int refuse(const char *endpoint, const char *cause)
 {
     /* A query could carry a password. */
     return FAIL(LF_EINVAL,
-                "\"%.*s\" is not an endpoint (%s): write host:port, [IPv6]:port, http://host:port "
-                "or https://host:port",
+                "\"%.*s\" is not an endpoint (%s): write host:port, [IPv6]:port, http://host:port, "
+                "https://host:port or unix:///path",
                 (int)strcspn(endpoint, "?#"), endpoint, cause);
 }
 
 /* Turns host[:port] into the form that transports take, which always has a port. */
 static int parse_authority(const char *endpoint, const char *authority, char **address)
 {
-    char text[sizeof "http://" + ENDPOINT_MAX];
-    snprintf(text, sizeof text, "http://%s", authority);
+    char text[sizeof "http://localhost" + ENDPOINT_MAX];
+    snprintf(text, sizeof text, "http://%s%.*s", *authority == ':' ? "localhost" : "",
+             (int)strcspn(authority, "/"), authority);
     CURLU *url = curl_url();
     char *host = NULL;
     char *zone = NULL;
@@ -64,24 +68,76 @@ static int parse_authority(const char *endpoint, const char *authority, char **a
     }
 }
 
+int lfi_absolute_path(const char *path, char **out)
+{
+    char *directory = *path == '/' ? NULL : getcwd(NULL, 0);
+    if (*path != '/' && !directory) {
+        return FAIL(errno == ENOMEM ? LF_ENOMEM : LF_EINVAL, "cannot find the directory of %s: %s",
+                    path, strerror(errno));
+    }
+    char *absolute = NULL;
+    const int size =
+        asprintf(&absolute, "%s%s%s", directory ? directory : "", directory ? "/" : "", path);
+    free(directory);
+    if (size < 0) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    *out = absolute;
+    return 0;
+}
+
+/* The path in unix:PATH, unix://PATH and their unixs forms; or NULL. A host may be named unix. */
+static const char *socket_path(const char *endpoint)
+{
+    const size_t size = strcspn(endpoint, ":");
+    if (size < strlen("unix") || !endpoint[size] || strncasecmp(endpoint, "unixs", size) != 0) {
+        return NULL;
+    }
+    const char *path = endpoint + size + 1;
+    if (*path && !path[strspn(path, "0123456789")]) {
+        return NULL;
+    }
+    return strncmp(path, "//", 2) == 0 ? path + 2 : path;
+}
+
+static int parse_socket(const char *endpoint, const char *path, struct endpoint *out)
+{
+    if (!*path || *path == '@') {
+        return refuse(endpoint, "the socket has no path in the file system");
+    }
+    const int code = lfi_absolute_path(path, &out->address);
+    if (code != 0 || strlen(out->address) < sizeof(struct sockaddr_un){0}.sun_path) {
+        return code;
+    }
+    lfi_endpoints_clear(out, 1);
+    return refuse(endpoint, "the socket's full path is longer than 107 bytes");
+}
+
 static int parse_endpoint(const char *endpoint, bool tls_by_default, struct endpoint *out)
 {
-    const char *authority = endpoint;
     out->tls = tls_by_default;
+    const char *path = socket_path(endpoint);
+    if (path) {
+        out->tls |= strncasecmp(endpoint, "unixs", strlen("unixs")) == 0;
+        return parse_socket(endpoint, path, out);
+    }
+    const char *authority = endpoint;
     const char *separator = strstr(endpoint, "://");
     if (separator) {
         out->tls = strncasecmp(endpoint, "https://", strlen("https://")) == 0;
         if (!out->tls && strncasecmp(endpoint, "http://", strlen("http://")) != 0) {
-            return refuse(endpoint, "the scheme is neither http nor https");
+            return refuse(endpoint, "the scheme is none of http, https, unix and unixs");
         }
         authority = separator + strlen("://");
     }
-    const size_t size = strcspn(authority, "/?#");
-    if (authority[size] && strcmp(authority + size, "/") != 0) {
+    /* As etcdctl does, this ignores the path of a URL. */
+    const size_t size = strcspn(authority, "/");
+    if (strpbrk(authority, "?#") ||
+        (!separator && authority[size] && strcmp(authority + size, "/") != 0)) {
         return refuse(endpoint, "it has a path or a query");
     }
     /* libcurl would read a lone port as an IPv4 address. */
-    if (strspn(authority, "0123456789") == size || *authority == ':') {
+    if (strspn(authority, "0123456789") == size || strncmp(authority, "::", 2) == 0) {
         return refuse(endpoint, "the host is missing, or an IPv6 address lacks its brackets");
     }
     if (authority[size - 1] == ':') {
@@ -141,6 +197,9 @@ static int parse_item(struct bytes item, bool tls_by_default, struct endpoint_po
     while (item.size > 0 && strchr(BLANKS, item.data[item.size - 1])) {
         item.size--;
     }
+    if (item.size > 1 && *item.data == '"' && item.data[item.size - 1] == '"') {
+        item = (struct bytes){item.data + 1, item.size - 2};
+    }
     if (item.size == 0) {
         return FAIL(LF_EINVAL, "an endpoint is empty: write host:port, with commas between them");
     }
@@ -149,7 +208,7 @@ static int parse_item(struct bytes item, bool tls_by_default, struct endpoint_po
     }
     char endpoint[ENDPOINT_MAX + 1];
     int code = parse_endpoint(bytes_store(endpoint, item).data, tls_by_default, out);
-    if (code != 0 || out->tls) {
+    if (code != 0 || out->tls || endpoint_is_socket(out)) {
         return code;
     }
     code = check_cleartext(endpoint, out->address, policy);
@@ -159,14 +218,27 @@ static int parse_item(struct bytes item, bool tls_by_default, struct endpoint_po
     return code;
 }
 
+/* An @ marks credentials, except in the path of a socket. */
+static bool holds_credentials(const char *list)
+{
+    for (const char *at = list; *at; at += strcspn(at, ",")) {
+        at += strspn(at, BLANKS ",\"");
+        if (!socket_path(at) && at[strcspn(at, "@,")] == '@') {
+            return true;
+        }
+    }
+    return false;
+}
+
 int lfi_endpoints_parse(const char *list, struct endpoint_policy policy,
                         struct endpoint out[TRANSPORT_MEMBERS_MAX], size_t *out_count)
 {
     /* Before the split: a password may hold a comma, and its first half must not be quoted. */
-    if (strchr(list, '@')) {
+    if (holds_credentials(list)) {
         return FAIL(LF_EINVAL, "an endpoint holds credentials: set user and password-file instead");
     }
-    const bool tls_by_default = policy.tls_source || strcasestr(list, "https://");
+    const bool tls_by_default =
+        policy.tls_source || strcasestr(list, "https://") || strcasestr(list, "unixs:/");
     size_t count = 0;
     const char *at = list + strspn(list, BLANKS);
     do {

@@ -16,4 +16,7 @@ int lfi_endpoints_parse(const char *list, struct endpoint_policy policy,
                         struct endpoint out[TRANSPORT_MEMBERS_MAX], size_t *out_count);
 void lfi_endpoints_clear(struct endpoint *endpoints, size_t count);
 
+/* A copy of the path that survives a change of directory. Links stay links. */
+int lfi_absolute_path(const char *path, char **out);
+
 #endif

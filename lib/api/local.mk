@@ -3,6 +3,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/acquisition.c lib/api/acquisition.h \
 	lib/api/client.c lib/api/client.h \
 	lib/api/config.c lib/api/config.h \
+	lib/api/credential.c lib/api/credential.h \
 	lib/api/duration.c \
 	lib/api/election.c \
 	lib/api/endpoints.c lib/api/endpoints.h \
@@ -20,5 +21,5 @@ lib_libapi_la_SOURCES = \
 	lib/api/setting.c lib/api/setting.h \
 	lib/api/txn.c \
 	lib/api/validity.h
-lib_libapi_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CJSON_CFLAGS)
-lib_libapi_la_LIBADD = $(CURL_LIBS) $(CJSON_LIBS)
+lib_libapi_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(CJSON_CFLAGS)
+lib_libapi_la_LIBADD = $(CURL_LIBS) $(CRYPTO_LIBS) $(CJSON_LIBS)

@@ -3,129 +3,65 @@
 #include "api/setting.h"
 #include "util/error.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#define PEM_MAX ((size_t)1 << 20)
-
 static int copy(const char *text, char **out)
 {
     *out = strdup(text);
     return *out ? 0 : FAIL(LF_ENOMEM, "out of memory");
 }
 
-static int refuse_file(const lf_config *config, enum setting_id id, const char *cause)
+static bool is_set(const lf_config *config, enum setting_id id)
 {
-    return FAIL(LF_EINVAL, "%s: cannot use %s: %s", lfi_setting(id)->key, config->values[id],
-                cause);
+    return config->values[id] || config->texts[id];
 }
 
-/* Reads without stdio, whose buffer would keep a copy of the secret. */
-static int read_text(int fd, size_t most, char **out)
+/* Later, such a path could name whichever file has been given the descriptor's number. */
+static bool names_descriptor(const char *path)
 {
-    char *buffer = malloc(most + 1);
-    if (!buffer) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
-    size_t size = 0;
-    ssize_t count = 0;
-    do {
-        size += (size_t)count;
-        count = size > most ? 0 : TEMP_FAILURE_RETRY(read(fd, buffer + size, most + 1 - size));
-    } while (count > 0);
-    int code = 0;
-    if (count < 0) {
-        code = FAIL(LF_EINVAL, "%s", strerror(errno));
-    } else if (size > most) {
-        code = FAIL(LF_EINVAL, "it is too large: the limit is %zu bytes", most);
-    } else if (memchr(buffer, '\0', size)) {
-        code = FAIL(LF_EINVAL, "it is binary, not PEM or other text");
-    } else {
-        buffer[size] = '\0';
-        code = copy(buffer, out);
-    }
-    explicit_bzero(buffer, size);
-    free(buffer);
-    return code;
+    return bytes_start_with(bytes_of(path), bytes_of("/dev/fd/")) ||
+           bytes_start_with(bytes_of(path), bytes_of("/proc/")) || strcmp(path, "/dev/stdin") == 0;
 }
 
 /* A regular file is read for each client, so that it can be rotated. A pipe gives its content only
  * once, so the config keeps that for later clients. */
-static int read_file(lf_config *config, enum setting_id id, size_t most, char **out)
+static int read_file(lf_config *config, enum setting_id id, enum credential kind, char **out,
+                     struct settings *settings)
 {
-    if (config->piped[id]) {
-        return copy(config->piped[id], out);
+    if (config->texts[id]) {
+        return copy(config->texts[id], out);
     }
-    const int fd =
-        (int)TEMP_FAILURE_RETRY(open(config->values[id], O_RDONLY | O_CLOEXEC | O_NOCTTY));
-    if (fd < 0) {
-        return refuse_file(config, id, strerror(errno));
-    }
-    struct stat status;
-    const bool regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-    const int code = read_text(fd, most, out);
-    close(fd);
-    if (code != 0) {
-        return code == LF_EINVAL ? refuse_file(config, id, lfi_error_text()) : code;
-    }
-    return regular ? 0 : copy(*out, &config->piped[id]);
-}
-
-static int read_pem(lf_config *config, enum setting_id id, char **out)
-{
-    if (!config->values[id]) {
-        return 0;
-    }
-    const int code = read_file(config, id, PEM_MAX, out);
+    const char *path = config->values[id];
+    bool regular = false;
+    const int code = lfi_credential_read(kind, path, out, &regular);
     if (code != 0) {
         return code;
     }
-    const char *begin = strstr(*out, "-----BEGIN ");
-    const char *end = begin ? strstr(begin, "-----END ") : NULL;
-    if (id != SETTING_KEY) {
-        return end && strstr(end, " CERTIFICATE-----")
-                   ? 0
-                   : refuse_file(config, id, "it holds no certificate in PEM form");
+    if (!regular) {
+        return copy(*out, &config->texts[id]);
     }
-    if (!end || !strstr(end, " PRIVATE KEY-----")) {
-        return refuse_file(config, id, "it holds no private key in PEM form");
-    }
-    /* The TLS library would ask for the passphrase on the host program's terminal. */
-    if (strstr(begin, "BEGIN ENCRYPTED") || strstr(begin, "4,ENCRYPTED")) {
-        return refuse_file(config, id, "the key is encrypted; decrypt it with `openssl pkey`");
-    }
-    return 0;
+    return names_descriptor(path) ? 0 : lfi_absolute_path(path, &settings->paths[kind]);
+}
+
+static int read_pem(lf_config *config, enum setting_id id, enum credential kind, char **out,
+                    struct settings *settings)
+{
+    const int code = is_set(config, id) ? read_file(config, id, kind, out, settings) : 0;
+    return code != 0 || !config->values[id]
+               ? code
+               : lfi_credential_check_pem(kind, config->values[id], *out);
 }
 
 static int resolve_tls(lf_config *config, struct settings *out)
 {
-    if (config->values[SETTING_CERT] && !config->values[SETTING_KEY]) {
+    if (is_set(config, SETTING_CERT) && !is_set(config, SETTING_KEY)) {
         return FAIL(LF_EINVAL, "cert is set without key: name the certificate's private key too");
     }
-    if (config->values[SETTING_KEY] && !config->values[SETTING_CERT]) {
+    if (is_set(config, SETTING_KEY) && !is_set(config, SETTING_CERT)) {
         return FAIL(LF_EINVAL, "key is set without cert: name the client's certificate too");
     }
-    int code = read_pem(config, SETTING_CACERT, &out->cacert);
-    if (code == 0) {
-        code = read_pem(config, SETTING_CERT, &out->cert);
-    }
-    return code != 0 ? code : read_pem(config, SETTING_KEY, &out->key);
-}
-
-static int read_password(lf_config *config, char **out)
-{
-    const int code = read_file(config, SETTING_PASSWORD_FILE, PASSWORD_MAX, out);
-    if (code != 0) {
-        return code;
-    }
-    char *line_end = *out + strcspn(*out, "\r\n");
-    if (line_end[strspn(line_end, "\r\n")]) {
-        return refuse_file(config, SETTING_PASSWORD_FILE, "it has more than one line");
-    }
-    *line_end = '\0';
-    return **out ? 0 : refuse_file(config, SETTING_PASSWORD_FILE, "it is empty");
+    int code = read_pem(config, SETTING_CACERT, CREDENTIAL_CACERT, &out->cacert, out);
+    code = code != 0 ? code : read_pem(config, SETTING_CERT, CREDENTIAL_CERT, &out->cert, out);
+    code = code != 0 ? code : read_pem(config, SETTING_KEY, CREDENTIAL_KEY, &out->key, out);
+    return code != 0 || !out->cert ? code : lfi_credential_check_pair(out->cert, out->key);
 }
 
 static int resolve_login(lf_config *config, struct settings *out)
@@ -136,7 +72,7 @@ static int resolve_login(lf_config *config, struct settings *out)
         return has_file ? FAIL(LF_EINVAL, "password-file is set without user: name the user too")
                         : 0;
     }
-    const int code = copy(user, &out->user);
+    const int code = copy(config->etcdctl_name ? config->etcdctl_name : user, &out->user);
     if (code != 0) {
         return code;
     }
@@ -144,22 +80,26 @@ static int resolve_login(lf_config *config, struct settings *out)
         return copy(config->password, &out->password);
     }
     if (has_file) {
-        return read_password(config, &out->password);
+        const int result =
+            read_file(config, SETTING_PASSWORD_FILE, CREDENTIAL_PASSWORD, &out->password, out);
+        out->password_from_file = out->paths[CREDENTIAL_PASSWORD] != NULL;
+        return result;
     }
     if (config->etcdctl_password) {
         return copy(config->etcdctl_password, &out->password);
     }
     return FAIL(LF_EINVAL,
-                "user \"%s\" has no password: set password-file, or give user as name:password",
+                "user \"%s\" has no password: set password-file, or give user as name:password; to "
+                "log in by certificate, unset user",
                 user);
 }
 
 static const char *tls_source(const lf_config *config)
 {
-    if (config->values[SETTING_CACERT]) {
+    if (is_set(config, SETTING_CACERT)) {
         return "cacert";
     }
-    if (config->values[SETTING_CERT]) {
+    if (is_set(config, SETTING_CERT)) {
         return "cert";
     }
     return config->etcdctl_wants_tls ? "ETCDCTL_INSECURE_TRANSPORT=false" : NULL;
@@ -182,6 +122,11 @@ static int resolve(lf_config *config, struct settings *out)
     }
     if (code == 0) {
         code = resolve_login(config, out);
+    }
+    /* The default endpoint could be of another cluster than the one that etcdctl would find. */
+    if (code == 0 && config->etcdctl_wants_srv && !config->values[SETTING_ENDPOINTS]) {
+        code = FAIL(LF_EINVAL, "ETCDCTL_DISCOVERY_SRV is not supported: set endpoints to some of "
+                               "the members, and discover to true");
     }
     if (code == 0) {
         const struct endpoint_policy policy = {tls_source(config), out->password != NULL};
@@ -217,5 +162,8 @@ void lfi_settings_clear(struct settings *settings)
     free(settings->user);
     secret_free(settings->password);
     free(settings->label);
+    for (size_t i = 0; i < CREDENTIAL_COUNT; i++) {
+        free(settings->paths[i]);
+    }
     *settings = (struct settings){0};
 }

@@ -106,6 +106,20 @@ static int parse_label(const char *value, struct settings *out)
     return check_size("label", strlen(value), HOLDER_LABEL_MAX);
 }
 
+int lfi_parse_boolean(const char *value, bool *out)
+{
+    *out = !strcasecmp(value, "true") || !strcasecmp(value, "t") || !strcmp(value, "1");
+    if (*out || !strcasecmp(value, "false") || !strcasecmp(value, "f") || !strcmp(value, "0")) {
+        return 0;
+    }
+    return FAIL(LF_EINVAL, "\"%.64s\" is neither true nor false", value);
+}
+
+static int parse_discover(const char *value, struct settings *out)
+{
+    return lfi_parse_boolean(value, &out->discover);
+}
+
 static const struct setting table[SETTING_COUNT] = {
     [SETTING_ENDPOINTS] = {"endpoints", "LEASEFENCE_ENDPOINTS", "ETCDCTL_ENDPOINTS",
                            "127.0.0.1:2379", "etcd members, separated by commas", parse_endpoints},
@@ -128,6 +142,8 @@ static const struct setting table[SETTING_COUNT] = {
                                "file that holds the user's password", parse_path},
     [SETTING_LABEL] = {"label", "LEASEFENCE_LABEL", NULL, NULL,
                        "text that tells operators who this client is", parse_label},
+    [SETTING_DISCOVER] = {"discover", "LEASEFENCE_DISCOVER", NULL, "false",
+                          "true to learn the other members from etcd", parse_discover},
 };
 
 const struct setting *lfi_setting(enum setting_id id)

@@ -6,8 +6,6 @@
 
 #include <pthread.h>
 
-#define PASSWORD_MAX 4096
-
 enum setting_id {
     SETTING_ENDPOINTS,
     SETTING_TTL,
@@ -19,6 +17,7 @@ enum setting_id {
     SETTING_USER,
     SETTING_PASSWORD_FILE,
     SETTING_LABEL,
+    SETTING_DISCOVER,
     SETTING_COUNT,
 };
 
@@ -36,12 +35,14 @@ struct setting {
 const struct setting *lfi_setting(enum setting_id id);
 
 struct lf_config {
-    lf_config *self; /* through it, calls that take a const config lock it and fill `piped` */
+    lf_config *self; /* through it, calls that take a const config lock it and fill `texts` */
     pthread_mutex_t mutex;
     char *values[SETTING_COUNT]; /* NULL: the default. The user's is the name alone. */
-    char *piped[SETTING_COUNT];  /* the content of a file that can be read only once */
+    char *texts[SETTING_COUNT];  /* PEM from memory, or the content of a pipe */
     char *password;              /* what followed the user's name */
     char *etcdctl_password;
+    char *etcdctl_name;     /* all of ETCDCTL_USER, if ETCDCTL_PASSWORD stands beside it */
+    bool etcdctl_wants_srv; /* ETCDCTL_DISCOVERY_SRV is set */
     bool etcdctl_wants_tls; /* ETCDCTL_INSECURE_TRANSPORT is false */
     lf_log_level log_level;
     lf_log_fn log_hook;
@@ -54,13 +55,7 @@ static inline const char *config_value(const lf_config *config, enum setting_id 
     return config->values[id] ? config->values[id] : lfi_setting(id)->default_value;
 }
 
-/* Wipes and frees a string, which may be NULL. */
-static inline void secret_free(char *secret)
-{
-    if (secret) {
-        explicit_bzero(secret, strlen(secret));
-        free(secret);
-    }
-}
+/* Takes the spellings that etcdctl takes. */
+int lfi_parse_boolean(const char *value, bool *out);
 
 #endif

@@ -98,9 +98,17 @@ bool lfi_easy_set_target(struct easy_handle *easy, const struct endpoint *endpoi
     easy->past_lookup = false;
     easy->socket_error = 0;
     easy->error[0] = '\0';
+    const char *socket_path = endpoint_is_socket(endpoint) ? endpoint->address : NULL;
+    struct bytes host = bytes_of(socket_path ? "localhost" : endpoint->address);
+    /* As for etcdctl, the certificate must name the socket's file, up to any colon. */
+    if (socket_path && endpoint->tls) {
+        host.data = strrchr(socket_path, '/') + 1;
+        host.size = strcspn(host.data, ":");
+    }
     char *url;
-    if (asprintf(&url, "%s://%s%s", endpoint->tls ? "https" : "http", endpoint->address, path) <
-        0) {
+    if (curl_easy_setopt(easy->curl, CURLOPT_UNIX_SOCKET_PATH, socket_path) != CURLE_OK ||
+        asprintf(&url, "%s://%.*s%s", endpoint->tls ? "https" : "http", (int)host.size, host.data,
+                 path) < 0) {
         return false;
     }
     const CURLcode result = curl_easy_setopt(easy->curl, CURLOPT_URL, url);
@@ -122,7 +130,9 @@ bool lfi_easy_tls_refused(const struct easy_handle *easy, CURLcode result, struc
         return false;
     }
     if (result == CURLE_SSL_CACERT_BADFILE) {
-        cause = "cacert is unusable";
+        cause = easy->options->cacert.size ? "cacert is unusable"
+                                           : "the system's trust store is missing or unusable";
+        cure = easy->options->cacert.size ? NULL : "install ca-certificates, or set cacert";
     } else if (result == CURLE_SSL_CERTPROBLEM) {
         cause = "cert or key is unusable, or they are not a pair";
     } else if (result == CURLE_PEER_FAILED_VERIFICATION) {

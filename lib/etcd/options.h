@@ -3,8 +3,7 @@
 
 #include "etcd/transport.h"
 
-/* 0, or LF_EINVAL with the setting at fault recorded. Faults inside a PEM block show only when
- * the TLS library reads it, at the first connection. */
+/* 0, or LF_EINVAL with the setting at fault recorded. The caller has checked the PEM texts. */
 int lfi_transport_check_options(const struct transport_options *options);
 
 #endif

@@ -11,9 +11,14 @@
 #define TRANSPORT_CALLS_MAX 30
 
 struct endpoint {
-    char *address; /* host:port, or [IPv6]:port */
+    char *address; /* host:port, [IPv6]:port, or the absolute path of a socket */
     bool tls;
 };
+
+static inline bool endpoint_is_socket(const struct endpoint *endpoint)
+{
+    return *endpoint->address == '/';
+}
 
 /* A call or a watch in flight. The transport owns it; its last reply, or a cancel, ends it. */
 struct exchange;

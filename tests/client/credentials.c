@@ -49,11 +49,22 @@ static const char *refusal(void)
     return lfi_error_text();
 }
 
+/* A new key, and then its certificate. */
+static const char *new_pair(void)
+{
+    const char *path = format_text("%s/pair", scratch_dir());
+    process_run(ARGV("openssl", "req", "-config", "/dev/null", "-x509", "-newkey", "ec", "-pkeyopt",
+                     "ec_paramgen_curve:P-256", "-noenc", "-subj", "/O=test", "-keyout", path,
+                     "-out", path),
+                NULL);
+    return file_text(path);
+}
+
 START_TEST(a_password_file_loses_only_its_line_end)
 {
     set("user", "app");
     const char *path = set_file("password-file", "");
-    for (const char *const *end = ARGV("", "\n", "\r\n", "\n\n"); *end; end++) {
+    for (const char *const *end = ARGV("", "\n", "\r\n", "\n\n", "\r\n \t\r\n\r\n"); *end; end++) {
         file_set_text(path, format_text(" pass: word %s", *end));
         ck_assert_str_eq(resolved()->password, " pass: word ");
     }
@@ -128,7 +139,7 @@ START_TEST(certificates_turn_tls_on_and_contradict_http)
     ck_assert_contains(refusal(), "write https://b:2379, or unset cacert");
 
     set("cacert", "");
-    set("key", set_file("cert", PEM("EC PRIVATE KEY") PEM("CERTIFICATE")));
+    set("key", set_file("cert", new_pair()));
     ck_assert_contains(refusal(), "or unset cert");
     set("endpoints", "a:1");
     ck_assert(resolved()->endpoints[0].tls);
@@ -193,11 +204,44 @@ START_TEST(files_of_the_wrong_kind_are_named)
     ck_assert_contains(refusal(), "encrypted");
     file_set_text(cert, "-----BEGIN CERTIFICATE-----\nhunter2, cut short");
     ck_assert_contains(refusal(),
-                       format_text("cert: cannot use %s: it holds no certificate", cert));
+                       format_text("cert: cannot use %s: a PEM block is cut short", cert));
+    file_set_text(cert, PEM("PRIVATE KEY"));
+    ck_assert_contains(refusal(), "it holds no certificate");
     set("cert", "/proc/self/cmdline");
     ck_assert_contains(refusal(), "binary");
     set("cert", "");
     ck_assert_contains(refusal(), "key is set without cert");
+}
+END_TEST
+
+START_TEST(pem_comes_from_memory_too)
+{
+    const char *pair = new_pair();
+    set("cert", "/no/such/file");
+    for (const char *const *key = ARGV("cacert", "cert", "key"); *key; key++) {
+        ck_assert_int_eq(lf_config_set_pem(config, *key, pair), 0);
+        ck_assert_int_eq(lf_config_set_pem(config, *key, "hunter2"), LF_EINVAL);
+        ck_assert_ptr_null(lf_config_get(config, *key));
+    }
+    ck_assert_int_eq(lf_config_set_pem(config, "user", pair), LF_EINVAL);
+    ck_assert(resolved()->endpoints[0].tls);
+    ck_assert_str_eq(settings.cacert, pair);
+    ck_assert_str_eq(settings.key, pair);
+    set_file("key", new_pair());
+    ck_assert_contains(refusal(), "not a pair");
+}
+END_TEST
+
+START_TEST(beside_etcdctls_password_a_colon_is_part_of_the_name)
+{
+    setenv("ETCDCTL_USER", "system:app", 1);
+    setenv("ETCDCTL_PASSWORD", "secret", 1);
+    ck_assert_int_eq(lf_config_load_env(config), 0);
+    ck_assert_str_eq(resolved()->user, "system:app");
+    ck_assert_str_eq(settings.password, "secret");
+    ck_assert_str_eq(lf_config_get(config, "user"), "system");
+    set("user", "other");
+    ck_assert_str_eq(resolved()->user, "other");
 }
 END_TEST
 
@@ -214,5 +258,7 @@ int main(void)
     tcase_add_test(tests, etcdctls_variable_turns_tls_on);
     tcase_add_test(tests, a_password_leaves_this_host_in_clear_only_to_http);
     tcase_add_test(tests, files_of_the_wrong_kind_are_named);
+    tcase_add_test(tests, pem_comes_from_memory_too);
+    tcase_add_test(tests, beside_etcdctls_password_a_colon_is_part_of_the_name);
     return test_run();
 }

@@ -4,6 +4,7 @@
 #include "util/error.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -38,9 +39,29 @@ static const struct {
     const char *text;
     int64_t ms;
 } durations[] = {
-    {"500ms", 500},   {"10s", 10000},    {"2m", 120000}, {"1h", 3600000}, {"1m30s", 90000},
-    {"7", 7000},      {"0", 0},          {"1.5s", 1500}, {"0.25", 250},   {".5m", 30000},
-    {" 3 s\n", 3000}, {"1m 30s", 90000}, {"0.0001", 1},  {"010", 10000},  {"8760h", 31536000000},
+    {"500ms", 500},
+    {"10s", 10000},
+    {"2m", 120000},
+    {"1h", 3600000},
+    {"1m30s", 90000},
+    {"7", 7000},
+    {"0", 0},
+    {"1.5s", 1500},
+    {"0.25", 250},
+    {".5m", 30000},
+    {" 3 s\n", 3000},
+    {"1m 30s", 90000},
+    {"0.0001", 1},
+    {"010", 10000},
+    {"8760h", 31536000000},
+    {"1d", 86400000},
+    {"1min", 60000},
+    {"10S", 10000},
+    {"1 h", 3600000},
+    {"10sec", 10000},
+    {"5MS", 5},
+    {"1 Hour 30 minutes", 5400000},
+    {"2w", 1209600000},
 };
 
 START_TEST(durations_are_read_exactly)
@@ -52,8 +73,25 @@ START_TEST(durations_are_read_exactly)
 END_TEST
 
 static const char *const bad_durations[] = {
-    "",     " ",   "s",   "-1",  "+1",  "1x", "10sec", "1m30",  "1,5s",
-    "1..5", "1e3", "0x1", "nan", "1 2", "1M", ".",     "8761h", "99999999999999999999999999h",
+    "",
+    " ",
+    "s",
+    "-1",
+    "+1",
+    "1x",
+    "1month",
+    "99999999999999w",
+    "1m30",
+    "1,5s",
+    "1..5",
+    "1e3",
+    "0x1",
+    "nan",
+    "1 2",
+    "1M",
+    ".",
+    "8761h",
+    "99999999999999999999999999h",
 };
 
 START_TEST(malformed_durations_are_quoted)
@@ -79,10 +117,19 @@ static const struct {
     {"[fe80::1%eth0]:5", "http://[fe80::1%25eth0]:5"},
     {" a:1 ,\tHttps://b:2 , http://c:3,\n", "https://a:1https://b:2http://c:3"},
     {"a:1,http://b:2", "http://a:1http://b:2"},
+    {":2479", "http://localhost:2479"},
+    {"https://:2479", "https://localhost:2479"},
+    {"http://a:1/v3", "http://a:1"},
+    {"\"a:1\",\"b:2\"", "http://a:1http://b:2"},
+    {"unix:///run/etcd@1.sock", "http:///run/etcd@1.sock"},
+    {"unix:/run/a,unixs:///run/b", "https:///run/ahttps:///run/b"},
+    {"unix://etcd:1,unix:etcd.sock", "http:///dev/etcd:1http:///dev/etcd.sock"},
+    {"unix:2379", "http://unix:2379"},
 };
 
 START_TEST(endpoints_are_taken_as_people_type_them)
 {
+    ck_assert_int_eq(chdir("/dev"), 0);
     set("endpoints", endpoint_lists[_i].typed);
     struct settings settings;
     ck_assert_int_eq(lfi_settings_resolve(config, &settings), 0);
@@ -110,15 +157,17 @@ static const struct {
     {"endpoints", "a:port", "port"},
     {"endpoints", "a:", "port"},
     {"endpoints", "2379", "host"},
-    {"endpoints", ":2379", "host"},
     {"endpoints", "http://", "host"},
     {"endpoints", "host%2531", "host is malformed"},
     {"endpoints", "::1", "brackets"},
     {"endpoints", "fd00::7", "IPv6"},
     {"endpoints", "[::1:2379", "not an endpoint"},
     {"endpoints", "a\r\nHost: b", "not an endpoint"},
-    {"endpoints", "unix://etcd:1", "scheme"},
-    {"endpoints", "http://a:1/v3", "path"},
+    {"endpoints", "dns:///etcd:1", "write host:port"},
+    {"endpoints", "unix://", "no path"},
+    {"endpoints", "unix:@etcd", "no path"},
+    {"endpoints", "/run/etcd.sock", "unix:///path"},
+    {"discover", "maybe", "neither true nor false"},
     {"endpoints", "http://a:1/?password=hunter2", "query"},
     {"endpoints", "https://root:hunter2@a:1", "credentials"},
     {"endpoints", "root:hunter2,more@a:1", "credentials"},
@@ -236,6 +285,21 @@ START_TEST(a_bad_variable_is_named_and_none_is_taken)
 }
 END_TEST
 
+START_TEST(discovery_by_dns_does_not_fall_back_to_this_host)
+{
+    setenv("ETCDCTL_DISCOVERY_SRV", "example.org", 1);
+    ck_assert_int_eq(lf_config_load_env(config), 0);
+    struct settings settings;
+    ck_assert_int_eq(lfi_settings_resolve(config, &settings), LF_EINVAL);
+    ck_assert_contains(lfi_error_text(), "set endpoints");
+    set("endpoints", "a:1");
+    set("discover", "True");
+    ck_assert_int_eq(lfi_settings_resolve(config, &settings), 0);
+    ck_assert(settings.discover);
+    lfi_settings_clear(&settings);
+}
+END_TEST
+
 static void *flip_user(void *unused)
 {
     for (int i = 0; i < 2000; i++) {
@@ -296,6 +360,7 @@ int main(void)
     tcase_add_test(tests, grpc_can_be_chosen_only_if_it_is_built);
     tcase_add_test(tests, own_variables_beat_etcdctls_unless_they_are_empty);
     tcase_add_test(tests, a_bad_variable_is_named_and_none_is_taken);
+    tcase_add_test(tests, discovery_by_dns_does_not_fall_back_to_this_host);
     tcase_add_test(tests, a_resolve_never_sees_half_a_change);
     tcase_add_test(tests, the_manual_shows_the_table_as_it_is);
     return test_run();

@@ -35,6 +35,9 @@ static void check_duration(const char *value)
 /* An address is put into a URL, where it must mean that host and port and nothing else. */
 static void check_endpoint(const struct endpoint *endpoint)
 {
+    if (endpoint_is_socket(endpoint)) {
+        return;
+    }
     REQUIRE(!strpbrk(endpoint->address, "/?#@ \t\r\n"));
     char *end = NULL;
     const char *colon = strrchr(endpoint->address, ':');

@@ -23,7 +23,9 @@ bin/grpc-session: $(REPLIES) etcd/buffer.o etcd/grpc/etcd.pb-c.o etcd/grpc/proto
 bin/grpc-session: LIBS += $(shell pkg-config --libs libnghttp2 libprotobuf-c)
 bin/lock-value: util/holder_info.o util/json.o
 bin/queue-key: core/lock/key.o
-bin/settings: api/config.o api/duration.o api/endpoints.o api/resolve.o api/setting.o
+bin/settings: api/config.o api/credential.o api/duration.o api/endpoints.o api/resolve.o \
+	api/setting.o
+bin/settings: LIBS += $(shell pkg-config --libs libcrypto)
 bin/stream-framing: etcd/buffer.o etcd/gateway/framing.o
 
 bin/%: fuzz/%.o fuzz/fuzz.o harness/support.o util/error.o

@@ -117,13 +117,6 @@ START_TEST(unusable_pem_files_are_named)
     const char *damaged = format_text("%s/damaged.crt", scratch_dir());
     file_set_text(damaged, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
     ck_assert_contains(tls_error(secure->endpoints, damaged, secure->client), "unusable");
-
-    const struct certificate swapped = {secure->client.key, secure->client.cert};
-    ck_assert_int_eq(driver_try_open(driver_new(secure->endpoints, NULL, swapped)), LF_EINVAL);
-    ck_assert_contains(lfi_error_text(), "cert: ");
-    const struct certificate keyless = {secure->client.cert, NULL};
-    ck_assert_int_eq(driver_try_open(driver_new(secure->endpoints, NULL, keyless)), LF_EINVAL);
-    ck_assert_contains(lfi_error_text(), "go together");
 }
 END_TEST
 
