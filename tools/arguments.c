@@ -115,6 +115,25 @@ static const char *hint_for_unknown(const struct invocation *call)
                : "; an argument that starts with a hyphen goes after \"--\"";
 }
 
+/* What to write in place of one of etcdctl's options; or NULL. */
+static const char *hint_for_etcdctl(const char *word, size_t size)
+{
+    static const char *const hints[][2] = {
+        {"--password", "; write --password-file FILE, or --user NAME:PASSWORD"},
+        {"--auth-jwt-token", "; write --user NAME with --password-file FILE"},
+        {"--dial-timeout", "; write --connect-timeout"},
+        {"--discovery-srv", "; write --endpoints with some of the members, and --discover true"},
+        {"--insecure-skip-tls-verify", "; name the authority of etcd's certificate with --cacert"},
+        {"--insecure-transport", "; write the endpoints with http:// or https://"},
+    };
+    for (size_t i = 0; i < sizeof hints / sizeof *hints; i++) {
+        if (strlen(hints[i][0]) == size && strncmp(hints[i][0], word, size) == 0) {
+            return hints[i][1];
+        }
+    }
+    return NULL;
+}
+
 /* `word` is the argument in which getopt_long found the option. Messages leave out its value,
  * which may be a password. */
 static int take_option(struct invocation *call, const struct syntax *syntax, int option,
@@ -123,8 +142,9 @@ static int take_option(struct invocation *call, const struct syntax *syntax, int
     const bool is_long = word[1] == '-';
     const int size = (int)strcspn(word, "=: ");
     if (is_long && !is_spelled_out(syntax, word)) {
+        const char *hint = hint_for_etcdctl(word, (size_t)size);
         return fail_usage(call->command, "unknown option %.*s%s", size, word,
-                          hint_for_unknown(call));
+                          hint ? hint : hint_for_unknown(call));
     }
     switch (option) {
     case '?':

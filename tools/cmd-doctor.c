@@ -131,7 +131,7 @@ static void check_cluster(lf_config *config, struct doctor_findings *findings)
                    "the endpoints belong to different clusters, which could each grant the same "
                    "lock: list the members of one");
     }
-    const double asked_s = (double)settings_ttl_ms(config) / 1000;
+    const double asked_s = (double)settings_duration_ms(config, "ttl") / 1000;
     const double granted_s = (double)findings->granted_ttl_ms / 1000;
     const double safe_s =
         SAFE_TTL_PER_SHORTEST * (double)shortest_ttl_ms(config, findings->first_usable) / 1000;

@@ -3,7 +3,10 @@
 #include "report.h"
 #include "settings.h"
 
+#include <poll.h>
 #include <stdlib.h>
+
+#define NOTICE_DELAY_MS 5000
 
 enum {
     FLAG_FOLLOW,
@@ -47,6 +50,10 @@ static int follow(lf_client *client, const char *name, bool raw)
     struct follower follower = {.client = client, .raw = raw};
     lf_observer *observer = NULL;
     int code = lf_observer_new(client, name, on_event, &follower, &observer);
+    if (code == 0 &&
+        poll(&(struct pollfd){lf_client_fd(client), POLLIN, 0}, 1, NOTICE_DELAY_MS) == 0) {
+        say(STILL_WAITING_TEXT);
+    }
     while (code == 0 && follower.status == 0) {
         code = lf_client_dispatch(client, -1);
     }
@@ -76,7 +83,8 @@ static int run(const struct invocation *call)
     const char *name = call->operands[0];
     const bool raw = call->flags[FLAG_RAW] != NULL;
     lf_client *client = NULL;
-    int status = settings_connect(call, &client);
+    int status =
+        call->flags[FLAG_FOLLOW] ? settings_start(call, &client) : settings_connect(call, &client);
     if (status == 0) {
         status = call->flags[FLAG_FOLLOW] ? follow(client, name, raw) : ask(client, name, raw);
     }

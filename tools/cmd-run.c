@@ -49,6 +49,7 @@ static int read_options(const struct invocation *call, struct run_options *optio
     if (call->flags[FLAG_NONBLOCK]) {
         options->timeout_ms = 0;
     }
+    wrapper->counted = options->permits != 0;
     wrapper->quiet_refusal = options->conflict_status == 0;
     return 0;
 }

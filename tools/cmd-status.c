@@ -254,7 +254,8 @@ static int show(const struct invocation *call, lf_client *client)
 static int run(const struct invocation *call)
 {
     lf_client *client = NULL;
-    int status = settings_connect(call, &client);
+    int status =
+        call->flags[FLAG_WATCH] ? settings_start(call, &client) : settings_connect(call, &client);
     if (status != 0) {
         return status;
     }

@@ -2,6 +2,7 @@
 
 #include "fence.h"
 #include "report.h"
+#include "stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,6 +55,7 @@ static int execute(char **program)
 
 int launch_execute(char **program)
 {
+    stop_prepare_exec();
     const int error = execute(program);
     return fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
                 "cannot run \"%s\": %s%s", program[0], strerror(error),

@@ -27,6 +27,7 @@ tools_leasefence_SOURCES = \
 	tools/schema-mysql.c tools/schema-mysql.h \
 	tools/schema-sqlite.c tools/schema-sqlite.h \
 	tools/settings.c tools/settings.h \
+	tools/stop.c tools/stop.h \
 	tools/supervisor.c tools/supervisor.h \
 	tools/wrapper.c tools/wrapper.h
 tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la

@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "help.h"
 #include "report.h"
+#include "stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,6 +42,7 @@ static int perform(const struct invocation *call)
 
 int main(int argc, char **argv)
 {
+    stop_install();
     reserve_standard_streams();
     struct invocation call = {0};
     int status = arguments_parse(argc, argv, &call);

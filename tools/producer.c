@@ -6,6 +6,7 @@
 
 #include "launch.h"
 #include "report.h"
+#include "stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +24,7 @@ struct producer {
     int signals; /* a signalfd */
 };
 
-/* Those that this process inherited as ignored, as under nohup, stay ignored. */
+/* A HUP or QUIT that this process inherited as ignored, as under nohup, stays ignored. */
 static sigset_t stop_signals(void)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -92,9 +93,12 @@ static int take_signal(struct producer *producer)
     if (number == SIGCHLD) {
         return check_exit(producer);
     }
+    if (stop_ignores(number, info.ssi_code)) {
+        return 0;
+    }
     /* What the kernel sends, such as Ctrl-C, has reached the command too. */
     if (producer->pid != 0 && info.ssi_code != SI_KERNEL) {
-        kill(producer->pid, number);
+        kill(producer->pid, stop_signal_for_child(number));
     }
     producer->pid = 0;
     raise(number); /* stays pending until producer_release_signals */

@@ -40,8 +40,9 @@ int status_of(int code)
         return STATUS_NOT_FOUND;
     case LF_EINVAL:
     case LF_ELIMIT:
-    case LF_ECONFLICT:
         return STATUS_USAGE;
+    case LF_ECONFLICT:
+        return STATUS_MISCONFIGURED;
     case LF_EUNAVAILABLE:
         return STATUS_UNAVAILABLE;
     case LF_EIO:

@@ -20,6 +20,8 @@ enum {
     STATUS_SIGNAL = 128 /* plus the signal's number */
 };
 
+#define STILL_WAITING_TEXT "still waiting for etcd; `leasefence doctor` tells why"
+
 /* Writes one line, escaped for a terminal. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -88,22 +88,33 @@ int settings_load(const struct invocation *call, lf_config **out)
     return checked(code);
 }
 
-int settings_connect(const struct invocation *call, lf_client **out)
+static int make_client(const struct invocation *call, int (*make)(const lf_config *, lf_client **),
+                       lf_client **out)
 {
     lf_config *config = NULL;
     int status = settings_load(call, &config);
     if (status == 0) {
-        status = checked(lf_client_open(config, out));
+        status = checked(make(config, out));
     }
     lf_config_free(config);
     return status;
 }
 
-int64_t settings_ttl_ms(const lf_config *config)
+int settings_connect(const struct invocation *call, lf_client **out)
 {
-    int64_t ttl_ms = 0;
-    lf_parse_duration(lf_config_get(config, "ttl"), &ttl_ms);
-    return ttl_ms;
+    return make_client(call, lf_client_open, out);
+}
+
+int settings_start(const struct invocation *call, lf_client **out)
+{
+    return make_client(call, lf_client_start, out);
+}
+
+int64_t settings_duration_ms(const lf_config *config, const char *key)
+{
+    int64_t ms = 0;
+    lf_parse_duration(lf_config_get(config, key), &ms);
+    return ms;
 }
 
 /* The path that a setting gives, or NULL. */

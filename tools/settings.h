@@ -11,8 +11,10 @@ int settings_load(const struct invocation *call, lf_config **out);
 
 int settings_connect(const struct invocation *call, lf_client **out);
 
-/* The ttl setting, which etcd may raise. */
-int64_t settings_ttl_ms(const lf_config *config);
+/* Without waiting for etcd. */
+int settings_start(const struct invocation *call, lf_client **out);
+
+int64_t settings_duration_ms(const lf_config *config, const char *key);
 
 /* Puts the settings into the environment, for a command to inherit. */
 int settings_export(const lf_config *config);

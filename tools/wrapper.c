@@ -4,6 +4,7 @@
 #include "queue.h"
 #include "report.h"
 #include "settings.h"
+#include "stop.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -27,6 +28,17 @@
 static const int relayed_signals[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
                                       SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
 
+/* While the command runs, TERM and INT are for it. At other times they are for stop.h, which can
+ * also end a call that waits for etcd. */
+static void relay_stop_signals(bool relay)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    pthread_sigmask(relay ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
+}
+
 static int catch_signals(struct wrapper *wrapper)
 {
     sigset_t set;
@@ -39,14 +51,16 @@ static int catch_signals(struct wrapper *wrapper)
     }
     wrapper->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     sigaddset(&set, SIGPIPE);
+    sigdelset(&set, SIGINT);
+    sigdelset(&set, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return wrapper->signals >= 0 ? 0
+    return wrapper->signals >= 0 ? stop_defer()
                                  : fail(STATUS_SYSTEM, "cannot catch signals: %s", strerror(errno));
 }
 
 static int start_supervisor(struct wrapper *wrapper, lf_config *config)
 {
-    if (wrapper->grace_ms > settings_ttl_ms(config) / 3) {
+    if (wrapper->grace_ms > settings_duration_ms(config, "ttl") / 3) {
         return fail(STATUS_USAGE,
                     "--grace may be at most a third of the TTL (%s), or the command would be "
                     "stopped between two renewals: lower it, or raise --ttl",
@@ -77,7 +91,10 @@ int wrapper_open(struct wrapper *wrapper)
         status = start_supervisor(wrapper, config);
     }
     if (status == 0) {
-        status = checked(lf_client_open(config, &wrapper->client));
+        status = checked(lf_client_start(config, &wrapper->client));
+    }
+    if (status == 0) {
+        wrapper->notice_at_ms = boot_clock_ms() + settings_duration_ms(config, "connect-timeout");
     }
     lf_config_free(config);
     /* Until here there was nothing to give up, and a signal could simply end the process. */
@@ -87,6 +104,7 @@ int wrapper_open(struct wrapper *wrapper)
 void wrapper_on_event(const lf_event *event, void *user)
 {
     struct wrapper *wrapper = user;
+    wrapper->notice_at_ms = INT64_MAX;
     switch (lf_event_get_type(event)) {
     case LF_EVENT_WAITING:
         wrapper->began_waiting = true;
@@ -104,8 +122,12 @@ void wrapper_on_event(const lf_event *event, void *user)
         break;
     case LF_EVENT_FAILED:
         wrapper->failure = status_of(lf_event_code(event));
+        /* Requests can disagree on the permits only once this client has joined the queue. */
+        if (lf_event_code(event) == LF_ECONFLICT && wrapper->counted &&
+            lf_client_lease(wrapper->client) != 0) {
+            wrapper->failure = STATUS_USAGE;
+        }
         if (wrapper->failure == STATUS_NOT_ACQUIRED) {
-            wrapper->timed_out = lf_event_code(event) == LF_ETIMEDOUT;
             wrapper->refusal = strdup(lf_last_error());
         } else {
             say("%s", lf_last_error());
@@ -173,9 +195,11 @@ static bool is_ignored(int number)
 static bool next_signal(struct wrapper *wrapper, struct supervisor_message *out)
 {
     struct signalfd_siginfo info;
-    if (read(wrapper->signals, &info, sizeof info) != sizeof info) {
-        return false;
-    }
+    do {
+        if (read(wrapper->signals, &info, sizeof info) != sizeof info) {
+            return false;
+        }
+    } while (stop_ignores((int)info.ssi_signo, info.ssi_code));
     const int number = (int)info.ssi_signo;
     /* The terminal signals its foreground group, but hangs up on the session's leader. */
     const bool to_group = info.ssi_code == SI_KERNEL && number != SIGALRM &&
@@ -227,15 +251,11 @@ static int report_queues(const struct wrapper *wrapper, bool say_holder)
     return strays;
 }
 
-/* Another holder is ordinary, and may pass in silence. A stray key or an outage must not: a job in
- * cron would be skipped for ever. Gives the exit status. */
+/* Another holder is ordinary, and may pass in silence. A stray key must not: a job in cron
+ * would be skipped for ever. Gives the exit status. */
 static int explain_refusal(const struct wrapper *wrapper)
 {
-    const int result = report_queues(wrapper, false);
-    if (result == LF_EUNAVAILABLE && wrapper->timed_out) {
-        return checked(result);
-    }
-    if (result <= 0 && !wrapper->quiet_refusal) {
+    if (report_queues(wrapper, false) <= 0 && !wrapper->quiet_refusal) {
         say("%s", wrapper->refusal ? wrapper->refusal : "the lock was not acquired");
     }
     return STATUS_NOT_ACQUIRED;
@@ -250,9 +270,20 @@ int wrapper_await_hold(struct wrapper *wrapper)
                 return STATUS_SIGNAL + message.signal;
             }
         }
-        if (can_start(wrapper)) {
+        /* Blocked before the last look, so that no signal falls between the wait and the run. */
+        relay_stop_signals(true);
+        if (!stop_requested() && can_start(wrapper)) {
             wrapper->granted = false;
             return 0;
+        }
+        relay_stop_signals(false);
+        if (stop_requested()) {
+            return STATUS_SIGNAL + stop_requested();
+        }
+        /* A try has failed by then, and says so itself. */
+        if (boot_clock_ms() - REFRESH_MAX_MS > wrapper->notice_at_ms) {
+            wrapper->notice_at_ms = INT64_MAX;
+            say(STILL_WAITING_TEXT);
         }
         if (wrapper->began_waiting && !wrapper->granted) {
             report_queues(wrapper, isatty(STDERR_FILENO));
@@ -263,6 +294,12 @@ int wrapper_await_hold(struct wrapper *wrapper)
         }
     }
     return wrapper->failure == STATUS_NOT_ACQUIRED ? explain_refusal(wrapper) : wrapper->failure;
+}
+
+static int exit_status(const struct command_outcome *outcome)
+{
+    const int status = outcome->wait_status;
+    return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 /* Nothing is printed while the command runs: a blocked terminal would hold back the deadlines. */
@@ -282,19 +319,22 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
                             (struct supervisor_message){.kind = MESSAGE_DEADLINE});
         }
         for (struct supervisor_message message; next_signal(wrapper, &message);) {
+            message.signal = stop_signal_for_child(message.signal);
             supervisor_send(&wrapper->supervisor, message);
         }
     }
     /* Signals that came as the command ended still tell what the user wants. */
     for (struct supervisor_message message; next_signal(wrapper, &message);) {
     }
-    return collect_outcome(wrapper, out);
-}
-
-static int exit_status(const struct command_outcome *outcome)
-{
-    const int status = outcome->wait_status;
-    return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    const int status = collect_outcome(wrapper, out);
+    stop_set_status(status != 0                  ? status
+                    : wrapper_ended_in_time(out) ? exit_status(out)
+                                                 : STATUS_LOST);
+    if (wrapper->asked_to_stop) {
+        stop_request(wrapper->keyboard_interrupt ? SIGINT : SIGTERM);
+    }
+    relay_stop_signals(false);
+    return status;
 }
 
 bool wrapper_ended_in_time(const struct command_outcome *outcome)
@@ -358,15 +398,16 @@ void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *out
 
 int wrapper_close(struct wrapper *wrapper, int status)
 {
+    stop_set_status(status);
     /* The close revokes the lease, which ends any hold or wait in one step. */
     lf_client_close(wrapper->client);
     lf_lock_free(wrapper->lock);
     lf_election_free(wrapper->election);
     supervisor_dismiss(&wrapper->supervisor);
     free(wrapper->refusal);
-    if (wrapper->keyboard_interrupt && status == STATUS_SIGNAL + SIGINT) {
-        raise(SIGINT);
-        pthread_sigmask(SIG_SETMASK, &wrapper->launch.mask, NULL);
+    if ((wrapper->keyboard_interrupt || stop_came_from_keyboard()) &&
+        status == STATUS_SIGNAL + SIGINT) {
+        stop_by_signal(SIGINT);
     }
     return status;
 }

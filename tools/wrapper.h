@@ -25,6 +25,7 @@ struct wrapper {
     int64_t leftover_ms;
     int64_t max_hold_ms; /* 0 for no limit */
     bool quiet_refusal;  /* "not acquired" needs no message */
+    bool counted;        /* the lock has permits */
     bool repeats;        /* the command may run more than once */
 
     /* It sets one of these afterwards, with wrapper_on_event as the callback. */
@@ -40,17 +41,17 @@ struct wrapper {
     struct launch launch;
     struct supervisor supervisor;
     int signals;
-    bool began_waiting; /* and has not yet looked at the queue */
+    int64_t notice_at_ms; /* when to say that etcd is silent */
+    bool began_waiting;   /* and has not yet looked at the queue */
     bool granted;
     int64_t granted_token;
     int64_t granted_at_ms;
     int failure;   /* the exit status, once the request has failed */
     char *refusal; /* why the lock was not acquired, until that is said; owned */
-    bool timed_out;
     bool keyboard_interrupt;
 };
 
-/* Starts the supervisor and opens the client. Close the wrapper whatever the result. */
+/* Starts the supervisor and the client. Close the wrapper whatever the result. */
 int wrapper_open(struct wrapper *wrapper);
 
 /* The callback for the lock or the election; `user` is the wrapper. */

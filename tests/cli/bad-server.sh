@@ -9,12 +9,12 @@ test_malformed_replies_are_named() {
     fake=$(proxy start)
     export LEASEFENCE_ENDPOINTS=$fake LEASEFENCE_CONNECT_TIMEOUT=2s
     proxy answer-body "$fake" '{"header":'
-    refuses 69 malformed run "$NAME" -- touch ran
+    refuses 69 malformed run -n "$NAME" -- touch ran
     proxy answer-error "$fake" 14 $'sick \e[2J'
-    refuses 69 sick run "$NAME" -- touch ran
+    refuses 69 sick run -n "$NAME" -- touch ran
     not has err $'\e'
     proxy answer-garbage "$fake" $'SSH-2.0-OpenSSH_9.2\r\n'
-    refuses 69 "${fake#*//}" run "$NAME" -- touch ran
+    refuses 69 "${fake#*//}" run -n "$NAME" -- touch ran
     [[ ! -e ran ]]
 }
 

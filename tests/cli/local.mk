@@ -1,4 +1,5 @@
 cli_etcd_tests = \
+	tests/cli/availability.sh \
 	tests/cli/bad-server.sh \
 	tests/cli/elect.sh \
 	tests/cli/large.sh \
@@ -7,6 +8,7 @@ cli_etcd_tests = \
 	tests/cli/paused.sh \
 	tests/cli/run.sh \
 	tests/cli/secrets.sh \
+	tests/cli/signals.sh \
 	tests/cli/strays.sh \
 	tests/cli/supervision.sh \
 	tests/cli/terminal.sh

@@ -35,7 +35,7 @@ test_streams_and_descriptors_pass_through() {
 }
 
 test_ignored_and_blocked_signals_are_inherited() {
-    local inherit=(env --ignore-signal='CHLD,HUP,PIPE' --block-signal='USR1,TERM')
+    local inherit=(env --ignore-signal='CHLD,HUP,INT,PIPE' --block-signal='USR1,USR2')
     local show=(grep '^Sig\(Ign\|Blk\)' /proc/self/status)
     equal "$("${inherit[@]}" leasefence run "$NAME" -- "${show[@]}")" "$("${inherit[@]}" "${show[@]}")"
     equal "$(leasefence run "$NAME" -- "${show[@]}")" "$("${show[@]}")"

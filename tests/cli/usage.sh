@@ -73,6 +73,7 @@ test_malformed_values_are_named() {
     refuses 64 --permits run --permits 1 job -- true
     refuses 64 --max-hold run --max-hold 10ms job -- true
     refuses 64 ttl --ttl=-1 status
+    refuses 64 "write --password-file" status --user app --password secret
     refuses 64 endpoints status --endpoints 127.0.0.1:99999
     refuses 64 pigeon --transport pigeon status
     refuses 64 missing.pem run --cacert missing.pem job -- true
@@ -83,7 +84,7 @@ test_malformed_values_are_named() {
 test_grace_may_be_a_third_of_the_ttl() {
     refuses 64 third run --ttl 3s --grace 1001ms job -- true
     refuses 64 third elect --grace 4s job -- true
-    exits 69 leasefence run --ttl 3s --grace 1s --connect-timeout 100ms job -- true
+    exits 69 leasefence run --ttl 3s --grace 1s --connect-timeout 100ms -n job -- true
 }
 
 test_messages_leave_out_passwords_and_escapes() {
@@ -99,11 +100,10 @@ test_with_etcd_down_each_endpoint_is_named() {
     local other
     other=127.0.0.1:$(free_port)
     export LEASEFENCE_CONNECT_TIMEOUT=500ms
-    refuses 69 "$other" --endpoints "$LEASEFENCE_ENDPOINTS , $other" run job -- touch ran
+    refuses 69 "$other" --endpoints "$LEASEFENCE_ENDPOINTS , $other" run -w 500ms job -- touch ran
     has err "$LEASEFENCE_ENDPOINTS"
     [[ ! -e ran ]]
     exits 69 leasefence run -n -E 0 job -- true
-    exits 69 leasefence elect job -- true
     exits 69 leasefence leader job
     exits 69 leasefence status
     exits 69 leasefence put --lock job --token 5 key value
