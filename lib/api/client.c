@@ -1,6 +1,7 @@
 #include "api/client.h"
 
 #include "api/endpoints.h"
+#include "api/reloader.h"
 #include "runtime/logger.h"
 #include "runtime/thread.h"
 #include "util/holder_info.h"
@@ -96,11 +97,13 @@ static int start(lf_client *client)
     }
 #endif
     const struct conn_settings conn = conn_settings_of(settings);
-    return lfi_runtime_start(&client->runtime, &options, &conn);
+    const int code = lfi_reloader_new(&client->runtime, options.log, &client->reloader);
+    return code != 0 ? code : lfi_runtime_start(&client->runtime, &options, &conn);
 }
 
 static void destroy(lf_client *client)
 {
+    lfi_reloader_drop(client->reloader);
     lfi_runtime_clear(&client->runtime);
     lfi_events_clear(&client->events);
     lfi_settings_clear(&client->settings);
@@ -144,6 +147,12 @@ static int start_client(const lf_config *config, lf_client **out)
         destroy(client);
         return code;
     }
+    const struct conn_settings conn = conn_settings_of(&client->settings);
+    code = lfi_reloader_apply(client->reloader, &conn, client->settings.paths);
+    if (code != 0) {
+        lf_client_close(client);
+        return code;
+    }
     *out = client;
     return 0;
 }
@@ -179,7 +188,7 @@ static int reconfigure(lf_client *client, const lf_config *config)
     if (code == 0) {
         const struct conn_settings conn = conn_settings_of(&settings);
         code = set_label(client, settings.label);
-        code = code != 0 ? code : lfi_runtime_reconfigure(&client->runtime, &conn);
+        code = code != 0 ? code : lfi_reloader_apply(client->reloader, &conn, settings.paths);
         lfi_settings_clear(&settings);
     }
     return code;
@@ -211,6 +220,7 @@ void lf_client_close(lf_client *client)
     lfi_runtime_lock(&client->runtime);
     lfi_events_close(&client->events, &client->runtime, 0);
     lfi_runtime_unlock(&client->runtime);
+    lfi_reloader_stop(client->reloader);
     lfi_runtime_close(&client->runtime);
     lfi_runtime_lock(&client->runtime);
     lfi_events_close(&client->events, &client->runtime, deadline);

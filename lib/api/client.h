@@ -15,6 +15,7 @@ struct lf_client {
     struct settings settings;
     struct event_queue events;
     struct logger *logger;
+    struct reloader *reloader;
     char *holder_info; /* prepared */
     struct tree reentries;
     struct mirror_pool mirrors;

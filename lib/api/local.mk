@@ -15,6 +15,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/mirror.c lib/api/mirror.h \
 	lib/api/observer.c \
 	lib/api/reentry.c lib/api/reentry.h \
+	lib/api/reloader.c lib/api/reloader.h \
 	lib/api/request.c \
 	lib/api/resolve.c \
 	lib/api/server.c \

@@ -42,6 +42,11 @@ tests_client_login_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_login_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/login
 
+check_PROGRAMS += tests/client/rotation
+tests_client_rotation_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_rotation_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/rotation
+
 check_PROGRAMS += tests/client/restore
 tests_client_restore_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_restore_LDADD = $(client_libs) lib/libleasefence-guard.la

@@ -34,6 +34,9 @@ START_TEST(a_wrong_or_missing_login_is_named_at_once)
     ck_assert_contains(message, "alice");
     ck_assert_contains(message, "invalid user ID or password");
     ck_assert_ptr_null(strstr(message, "guesswork"));
+    ck_assert_ptr_null(strstr(message, "space"));
+    ck_assert_contains(open_failure(etcd->endpoints, ARGV("user", "alice:" PASSWORD " "), LF_EAUTH),
+                       "ends with a space");
     ck_assert_contains(open_failure(etcd->endpoints, NULL, LF_EAUTH), "set user");
     ck_assert_int_lt(now_ms() - began, PROMPT_MS);
 }

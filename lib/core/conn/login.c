@@ -82,12 +82,27 @@ static void succeed(struct conn *conn, size_t member, const char *auth_token)
     lfi_login_check_ready(conn);
 }
 
+/* What to add to a refusal, if the credentials look mistyped. */
+static const char *likely_mistake(const char *user, const char *password)
+{
+    if (strchr(user, ':')) {
+        return "; as ETCDCTL_PASSWORD is set, all of ETCDCTL_USER is the name, with its colon";
+    }
+    if (*password && (strchr(" \t", *password) || strchr(" \t", password[strlen(password) - 1]))) {
+        return "; the password begins or ends with a space, which counts as part of it";
+    }
+    return strpbrk(password, "\r\n") ? "; the password holds a line break" : "";
+}
+
 static void take_refusal(struct conn *conn, const struct etcd_reply *reply)
 {
     struct login *login = &conn->login;
     if (conn->options.user) {
-        snprintf(conn->refusal, sizeof conn->refusal, "etcd refused user \"%.200s\": %s",
-                 conn->options.user, reply->error);
+        /* What follows a colon may have been meant as a password. */
+        const char *user = conn->options.user;
+        snprintf(conn->refusal, sizeof conn->refusal, "etcd refused user \"%.*s\": %s%s",
+                 (int)min64((int64_t)strcspn(user, ":"), 200), user, reply->error,
+                 likely_mistake(user, conn->options.password));
     } else {
         snprintf(conn->refusal, sizeof conn->refusal,
                  "etcd wants a login; set user and password-file: %s", reply->error);
