@@ -407,6 +407,14 @@ const char *lf_server_version(const lf_server *server); /* NULL if etcd does not
 uint64_t lf_server_cluster_id(const lf_server *server);
 int64_t lf_server_round_trip_us(const lf_server *server);
 int64_t lf_server_granted_ttl_ms(const lf_server *server);
+int64_t lf_server_write_us(const lf_server *server); /* one write, through the disks of a quorum */
+uint64_t lf_server_member_id(const lf_server *server);
+bool lf_server_is_grpc_proxy(const lf_server *server);
+
+/* The voting members that it lists, or 0; and their first 16 client URLs, then NULL. */
+size_t lf_server_member_count(const lf_server *server);
+const char *lf_server_advertised_url(const lf_server *server, size_t index);
+
 void lf_server_free(lf_server *server);
 
 /* Counted since the client was opened. Later releases may add more. */

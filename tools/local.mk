@@ -16,6 +16,7 @@ tools_leasefence_SOURCES = \
 	tools/escape.c tools/escape.h \
 	tools/etcd-bugs.c tools/etcd-bugs.h \
 	tools/execution.c tools/execution.h \
+	tools/expiry.c tools/expiry.h \
 	tools/fence.c tools/fence.h \
 	tools/help.c tools/help.h \
 	tools/launch.c tools/launch.h \
@@ -30,7 +31,8 @@ tools_leasefence_SOURCES = \
 	tools/stop.c tools/stop.h \
 	tools/supervisor.c tools/supervisor.h \
 	tools/wrapper.c tools/wrapper.h
-tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la
+tools_leasefence_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
+tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la $(CRYPTO_LIBS)
 
 # `leasefence schema` carries the guards' sources as lists of bytes.
 embedded_guards = tools/mysql.inc \

@@ -84,6 +84,15 @@ int stop_defer(void)
     return 0;
 }
 
+void stop_resume(void)
+{
+    deferring = false;
+    if (requested) {
+        stop_by_signal(requested);
+    }
+    timer_delete(tidy_up_timer);
+}
+
 int stop_requested(void)
 {
     return requested;

@@ -12,6 +12,9 @@ void stop_install(void);
  * that takes more than a few seconds, the process ends anyway. Gives 0 or the exit status. */
 int stop_defer(void);
 
+/* Undoes stop_defer, and acts on a signal that was noted. */
+void stop_resume(void);
+
 /* The signal that was noted, or 0. */
 int stop_requested(void);
 

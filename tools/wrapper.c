@@ -399,6 +399,10 @@ void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *out
 int wrapper_close(struct wrapper *wrapper, int status)
 {
     stop_set_status(status);
+    /* If the time to tidy up runs out, no supervisor should stay behind to wait for etcd. */
+    if (stop_requested()) {
+        supervisor_dismiss(&wrapper->supervisor);
+    }
     /* The close revokes the lease, which ends any hold or wait in one step. */
     lf_client_close(wrapper->client);
     lf_lock_free(wrapper->lock);

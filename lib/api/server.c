@@ -47,6 +47,31 @@ int64_t lf_server_granted_ttl_ms(const lf_server *server)
     return server && __builtin_mul_overflow(server->inspection.ttl_s, 1000, &ms) ? INT64_MAX : ms;
 }
 
+int64_t lf_server_write_us(const lf_server *server)
+{
+    return server ? server->inspection.write_time / 1000 : 0;
+}
+
+uint64_t lf_server_member_id(const lf_server *server)
+{
+    return server ? server->inspection.member_id : 0;
+}
+
+size_t lf_server_member_count(const lf_server *server)
+{
+    return server ? server->inspection.voter_count : 0;
+}
+
+const char *lf_server_advertised_url(const lf_server *server, size_t index)
+{
+    return server && index < server->inspection.url_count ? server->inspection.urls[index] : NULL;
+}
+
+bool lf_server_is_grpc_proxy(const lf_server *server)
+{
+    return server && server->inspection.grpc_proxy;
+}
+
 void lf_server_free(lf_server *server)
 {
     free(server);

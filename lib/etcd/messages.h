@@ -151,6 +151,7 @@ struct etcd_reply {
     /* Member list: the URLs that the voting members advertise. Its header has no revision. */
     const struct bytes *client_urls;
     size_t client_url_count;
+    size_t voter_count;
 };
 
 /* A watch always starts at the member's present revision: one that starts earlier lags 100 ms. */

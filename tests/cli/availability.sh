@@ -75,17 +75,26 @@ test_a_socket_is_an_endpoint() {
     exits 0 leasefence doctor --endpoints "unix://$PWD/etcd:1"
 }
 
-test_a_slow_disk_is_waited_for() {
+# with_slow_disk DELAY COMMAND...: each of etcd's syncs takes that long while the command runs.
+with_slow_disk() {
     command -v strace >/dev/null || skip strace
-    local pid
-    pid=$(cluster pid 0)
-    start strace -f -o /dev/null -e trace=fdatasync -e inject=fdatasync:delay_enter=2200ms -p "$pid" 2>log
+    start strace -f -o /dev/null -e trace=fdatasync -e "inject=fdatasync:delay_enter=$1" \
+        -p "$(cluster pid 0)" 2>log
     wait_until test -s log
     has log attached || skip "the right to trace etcd"
-    exits 0 leasefence run --ttl 60 -w 30 "$NAME" -- true
+    "${@:2}"
     kill -TERM $!
     wait $! || true
+}
+
+test_a_slow_disk_is_waited_for() {
+    with_slow_disk 2200ms exits 0 leasefence run --ttl 60 -w 30 "$NAME" -- true
     has_keys "$NAME/" 0
+}
+
+test_doctor_recognises_a_slow_disk() {
+    with_slow_disk 600ms exits 0 leasefence doctor --connect-timeout 1m
+    has out "writes are slow"
 }
 
 test_many_commands_log_in_once_each() {

@@ -130,5 +130,40 @@ test_doctor_notices_two_clusters() {
     has out "different clusters"
 }
 
+test_doctor_recognises_proxies() {
+    exits 0 leasefence doctor
+    not has out route
+    exits 0 leasefence doctor --endpoints "$(proxy start "$ENDPOINTS")"
+    has out "a balancer"
+    local address
+    address=127.0.0.1:$(free_port)
+    start "${ETCD:-etcd}" grpc-proxy start --endpoints "$ENDPOINTS" --listen-addr "$address" \
+        --advertise-client-url "$address" 2>log
+    exits 0 leasefence doctor --transport auto --connect-timeout 30s --endpoints "$address"
+    [[ $(<out) == *"transport   gateway"* ]] || has out "etcd grpc-proxy"
+}
+
+test_doctor_warns_of_an_expired_certificate() {
+    openssl req -config /dev/null -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
+        -subj /O=old -keyout key -out request 2>log
+    openssl x509 -req -in request -key key -days 0 -out cert 2>log
+    exits 69 leasefence doctor --cert cert --key key --endpoints "${ENDPOINTS#*://}" --connect-timeout 300ms
+    has out "in cert has expired"
+}
+
+test_doctor_counts_the_members() {
+    use_cluster --members 3
+    exits 0 leasefence doctor
+    not has out "not listed"
+    local one other
+    other=$(cluster endpoint $((($(cluster leader) + 1) % 3)))
+    one=$(cluster endpoint "$(cluster leader)")
+    exits 0 leasefence doctor --endpoints "$one"
+    has out "not listed"
+    cluster kill $((($(cluster leader) + 1) % 3))
+    exits 0 leasefence doctor --endpoints "$one" --discover true --connect-timeout 2s
+    has out "discover cannot use $other"
+}
+
 use_cluster --election-ms 1000
 run_tests

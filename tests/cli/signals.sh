@@ -64,11 +64,9 @@ test_a_silent_etcd_does_not_delay_the_end() {
 test_doctor_revokes_its_lease() {
     local link
     link=$(proxy start "$ENDPOINTS")
-    proxy delay "$link" replies 150
+    proxy delay "$link" replies 200
     start leasefence doctor --endpoints "$link" >out
-    until ! has_no_lease; do
-        not gone $! || start leasefence doctor --endpoints "$link" >out
-    done
+    wait_until not has_no_lease
     kill -TERM $!
     ends_with 143 $!
     has_no_lease

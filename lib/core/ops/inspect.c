@@ -23,12 +23,30 @@ static void fail(struct operation *operation, int code, const char *error)
     lfi_operation_fail(operation, code, "%s", error);
 }
 
+static void take_members(struct operation *operation, int code, const struct etcd_reply *reply,
+                         const char *error)
+{
+    (void)error;
+    struct inspection *inspection = inspection_at(operation);
+    if (code == 0) {
+        /* That proxy makes the list itself, without a header. */
+        inspection->grpc_proxy = reply->header.cluster_id == 0;
+        inspection->voter_count = reply->voter_count;
+        for (size_t i = 0; i < reply->client_url_count && i < TRANSPORT_MEMBERS_MAX; i++) {
+            snprintf(inspection->urls[inspection->url_count++], sizeof *inspection->urls, "%.*s",
+                     (int)reply->client_urls[i].size, reply->client_urls[i].data);
+        }
+    }
+    lfi_operation_succeed(operation);
+}
+
 static void take_revoke(struct operation *operation, int code, const struct etcd_reply *reply,
                         const char *error)
 {
     (void)reply;
     if (code == 0 || code == LF_ENOTFOUND) {
-        lfi_operation_succeed(operation);
+        lfi_operation_send(operation, (struct etcd_request){.method = ETCD_MEMBER_LIST}, REPEATABLE,
+                           take_members);
     } else {
         fail(operation, code, error);
     }
@@ -46,6 +64,8 @@ static void take_lease(struct operation *operation, int code, const struct etcd_
     }
     if (inspection->renewals == 0) {
         inspection->cluster_id = reply->header.cluster_id;
+        inspection->member_id = reply->header.member_id;
+        inspection->write_time = now - inspection->sent_at;
         inspection->ttl_s = reply->ttl_s;
         inspection->round_trip = NEVER;
     } else {
@@ -73,6 +93,7 @@ static void take_status(struct operation *operation, int code, const struct etcd
     inspection->lease = random_positive(&operation->operations->random);
     const struct etcd_request grant = {
         .method = ETCD_LEASE_GRANT, .lease = inspection->lease, .ttl_s = inspection->ttl_s};
+    inspection->sent_at = operation->operations->timers->now;
     lfi_operation_send(operation, grant, ONCE, take_lease);
 }
 

@@ -11,7 +11,15 @@ struct inspection {
     int64_t ttl_s;    /* afterwards, as granted */
     char version[64]; /* empty if etcd does not tell this user */
     uint64_t cluster_id;
+    uint64_t member_id;
     int64_t round_trip;
+    int64_t write_time; /* of the grant, which waits for the disks of a quorum */
+
+    /* All zero if the member does not list the others. */
+    size_t voter_count;
+    size_t url_count;
+    char urls[TRANSPORT_MEMBERS_MAX][320];
+    bool grpc_proxy;
 
     /* Private. */
     int64_t lease;

@@ -158,10 +158,10 @@ static void read_members(struct decoder *decoder, const cJSON *message, struct e
     reply->client_urls = urls;
     for (const cJSON *member = lfi_json_array(decoder, message, "members", cJSON_Object, &count);
          member && decoder_intact(decoder); member = member->next) {
+        const bool votes = !lfi_json_bool(decoder, member, "isLearner");
         const cJSON *url =
-            lfi_json_bool(decoder, member, "isLearner")
-                ? NULL
-                : lfi_json_array(decoder, member, "clientURLs", cJSON_String, &count);
+            votes ? lfi_json_array(decoder, member, "clientURLs", cJSON_String, &count) : NULL;
+        reply->voter_count += votes;
         for (; url && reply->client_url_count < CLIENT_URLS_MAX; url = url->next) {
             char *copy = lfi_decoder_take(decoder, 1, strlen(url->valuestring) + 1);
             if (copy) {

@@ -125,6 +125,7 @@ static void read_members(struct decoder *decoder, const Lfi__MemberListReply *li
     reply->client_urls = urls;
     for (size_t i = 0; urls && i < list->n_members; i++) {
         const Lfi__Member *member = list->members[i];
+        reply->voter_count += !member->is_learner;
         for (size_t k = 0; !member->is_learner && k < member->n_client_urls &&
                            reply->client_url_count < CLIENT_URLS_MAX;
              k++) {
