@@ -1,7 +1,7 @@
 # The library's manual pages are made from the public headers. Each function gets a link to its page.
 MAN_DATE = 2026-12-25
 MAN_INPUT = $(srcdir)/lib/leasefence-error.h $(srcdir)/lib/leasefence.h \
-	$(srcdir)/lib/leasefence-guard.h
+	$(srcdir)/lib/leasefence-guard.h $(srcdir)/lib/leasefence-s3.h
 MAN_AWK = $(AWK) -f $(srcdir)/docs/man/page.awk -v version=$(VERSION) -v date=$(MAN_DATE)
 
 man3_MANS = \
@@ -18,7 +18,10 @@ man3_MANS = \
 	man3/lf_server_inspect.3 \
 	man3/libleasefence-guard.3 \
 	man3/lf_file_claim.3 \
-	man3/lf_gate_open.3
+	man3/lf_gate_open.3 \
+	man3/libleasefence-s3.3 \
+	man3/lf_s3_open.3 \
+	man3/lf_s3_claim.3
 CLEANFILES += $(man3_MANS)
 
 $(man3_MANS): $(srcdir)/docs/man/page.awk $(MAN_INPUT)

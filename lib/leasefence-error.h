@@ -1,4 +1,4 @@
-/* Result codes and limits that libleasefence and libleasefence-guard share. */
+/* Result codes and limits that the leasefence libraries share. */
 #ifndef LEASEFENCE_ERROR_H
 #define LEASEFENCE_ERROR_H
 
@@ -11,8 +11,8 @@ enum {
     LF_ECANCELED = -5,    /* the wait was cancelled, or the client is closed */
     LF_ELOST = -6,        /* the hold had ended */
     LF_ESTALE = -7,       /* a guard refused the token */
-    LF_EUNAVAILABLE = -8, /* etcd cannot be reached; nothing was written */
-    LF_EAUTH = -9,        /* etcd refused the credentials, or the role lacks a permission */
+    LF_EUNAVAILABLE = -8, /* etcd or S3 cannot be reached; nothing was written */
+    LF_EAUTH = -9,        /* the credentials were refused, or lack a permission */
     LF_EUNKNOWN = -10,    /* the write may or may not have happened, and may still happen */
     LF_EFORKED = -11,     /* the handle belongs to the parent process */
     LF_EIO = -12,         /* a guard's I/O failed */

@@ -5,6 +5,7 @@ include lib/etcd/local.mk
 include lib/core/local.mk
 include lib/runtime/local.mk
 include lib/guard/local.mk
+include lib/s3/local.mk
 include lib/api/local.mk
 
 # The whole library with its internal symbols, for tests.

@@ -24,7 +24,7 @@ fi
 
 "$source_dir/scripts/install-packages" @build @grpc @etcd @test @stores @examples
 TEST_CONDA_DIR=$("$source_dir/scripts/install-conda-packages" valkey-server=9.1.0 redis-server=8.8.0 \
-    mysql-server=9.6.0 mysql-client=9.6.0)
+    mysql-server=9.6.0 mysql-client=9.6.0 minio-server=2025.01.20.14.49.07)
 export TEST_CONDA_DIR
 build_dir=$("$source_dir/scripts/build" -- check TESTS=)
 cd "$build_dir"

@@ -52,8 +52,9 @@ _leasefence() {
     --transport:*) _leasefence_offer -W 'auto gateway grpc' ;;
     [!:]*) ;;
     :-*) _leasefence_offer -W "${options//=/}" ;;
-    *::0) _leasefence_offer -W 'run elect leader status break file put schema doctor' ;;
-    *:file:0) _leasefence_offer -W 'read write claim mark reset' ;;
+    *::0) _leasefence_offer -W 'run elect leader status break file s3 put schema doctor' ;;
+    *:file:0) _leasefence_offer -W 'read write claim mark highest reset' ;;
+    *:s3:0) _leasefence_offer -W 'read write claim delete mark highest reset' ;;
     *:schema:0) _leasefence_offer -W 'postgres mysql sqlite redis' ;;
     esac
     return 0

@@ -8,10 +8,12 @@ tools_leasefence_SOURCES = \
 	tools/cmd-leader.c \
 	tools/cmd-put.c \
 	tools/cmd-run.c \
+	tools/cmd-s3.c \
 	tools/cmd-schema.c \
 	tools/cmd-status.c \
 	tools/columns.c tools/columns.h \
 	tools/command.h \
+	tools/content.c tools/content.h \
 	tools/descendants.c tools/descendants.h \
 	tools/escape.c tools/escape.h \
 	tools/etcd-bugs.c tools/etcd-bugs.h \
@@ -32,7 +34,8 @@ tools_leasefence_SOURCES = \
 	tools/supervisor.c tools/supervisor.h \
 	tools/wrapper.c tools/wrapper.h
 tools_leasefence_CPPFLAGS = $(AM_CPPFLAGS) $(CRYPTO_CFLAGS)
-tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la $(CRYPTO_LIBS)
+tools_leasefence_LDADD = lib/libleasefence.la lib/libleasefence-guard.la lib/libleasefence-s3.la \
+	$(CRYPTO_LIBS)
 
 # `leasefence schema` carries the guards' sources as lists of bytes.
 embedded_guards = tools/mysql.inc \

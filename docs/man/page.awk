@@ -86,7 +86,7 @@ in_comment || /^\/\*/ {
 
 {
     code = code escape($0) "\n"
-    if (!/^typedef/ && /^[a-z]/ && match($0, /lf_[a-z_]+\(/)) {
+    if (!/^typedef/ && /^[a-z]/ && match($0, /lf_[a-z0-9_]+\(/)) {
         name = substr($0, RSTART, RLENGTH - 1)
         if (named[sections] == "") named[sections] = name
         else others[sections] = others[sections] " " name

@@ -81,7 +81,7 @@ int lfi_guard_check_file_system(int directory, const char *path)
             return FAIL(LF_EINVAL,
                         QUOTED_PATH
                         " is on %s, where a stale holder on another host cannot be shut "
-                        "out. Use a local file system, or a database. If all holders use "
+                        "out. Use a local file system, S3 or a database. If all holders use "
                         "this one mount on this one host, set " SINGLE_HOST_VARIABLE
                         "=true (for `leasefence file`, --single-host)",
                         path, unsafe_file_systems[i].name);

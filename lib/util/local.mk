@@ -4,6 +4,7 @@ lib_libutil_la_SOURCES = \
 	lib/util/error.c lib/util/error.h \
 	lib/util/fork.c lib/util/fork.h \
 	lib/util/list.h \
+	lib/util/multi.h \
 	lib/util/random.h \
 	lib/util/telemetry.c lib/util/telemetry.h \
 	lib/util/timer.c lib/util/timer.h \

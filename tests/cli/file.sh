@@ -32,6 +32,19 @@ test_a_lower_token_is_refused() {
     equal "$(leasefence file mark data)" 5
 }
 
+test_highest_searches_a_tree() {
+    equal "$(leasefence file highest .)" 0
+    mkdir -p a/b
+    ln -s .. a/loop
+    leasefence file claim --lock one --token 7 top
+    leasefence file claim --lock two --token 9 "a/b/$(printf '%0250d' 0)"
+    leasefence file claim --lock three --token 8 a/file
+    equal "$(leasefence file highest .)" 9
+    echo rubbish >a/.file.leasefence/v1/lock
+    refuses 74 a/.file.leasefence file highest .
+    refuses 74 missing file highest missing
+}
+
 test_what_is_no_token_of_its_lock_is_refused() {
     refuses 64 "no token" file claim data
     refuses 64 "no lock name" file claim --token 5 data

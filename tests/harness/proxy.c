@@ -58,7 +58,7 @@ static bool trap_matches(const struct proxy_faults *faults,
                          const uint8_t *bytes, size_t size)
 {
     const struct proxy_trap *trap = &faults->trap;
-    if (trap->times == 0 || connection->latest[trap->rpc] == 0) {
+    if (trap->times == 0 || (trap->rpc != PROXY_RPC_ANY && connection->latest[trap->rpc] == 0)) {
         return false;
     }
     if (!trap->pattern) {

@@ -5,6 +5,7 @@
 #include <err.h>
 #include <inttypes.h>
 #include <leasefence-guard.h>
+#include <leasefence-s3.h>
 #include <leasefence.h>
 #include <poll.h>
 #include <stdio.h>

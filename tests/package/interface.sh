@@ -19,9 +19,9 @@ for header in "$prefix"/include/*.h; do
     done
 done
 
-for module in leasefence leasefence-guard; do
+for module in leasefence leasefence-guard leasefence-s3; do
     library=$prefix/lib/lib$module
-    gcc -E -P "$prefix/include/$module.h" | grep -v '^typedef' | grep -oE '\blf_[a-z_]+\(' |
+    gcc -E -P "$prefix/include/$module.h" | grep -v '^typedef' | grep -oE '\blf_[a-z0-9_]+\(' |
         tr -d '(' | sort >"$scratch/declared"
     nm -D --defined-only "$library.so" | awk '$2 != "A" { print $3 }' >"$scratch/versioned"
     [[ -s $scratch/declared ]] || fail "$module.h declares nothing"

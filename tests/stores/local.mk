@@ -6,6 +6,10 @@ check_LTLIBRARIES += tests/stores/libschema.la
 tests_stores_libschema_la_SOURCES = tests/stores/schema.c tests/stores/schema.h
 tests_stores_libschema_la_CFLAGS = $(HARNESS_CFLAGS)
 
+check_LTLIBRARIES += tests/stores/libs3server.la
+tests_stores_libs3server_la_SOURCES = tests/stores/s3-server.c tests/stores/s3-server.h
+tests_stores_libs3server_la_CFLAGS = $(HARNESS_CFLAGS)
+
 if HAVE_LIBPQ
 check_LTLIBRARIES += tests/stores/libpostgres.la
 tests_stores_libpostgres_la_SOURCES = tests/stores/postgres-server.c tests/stores/postgres-server.h
@@ -36,6 +40,14 @@ check_PROGRAMS += tests/stores/etcd
 ETCD_TESTS += tests/stores/etcd
 tests_stores_etcd_CFLAGS = $(HARNESS_CFLAGS)
 tests_stores_etcd_LDADD = $(STORES_LIBS) lib/libleasefence.la
+
+check_PROGRAMS += tests/stores/s3
+TESTS += tests/stores/s3
+tests_stores_s3_SOURCES = tests/stores/s3-bad-server.c tests/stores/s3-command.c \
+	tests/stores/s3-conformance.c tests/stores/s3-objects.c tests/stores/s3-suite.c \
+	tests/stores/s3-suite.h
+tests_stores_s3_CFLAGS = $(HARNESS_CFLAGS)
+tests_stores_s3_LDADD = tests/stores/libs3server.la $(STORES_LIBS) lib/libleasefence-s3.la
 
 if HAVE_SQLITE
 check_LTLIBRARIES += tests/stores/libsqlitetest.la
