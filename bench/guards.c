@@ -1,10 +1,11 @@
-/* What the SQL and Redis guards cost: a guarded write beside the same write unguarded, a new name
- * among a thousand marks and among a million, pruning, and many names in one transaction.
+/* What the guards cost: a guarded write beside the same write unguarded. For SQL and Redis also a
+ * new name among a thousand marks and among a million, pruning, and many names in one transaction.
  *
- *     bench/guards [postgres|mariadb|mysql|sqlite|redis]...
+ *     bench/guards [postgres|mariadb|mysql|sqlite|redis|file|gate|etcd|s3]...
  *
  * One client sends one statement at a time over loopback, and no store syncs to disk. That is the
  * guard's worst case, since a sync or a real network would add the same time to both writes. */
+#include "guards-library.h"
 #include "report.h"
 #include "series.h"
 
@@ -294,6 +295,28 @@ static const char *const *measure_writes(const struct measured_store *store)
     return row;
 }
 
+static const char *const *measure_library_writes(const struct library_guard *guard)
+{
+    struct series plain = {0};
+    struct series fenced = {0};
+    for (int round = 0; round < guard->rounds; round++) {
+        const double began = now_us();
+        guard->plain();
+        const double between = now_us();
+        guard->fenced();
+        series_add(&fenced, now_us() - between);
+        series_add(&plain, between - began);
+    }
+    const double unguarded = series_median(&plain);
+    const double guarded = series_median(&fenced);
+    series_free(&plain);
+    series_free(&fenced);
+    return argv_join(ARGV(guard->name, number_text(unguarded),
+                          format_text("%s (%.1f×)", number_text(guarded), guarded / unguarded), "",
+                          ""),
+                     NULL);
+}
+
 static const char *median_new_name(const struct measured_store *store, int first)
 {
     struct series times = {0};
@@ -370,7 +393,7 @@ int main(int argc, char **argv)
         STORES = sizeof stores / sizeof *stores
     };
 
-    const char *const *writes[STORES];
+    const char *const *writes[STORES + LIBRARY_GUARDS];
     const char *const *names[STORES];
     int count = 0;
     for (int i = 0; i < STORES; i++) {
@@ -379,13 +402,22 @@ int main(int argc, char **argv)
             names[count++] = measure_names(&stores[i]);
         }
     }
-    if (count == 0) {
-        harness_fail("usage: guards [postgres|mariadb|mysql|sqlite|redis]...");
+    int write_count = count;
+    for (int i = 0; i < LIBRARY_GUARDS; i++) {
+        if (is_wanted(library_guards[i].name, argc, argv) && library_guards[i].start()) {
+            writes[write_count++] = measure_library_writes(&library_guards[i]);
+        }
+    }
+    if (write_count == 0) {
+        harness_fail("usage: guards [postgres|mariadb|mysql|sqlite|redis|file|gate|etcd|s3]...");
     }
     report_table("One write, median µs",
                  ARGV("Store", "Unguarded", "Fenced", "Protected table", "A lock for each row"));
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < write_count; i++) {
         report_row(writes[i]);
+    }
+    if (count == 0) {
+        return 0;
     }
     report_table(
         "Many names, µs for each",

@@ -43,10 +43,12 @@ if HAVE_MARIADB
 if HAVE_SQLITE
 if HAVE_HIREDIS
 check_PROGRAMS += bench/guards
-bench_guards_SOURCES = bench/guards.c bench/report.c bench/series.c
+bench_guards_SOURCES = bench/guards.c bench/guards-library.c bench/guards-library.h \
+	bench/report.c bench/series.c
 bench_guards_CFLAGS = $(HARNESS_CFLAGS) $(LIBPQ_CFLAGS) $(MARIADB_CFLAGS) $(SQLITE_CFLAGS) \
-	$(HIREDIS_CFLAGS)
-bench_guards_LDADD = tests/stores/libpostgres.la tests/stores/libmysqlserver.la \
+	$(HIREDIS_CFLAGS) $(CURL_CFLAGS)
+bench_guards_LDADD = lib/libleasefence.la lib/libleasefence-guard.la lib/libleasefence-s3.la \
+	tests/stores/libs3server.la tests/stores/libpostgres.la tests/stores/libmysqlserver.la \
 	tests/stores/libschema.la tests/harness/libharness.la $(SQLITE_LIBS) $(HIREDIS_LIBS) -lm
 endif
 endif
