@@ -136,9 +136,14 @@ int lfi_credential_check_pem(enum credential kind, const char *source, const cha
         return FAIL(LF_ENOMEM, "out of memory");
     }
     ERR_set_mark(); /* this thread's queue of errors is the host program's */
+    errno = 0;
     const bool whole = is_whole(input, text);
+    const bool lacked_memory = !whole && errno == ENOMEM;
     ERR_pop_to_mark();
     BIO_free(input);
+    if (lacked_memory) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
     return whole
                ? 0
                : refuse(
@@ -150,13 +155,14 @@ int lfi_credential_check_pair(const char *cert, const char *key)
 {
     char no_passphrase[] = "";
     ERR_set_mark();
+    errno = 0;
     BIO *cert_input = BIO_new_mem_buf(cert, -1);
     BIO *key_input = BIO_new_mem_buf(key, -1);
     X509 *leaf = cert_input ? PEM_read_bio_X509_AUX(cert_input, NULL, NULL, no_passphrase) : NULL;
     EVP_PKEY *secret =
         key_input ? PEM_read_bio_PrivateKey(key_input, NULL, NULL, no_passphrase) : NULL;
     int code = 0;
-    if (!cert_input || !key_input) {
+    if ((!leaf || !secret) && errno == ENOMEM) {
         code = FAIL(LF_ENOMEM, "out of memory");
     } else if (!leaf || !secret) {
         code = FAIL(LF_EINVAL, "%s is damaged: OpenSSL cannot read it", leaf ? "key" : "cert");

@@ -135,12 +135,13 @@ test_doctor_recognises_proxies() {
     not has out route
     exits 0 leasefence doctor --endpoints "$(proxy start "$ENDPOINTS")"
     has out "a balancer"
+    [[ ${LEASEFENCE_TRANSPORT:-} == grpc ]] || return 0 # that proxy has no gateway
     local address
     address=127.0.0.1:$(free_port)
     start "${ETCD:-etcd}" grpc-proxy start --endpoints "$ENDPOINTS" --listen-addr "$address" \
         --advertise-client-url "$address" 2>log
-    exits 0 leasefence doctor --transport auto --connect-timeout 30s --endpoints "$address"
-    [[ $(<out) == *"transport   gateway"* ]] || has out "etcd grpc-proxy"
+    exits 0 leasefence doctor --connect-timeout 30s --endpoints "$address"
+    has out "etcd grpc-proxy"
 }
 
 test_doctor_warns_of_an_expired_certificate() {

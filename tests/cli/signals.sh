@@ -22,7 +22,7 @@ test_every_subcommand_ends_while_it_connects() {
         "status --watch" "break --token 1 job" "put --lock job --token 1 key value" doctor; do
         silent=$(proxy start)
         # shellcheck disable=SC2086  # the words are arguments
-        "${DEAF[@]}" leasefence --endpoints "$silent" $words &
+        "${DEAF[@]}" leasefence --endpoints "$silent" $words >out &
         wait_until is_connected "$silent"
         kill -INT $!
         ends_with 130 $!
