@@ -17,7 +17,7 @@ enum {
     LF_EFORKED = -11,     /* the handle belongs to the parent process */
     LF_EIO = -12,         /* a guard's I/O failed */
     LF_ENOTFOUND = -13,   /* no such key, leader, holder or mark */
-    LF_ECONFLICT = -14,   /* requests disagree on the permits, or a mark is another lock's */
+    LF_ECONFLICT = -14,   /* a txn's expectation failed, permits differ, or another lock's mark */
     LF_EDEADLOCK = -15,   /* the thread would wait for itself */
     LF_ENOSPACE = -16,    /* etcd's database is full */
     LF_ECORRUPT = -17,    /* a guard's mark is damaged, or of a newer format */

@@ -27,8 +27,11 @@ extern "C" {
 #define LF_PERMITS_MAX 10000            /* permits of a counted lock */
 #define LF_KEYS_MAX 20000               /* names that one client holds or waits for at a time */
 #define LF_ELECTION_VALUE_MAX 16384     /* bytes of a candidate's value */
-#define LF_TXN_WRITES_MAX 128           /* writes of one fenced txn */
+#define LF_TXN_WRITES_MAX 128           /* writes and reads of one fenced txn */
+#define LF_TXN_EXPECTS_MAX 127          /* its expectations and deletes by prefix */
 #define LF_TXN_BYTES_MAX (1024L * 1024) /* bytes of its keys and values */
+#define LF_ASYNC_MAX 16384              /* async commits of a client that await their callback */
+#define LF_ASYNC_BYTES_MAX (1L << 28)   /* bytes of their keys and values: 256 MiB */
 
 typedef struct lf_config lf_config;
 typedef struct lf_client lf_client;
@@ -37,6 +40,7 @@ typedef struct lf_election lf_election;
 typedef struct lf_observer lf_observer;
 typedef struct lf_event lf_event;
 typedef struct lf_txn lf_txn;
+typedef struct lf_result lf_result;
 typedef struct lf_request lf_request;
 typedef struct lf_server lf_server;
 typedef struct lf_log_record lf_log_record;
@@ -128,6 +132,11 @@ int lf_client_reconfigure(lf_client *client, const lf_config *config);
  * afterwards. A callback may call it. */
 void lf_client_close(lf_client *client);
 
+/* How long later calls wait for etcd if they take no timeout themselves, blocking or async: reads,
+ * writes, releases, resignations, and each page of a listing. 0 restores the default, which is
+ * connect-timeout. */
+int lf_client_set_timeout(lf_client *client, int timeout_ms);
+
 /* Readable while callbacks are due. Only poll it; take it out of your loop before the close. */
 int lf_client_fd(const lf_client *client);
 
@@ -157,7 +166,8 @@ typedef enum {
     LF_EVENT_SAFE,        /* they work again */
     LF_EVENT_LOST,        /* the hold or term has ended, for good; see lf_event_loss */
     LF_EVENT_RELEASED,    /* an async release or resignation is done; see lf_event_code */
-    LF_EVENT_LEADER       /* to an observer: the leader or its value has changed */
+    LF_EVENT_LEADER,      /* to an observer: the leader or its value has changed */
+    LF_EVENT_DONE         /* an async commit has ended; see lf_event_code and lf_event_result */
 } lf_event_type;
 
 /* Why a hold or a term has ended. */
@@ -180,8 +190,8 @@ const char *lf_event_name(const lf_event *event); /* the lock's first name */
 /* The token of the hold or term that the event is about. For LF_EVENT_LEADER, 0 if nobody leads. */
 int64_t lf_event_token(const lf_event *event);
 
-/* For LF_EVENT_FAILED and LF_EVENT_RELEASED: what the blocking call would have returned. If it is
- * not 0, lf_last_error() has the story during the callback. */
+/* For LF_EVENT_FAILED, LF_EVENT_RELEASED and LF_EVENT_DONE: what the blocking call would have
+ * returned. If it is not 0, lf_last_error() has the story during the callback. */
 int lf_event_code(const lf_event *event);
 
 /* For LF_EVENT_LOST: the reason. */
@@ -195,6 +205,9 @@ int64_t lf_event_remaining_ms(const lf_event *event);
 
 /* For LF_EVENT_LEADER: the value and a NUL, or NULL if nobody leads. size may be NULL. */
 const char *lf_event_value(const lf_event *event, size_t *size);
+
+/* The keys of a commit that has succeeded, or of a watch; else NULL. It is borrowed. */
+const lf_result *lf_event_result(const lf_event *event);
 
 /* ---- Lock handles and their options ----
  *
@@ -244,7 +257,7 @@ void lf_lock_free(lf_lock *lock);
 int lf_lock_acquire(lf_lock *lock, int timeout_ms);
 
 /* Ends the hold at once, then waits for etcd. LF_ELOST if the hold had ended; LF_EINVAL if there
- * was none. After connect-timeout it gives LF_EUNAVAILABLE, and the client keeps trying. */
+ * was none. After the client's timeout it gives LF_EUNAVAILABLE, and the client keeps trying. */
 int lf_lock_release(lf_lock *lock);
 
 /* Waits for ever, or for the timeout, and ends with LF_EVENT_ACQUIRED or LF_EVENT_FAILED. */
@@ -293,6 +306,10 @@ int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token);
  * LF_EUNKNOWN as for any fenced write. */
 int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size);
 
+/* The same, in the manner of lf_txn_commit_async. */
+int lf_election_proclaim_async(lf_election *election, int64_t token, const void *value, size_t size,
+                               lf_event_fn callback, void *user);
+
 /* Ends the term, if there is one, and the campaign. Results are those of a lock's release. */
 int lf_election_resign(lf_election *election);
 int lf_election_resign_async(lf_election *election);
@@ -321,11 +338,15 @@ void lf_observer_free(lf_observer *observer);
 
 /* ---- Fenced reads and writes of etcd's keys ----
  *
- * They take effect only while `token` holds `lock`, whichever client took it; else LF_ESTALE. A key
- * directly under "<lock>/", or under another name that the client uses, is LF_EINVAL. They block,
- * for about connect-timeout at most. A write is never repeated: LF_EUNKNOWN means that it may have
- * happened, or may yet while the token holds. LF_ENOSPACE leaves the same doubt, since etcd applies
- * the write that fills it. */
+ * They take effect only while `token` holds `lock`, whichever client took it; else LF_ESTALE. With
+ * a NULL lock and a token of 0, anyone may read. A key directly under "<lock>/", or under another
+ * name that the client uses, is LF_EINVAL.
+ *
+ * A client's calls under one lock take effect in the order in which they were made, blocking or
+ * async. When the timeout runs out, LF_EUNAVAILABLE means that nothing was written. A write is
+ * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds,
+ * even after later ones. LF_ENOSPACE leaves the same doubt, since etcd applies the write that fills
+ * it. */
 
 /* LF_ENOTFOUND for a missing key. Free *value, which has a NUL after it, with free(). */
 int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,
@@ -334,13 +355,65 @@ int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *ke
               const void *value, size_t size);
 int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key);
 
-/* Several writes, to different keys, as one atomic step. A txn copies what it is given, may be
- * committed again, and is for lf_txn_free. LF_ELIMIT past LF_TXN_WRITES_MAX or LF_TXN_BYTES_MAX. */
+/* The page is borrowed. A result other than 0 ends the listing, which returns it. */
+typedef int (*lf_page_fn)(const lf_result *page, void *user);
+
+/* Visits the keys that start with `prefix`, in order, as they all were at one revision. It holds
+ * one page at a time; there is at least one, perhaps empty. LF_ECONFLICT if etcd compacts that
+ * revision meanwhile: list again. lf_watch_new lists without blocking. */
+int lf_kv_list(lf_client *client, const char *lock, int64_t token, const char *prefix,
+               lf_page_fn visit, void *user);
+
+/* ---- Several reads and writes as one step ---- */
+
+/* A txn copies what it is given, may be committed again, and is for lf_txn_free. It writes a key at
+ * most once. LF_ELIMIT past LF_TXN_WRITES_MAX, LF_TXN_EXPECTS_MAX or LF_TXN_BYTES_MAX. */
 int lf_txn_new(lf_txn **out);
 int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size);
 int lf_txn_delete(lf_txn *txn, const char *key);
-int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
 void lf_txn_free(lf_txn *txn);
+
+/* Deletes every key that starts with `prefix`. If one of them is on a lease, as the keys of every
+ * lock are, the commit does nothing and gives LF_EINVAL. */
+int lf_txn_delete_prefix(lf_txn *txn, const char *prefix);
+
+/* Adds the key to the result, after those of earlier gets. It sees the txn's earlier writes. */
+int lf_txn_get(lf_txn *txn, const char *key);
+
+/* The commit does nothing and gives LF_ECONFLICT unless the key was last written at that revision,
+ * or with 0, unless it does not exist. */
+int lf_txn_expect(lf_txn *txn, const char *key, int64_t revision);
+
+/* Each commit ends within this time of its call. With 0, the client's timeout applies. */
+int lf_txn_set_timeout(lf_txn *txn, int timeout_ms);
+
+/* Both block, and are fenced as lf_kv_put is. Free *out with lf_result_free. */
+int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
+int lf_txn_commit_result(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
+                         lf_result **out);
+
+/* Copies the txn, and returns at once. If it returns 0, it ends with one LF_EVENT_DONE to
+ * `callback`, unless the client is closed first. Under one lock, those that succeed are reported in
+ * order. The client's timeout starts again whenever etcd answers an earlier commit under that lock.
+ * LF_ELIMIT past LF_ASYNC_MAX or LF_ASYNC_BYTES_MAX. */
+int lf_txn_commit_async(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
+                        lf_event_fn callback, void *user);
+
+/* Ends the async commits with this `user` that still wait for etcd. Their LF_EVENT_DONE follows,
+ * with LF_ECANCELED, or with LF_EUNKNOWN for a write that was already sent. */
+int lf_client_cancel(lf_client *client, const void *user);
+
+/* The revision of etcd that a result shows. For a commit, the keys that it wrote have it too. */
+int64_t lf_result_revision(const lf_result *result);
+
+/* Its keys. Each string has a NUL after it, and lasts as long as the result; size may be NULL. A
+ * key that does not exist has a NULL value and a revision of 0, and so has an index past the end.
+ */
+size_t lf_result_count(const lf_result *result);
+const char *lf_result_key(const lf_result *result, size_t index, size_t *size);
+const char *lf_result_value(const lf_result *result, size_t index, size_t *size);
+int64_t lf_result_key_revision(const lf_result *result, size_t index); /* of its last write */
+void lf_result_free(lf_result *result);
 
 /* ---- Listing and breaking locks ----
  *

@@ -1,5 +1,6 @@
 #include "api/client.h"
 
+#include "api/commit.h"
 #include "api/endpoints.h"
 #include "api/reloader.h"
 #include "runtime/logger.h"
@@ -104,6 +105,7 @@ static int start(lf_client *client)
 static void destroy(lf_client *client)
 {
     lfi_reloader_drop(client->reloader);
+    lfi_commits_forget(client);
     lfi_runtime_clear(&client->runtime);
     lfi_events_clear(&client->events);
     lfi_settings_clear(&client->settings);
@@ -134,6 +136,8 @@ static int start_client(const lf_config *config, lf_client **out)
     }
     atomic_init(&client->references, 1);
     client->events.fd = -1;
+    client->timeout = clock_span(client->settings.connect_timeout_ms);
+    list_init(&client->async_commits.all);
     code = lfi_runtime_init(&client->runtime);
     code = code != 0 ? code : lfi_events_init(&client->events);
     if (code == 0 && client->settings.log_hook) {
@@ -281,7 +285,7 @@ int lfi_client_submit_and_wait(lf_client *client, struct operation *operation)
     }
     struct completion completion;
     lfi_completion_init(&completion, &client->runtime);
-    operation->timeout = clock_span(client->settings.connect_timeout_ms);
+    operation->timeout = operation->timeout ? operation->timeout : client->timeout;
     lfi_runtime_submit(&client->runtime, operation, &completion);
     return lfi_client_leave_and_wait(client, &completion);
 }
@@ -290,6 +294,17 @@ int lfi_client_perform(lf_client *client, struct operation *operation)
 {
     const int code = lfi_client_enter(client);
     return code != 0 ? code : lfi_client_submit_and_wait(client, operation);
+}
+
+int lf_client_set_timeout(lf_client *client, int timeout_ms)
+{
+    const int code = lfi_client_enter(client);
+    if (code != 0) {
+        return code;
+    }
+    client->timeout = clock_span(timeout_ms ? timeout_ms : client->settings.connect_timeout_ms);
+    lfi_runtime_set_release_timeout(&client->runtime, client->timeout);
+    return lfi_client_leave(client, 0);
 }
 
 int lf_client_fd(const lf_client *client)

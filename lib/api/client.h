@@ -18,6 +18,14 @@ struct lf_client {
     struct reloader *reloader;
     char *holder_info; /* prepared */
     struct tree reentries;
+    int64_t timeout; /* of a call that has none of its own */
+
+    /* From their start until their event is dispatched. */
+    struct {
+        struct list all;
+        size_t count;
+        size_t bytes;
+    } async_commits;
     struct mirror_pool mirrors;
 
     /* The caller's until the close, each handle's, and that of each call in progress. */
@@ -66,8 +74,8 @@ int lfi_client_leave_and_wait(lf_client *client, struct completion *completion);
 /* While locked: 0, or LF_ECANCELED with the cause recorded. */
 int lfi_client_check_open(const lf_client *client);
 
-/* Submits the operation, which has its kind set, leaves the client, and waits for up to
- * connect-timeout. A failure has its cause recorded. */
+/* Submits the operation, which has its kind set, leaves the client, and waits for up to its
+ * timeout, or if that is 0 the client's. A failure has its cause recorded. */
 int lfi_client_submit_and_wait(lf_client *client, struct operation *operation);
 
 /* The same for a client that is not yet entered. */

@@ -1,5 +1,6 @@
 /* A candidate: an exclusive request with the caller's value, which joins again after a loss. */
 #include "api/acquisition.h"
+#include "api/commit.h"
 
 #include <inttypes.h>
 
@@ -124,29 +125,46 @@ int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token)
     return lfi_client_leave(lock->client, code);
 }
 
-int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size)
+/* Without a callback, it waits for the result. */
+static int proclaim(lf_lock *lock, int64_t token, struct bytes value, lf_event_fn callback,
+                    void *user)
 {
-    lf_lock *lock = lock_of(election);
-    int code = check_value(value, size);
+    int code = check_value(value.data, value.size);
     code = code != 0 ? code : handle_enter(lock);
     if (code != 0) {
         return code;
     }
+    lf_client *client = lock->client;
     if (!lf_lock_holds(lock, token)) {
-        return lfi_client_leave(lock->client, FAIL(LF_ELOST,
-                                                   "election \"%s\": the term with token %" PRId64
-                                                   " is not running",
-                                                   lock->names[0], token));
+        return lfi_client_leave(client, FAIL(LF_ELOST,
+                                             "election \"%s\": the term with token %" PRId64
+                                             " is not running",
+                                             lock->names[0], token));
     }
     /* Another thread may free the handle meanwhile. */
     char name[LF_NAME_MAX + 1];
-    struct fenced_txn txn = {
-        .lookup = {.operation.kind = OPERATION_FENCED,
-                   .name = bytes_store(name, bytes_of(lock->names[0])).data,
-                   .token = token},
-        .proclaimed = &(struct bytes){value, size},
+    struct commit commit = {
+        .operation.kind = OPERATION_COMMIT,
+        .name = bytes_store(name, bytes_of(lock->names[0])).data,
+        .token = token,
+        .proclaims = true,
+        .proclaimed = value,
     };
-    return lfi_client_submit_and_wait(lock->client, &txn.lookup.operation);
+    return callback ? lfi_client_leave(client, lfi_commit_async(client, &commit, callback, user))
+                    : lfi_client_submit_and_wait(client, &commit.operation);
+}
+
+int lf_election_proclaim(lf_election *election, int64_t token, const void *value, size_t size)
+{
+    return proclaim(lock_of(election), token, (struct bytes){value, size}, NULL, NULL);
+}
+
+int lf_election_proclaim_async(lf_election *election, int64_t token, const void *value, size_t size,
+                               lf_event_fn callback, void *user)
+{
+    return callback
+               ? proclaim(lock_of(election), token, (struct bytes){value, size}, callback, user)
+               : FAIL(LF_EINVAL, "lf_election_proclaim_async needs a callback");
 }
 
 static int check_stands(const lf_lock *lock)

@@ -35,6 +35,11 @@ int64_t lf_event_remaining_ms(const lf_event *event)
     return max64(event->deadline - clock_now(), 0) / MILLISECOND;
 }
 
+const lf_result *lf_event_result(const lf_event *event)
+{
+    return event->result;
+}
+
 const char *lf_event_value(const lf_event *event, size_t *size)
 {
     const bool has_value = event->type == LF_EVENT_LEADER && event->text;

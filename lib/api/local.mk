@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += lib/libapi.la
 lib_libapi_la_SOURCES = \
 	lib/api/acquisition.c lib/api/acquisition.h \
 	lib/api/client.c lib/api/client.h \
+	lib/api/commit.c lib/api/commit.h \
 	lib/api/config.c lib/api/config.h \
 	lib/api/credential.c lib/api/credential.h \
 	lib/api/duration.c \
@@ -9,6 +10,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/endpoints.c lib/api/endpoints.h \
 	lib/api/event.c \
 	lib/api/handle.c lib/api/handle.h \
+	lib/api/kv.c \
 	lib/api/lock.c \
 	lib/api/log_record.c \
 	lib/api/metrics.c \
@@ -18,6 +20,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/reloader.c lib/api/reloader.h \
 	lib/api/request.c \
 	lib/api/resolve.c \
+	lib/api/result.c \
 	lib/api/server.c \
 	lib/api/setting.c lib/api/setting.h \
 	lib/api/txn.c \

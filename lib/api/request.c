@@ -144,22 +144,14 @@ int64_t lf_request_lease_remaining_s(const lf_request *request)
     return visit->lease_times_fail ? -1 : listing->lease_remaining_s;
 }
 
-static const char *lend(struct bytes bytes, size_t *size)
-{
-    if (size) {
-        *size = bytes.size;
-    }
-    return bytes.data;
-}
-
 const char *lf_request_key(const lf_request *request, size_t *size)
 {
-    return lend(request->entry->key, size);
+    return bytes_lend(request->entry->key, size);
 }
 
 const char *lf_request_value(const lf_request *request, size_t *size)
 {
-    return lend(request->entry->value, size);
+    return bytes_lend(request->entry->value, size);
 }
 
 const char *lf_request_host(const lf_request *request)

@@ -1,86 +1,23 @@
-/* Reads and writes of etcd's keys that take effect only while a token holds its lock. */
-#include "api/client.h"
+/* Several reads and writes of etcd's keys as one step. */
+#include "api/commit.h"
 
+#include <inttypes.h>
 #include <pthread.h>
+
+/* A prefix is sent as the two ends of a range, for the delete and again for its compare. */
+#define PREFIX_COPIES 4
 
 struct lf_txn {
     lf_txn *self; /* through it, a commit locks a const txn */
     pthread_rwlock_t rwlock;
-    struct etcd_op writes[LF_TXN_WRITES_MAX];
-    char *storage[LF_TXN_WRITES_MAX]; /* each write's key and value */
-    size_t count;
+    struct steps steps;
+    struct etcd_op ops[LF_TXN_WRITES_MAX];
+    struct etcd_compare compares[LF_TXN_EXPECTS_MAX];
+    char *storage[LF_TXN_WRITES_MAX + LF_TXN_EXPECTS_MAX]; /* the strings of each step */
+    size_t storage_count;
     size_t bytes;
+    int64_t timeout; /* 0 for the client's */
 };
-
-/* `found` is for a range: it gets the key, or NULL. */
-static int run_fenced(lf_client *client, const char *lock, int64_t token, const struct etcd_op *ops,
-                      size_t op_count, struct queue_entry **found)
-{
-    struct fenced_txn txn = {
-        .lookup = {.operation.kind = OPERATION_FENCED, .name = lock, .token = token},
-        .ops = ops,
-        .op_count = op_count,
-    };
-    int code = lfi_check_token(lock, token);
-    code = code != 0 ? code : lfi_client_perform(client, &txn.lookup.operation);
-    if (found) {
-        *found = txn.found;
-    }
-    return code;
-}
-
-/* Checks the arguments, and borrows them into an operation of at most `room` bytes. */
-static int make_op(enum etcd_op_kind kind, const char *key, struct bytes value, size_t room,
-                   struct etcd_op *out)
-{
-    if (!key || !*key) {
-        return FAIL(LF_EINVAL, "the key is empty");
-    }
-    if (!value.data && value.size > 0) {
-        return FAIL(LF_EINVAL, "the value for \"%.1100s\" is NULL, but its size is not 0", key);
-    }
-    const size_t key_size = strnlen(key, room + 1);
-    if (key_size > room || value.size > room - key_size) {
-        return FAIL(LF_ELIMIT,
-                    "\"%.200s\" is too large: the limit is %ld bytes for the keys and values of "
-                    "one fenced call",
-                    key, LF_TXN_BYTES_MAX);
-    }
-    *out = (struct etcd_op){.kind = kind, .key = {key, key_size}, .value = value};
-    return 0;
-}
-
-int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,
-              size_t *size)
-{
-    if (!value) {
-        return FAIL(LF_EINVAL, "lf_kv_get needs a place for the value");
-    }
-    struct etcd_op op;
-    struct queue_entry *found = NULL;
-    int code = make_op(ETCD_OP_RANGE, key, (struct bytes){0}, LF_TXN_BYTES_MAX, &op);
-    code = code != 0 ? code : run_fenced(client, lock, token, &op, 1, &found);
-    if (code != 0) {
-        return code;
-    }
-    return found ? hand_out_value(found, value, size)
-                 : FAIL(LF_ENOTFOUND, "there is no key \"%s\"", key);
-}
-
-int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *key,
-              const void *value, size_t size)
-{
-    struct etcd_op op;
-    const int code = make_op(ETCD_OP_PUT, key, (struct bytes){value, size}, LF_TXN_BYTES_MAX, &op);
-    return code != 0 ? code : run_fenced(client, lock, token, &op, 1, NULL);
-}
-
-int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key)
-{
-    struct etcd_op op;
-    const int code = make_op(ETCD_OP_DELETE, key, (struct bytes){0}, LF_TXN_BYTES_MAX, &op);
-    return code != 0 ? code : run_fenced(client, lock, token, &op, 1, NULL);
-}
 
 int lf_txn_new(lf_txn **out)
 {
@@ -92,68 +29,10 @@ int lf_txn_new(lf_txn **out)
         return FAIL(LF_ENOMEM, "out of memory");
     }
     txn->self = txn;
+    txn->steps = (struct steps){.compares = txn->compares, .ops = txn->ops};
     pthread_rwlock_init(&txn->rwlock, NULL);
     *out = txn;
     return 0;
-}
-
-static int append(lf_txn *txn, enum etcd_op_kind kind, const char *key, struct bytes value)
-{
-    struct etcd_op op;
-    const int code = make_op(kind, key, value, LF_TXN_BYTES_MAX - txn->bytes, &op);
-    if (code != 0) {
-        return code;
-    }
-    if (txn->count == LF_TXN_WRITES_MAX) {
-        return FAIL(LF_ELIMIT, "too many writes: the limit is %d in one txn", LF_TXN_WRITES_MAX);
-    }
-    for (size_t i = 0; i < txn->count; i++) {
-        if (bytes_equal(txn->writes[i].key, op.key)) {
-            return FAIL(LF_EINVAL, "the txn already writes the key \"%s\"", key);
-        }
-    }
-    char *storage = malloc(op.key.size + 1 + value.size + 1);
-    if (!storage) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
-    op.key = bytes_store(storage, op.key);
-    op.value = bytes_store(storage + op.key.size + 1, value);
-    txn->storage[txn->count] = storage;
-    txn->writes[txn->count++] = op;
-    txn->bytes += op.key.size + value.size;
-    return 0;
-}
-
-static int add_write(lf_txn *txn, enum etcd_op_kind kind, const char *key, struct bytes value)
-{
-    if (!txn) {
-        return FAIL(LF_EINVAL, "the txn is NULL");
-    }
-    pthread_rwlock_wrlock(&txn->rwlock);
-    const int code = append(txn, kind, key, value);
-    pthread_rwlock_unlock(&txn->rwlock);
-    return code;
-}
-
-int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size)
-{
-    return add_write(txn, ETCD_OP_PUT, key, (struct bytes){value, size});
-}
-
-int lf_txn_delete(lf_txn *txn, const char *key)
-{
-    return add_write(txn, ETCD_OP_DELETE, key, (struct bytes){0});
-}
-
-int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token)
-{
-    if (!txn) {
-        return FAIL(LF_EINVAL, "the txn is NULL");
-    }
-    pthread_rwlock_rdlock(&txn->self->rwlock);
-    const int code = run_fenced(client, lock, token, txn->writes, txn->count, NULL);
-    pthread_rwlock_unlock(&txn->self->rwlock);
-    return code;
 }
 
 void lf_txn_free(lf_txn *txn)
@@ -161,9 +40,193 @@ void lf_txn_free(lf_txn *txn)
     if (!txn) {
         return;
     }
-    for (size_t i = 0; i < txn->count; i++) {
+    for (size_t i = 0; i < txn->storage_count; i++) {
         free(txn->storage[i]);
     }
     pthread_rwlock_destroy(&txn->rwlock);
     free(txn);
+}
+
+/* ---- Adding steps ---- */
+
+/* Locks the txn for a change, which `leave` ends. */
+static int enter(lf_txn *txn)
+{
+    if (!txn) {
+        return FAIL(LF_EINVAL, "the txn is NULL");
+    }
+    pthread_rwlock_wrlock(&txn->rwlock);
+    return 0;
+}
+
+static int leave(lf_txn *txn, int code)
+{
+    pthread_rwlock_unlock(&txn->rwlock);
+    return code;
+}
+
+/* Makes the operation point to copies that the txn owns. */
+static int keep_strings(lf_txn *txn, struct etcd_op *op, bool is_prefix)
+{
+    char *text = malloc((op->key.size + 1) * (is_prefix ? 2 : 1) + op->value.size + 1);
+    if (!text) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    txn->storage[txn->storage_count++] = text;
+    txn->bytes += op->key.size * (is_prefix ? PREFIX_COPIES : 1) + op->value.size;
+    op->key = bytes_push(&text, op->key);
+    op->value = bytes_push(&text, op->value);
+    if (is_prefix) {
+        op->range_end = bytes_end_of_prefix(text, op->key);
+    }
+    return 0;
+}
+
+static int check_op_fits(const lf_txn *txn, const struct etcd_op *op, bool is_prefix)
+{
+    if (txn->steps.op_count == LF_TXN_WRITES_MAX) {
+        return FAIL(LF_ELIMIT, "too many writes and reads: the limit is %d in one txn",
+                    LF_TXN_WRITES_MAX);
+    }
+    for (size_t i = 0; op->kind != ETCD_OP_RANGE && i < txn->steps.op_count; i++) {
+        const struct etcd_op *other = &txn->ops[i];
+        const bool overlap = bytes_equal(other->key, op->key) ||
+                             (is_prefix && bytes_start_with(other->key, op->key)) ||
+                             (other->range_end.size > 0 && bytes_start_with(op->key, other->key));
+        if (other->kind != ETCD_OP_RANGE && overlap) {
+            return FAIL(LF_EINVAL, "the txn already writes the key \"%s\"",
+                        op->key.size > other->key.size ? op->key.data : other->key.data);
+        }
+    }
+    return 0;
+}
+
+static int check_compare_fits(const lf_txn *txn)
+{
+    return txn->steps.compare_count < LF_TXN_EXPECTS_MAX
+               ? 0
+               : FAIL(LF_ELIMIT,
+                      "too many expectations and deletes by prefix: the limit is %d in one txn",
+                      LF_TXN_EXPECTS_MAX);
+}
+
+static int add_op(lf_txn *txn, enum etcd_op_kind kind, const char *key, struct bytes value,
+                  bool is_prefix)
+{
+    int code = enter(txn);
+    if (code != 0) {
+        return code;
+    }
+    struct etcd_op op;
+    const size_t room = (LF_TXN_BYTES_MAX - txn->bytes) / (is_prefix ? PREFIX_COPIES : 1);
+    code = lfi_make_op(kind, key, value, room, &op);
+    code = code != 0 ? code : check_op_fits(txn, &op, is_prefix);
+    code = code != 0 || !is_prefix ? code : check_compare_fits(txn);
+    code = code != 0 ? code : keep_strings(txn, &op, is_prefix);
+    if (code == 0) {
+        txn->ops[txn->steps.op_count++] = op;
+    }
+    if (code == 0 && is_prefix) {
+        /* Every request for a lock is on a lease, whoever made it and whatever the lock's name. */
+        memmove(txn->compares + 1, txn->compares,
+                txn->steps.compare_count++ * sizeof *txn->compares);
+        txn->compares[0] = (struct etcd_compare){
+            .key = op.key, .range_end = op.range_end, .target = ETCD_COMPARE_LEASE};
+    }
+    return leave(txn, code);
+}
+
+int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size)
+{
+    return add_op(txn, ETCD_OP_PUT, key, (struct bytes){value, size}, false);
+}
+
+int lf_txn_delete(lf_txn *txn, const char *key)
+{
+    return add_op(txn, ETCD_OP_DELETE, key, (struct bytes){0}, false);
+}
+
+int lf_txn_delete_prefix(lf_txn *txn, const char *prefix)
+{
+    return add_op(txn, ETCD_OP_DELETE, prefix, (struct bytes){0}, true);
+}
+
+int lf_txn_get(lf_txn *txn, const char *key)
+{
+    return add_op(txn, ETCD_OP_RANGE, key, (struct bytes){0}, false);
+}
+
+int lf_txn_expect(lf_txn *txn, const char *key, int64_t revision)
+{
+    int code =
+        revision >= 0
+            ? enter(txn)
+            : FAIL(LF_EINVAL, "%" PRId64 " is not a revision, nor 0 for a missing key", revision);
+    if (code != 0) {
+        return code;
+    }
+    struct etcd_op op;
+    code = lfi_make_op(ETCD_OP_RANGE, key, (struct bytes){0}, LF_TXN_BYTES_MAX - txn->bytes, &op);
+    code = code != 0 ? code : check_compare_fits(txn);
+    code = code != 0 ? code : keep_strings(txn, &op, false);
+    if (code == 0) {
+        txn->compares[txn->steps.compare_count++] = (struct etcd_compare){
+            .key = op.key, .operand = revision, .target = ETCD_COMPARE_MOD_REVISION};
+    }
+    return leave(txn, code);
+}
+
+int lf_txn_set_timeout(lf_txn *txn, int timeout_ms)
+{
+    const int code = enter(txn);
+    if (code != 0) {
+        return code;
+    }
+    txn->timeout = clock_span(timeout_ms);
+    return leave(txn, 0);
+}
+
+/* ---- Committing ---- */
+
+/* With a callback it does not wait. Otherwise `out`, unless it is NULL, gets the result. */
+static int commit_txn(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
+                      lf_result **out, lf_event_fn callback, void *user)
+{
+    if (!txn) {
+        return FAIL(LF_EINVAL, "the txn is NULL");
+    }
+    pthread_rwlock_rdlock(&txn->self->rwlock);
+    struct commit commit;
+    int code = lfi_make_commit(lock, token, txn->steps, &commit);
+    commit.operation.timeout = txn->timeout;
+    commit.wants_result = out != NULL;
+    code = code != 0 ? code : lfi_client_enter(client);
+    if (code == 0) {
+        code = callback
+                   ? lfi_client_leave(client, lfi_commit_async(client, &commit, callback, user))
+                   : lfi_client_submit_and_wait(client, &commit.operation);
+    }
+    if (code == 0 && out) {
+        *out = commit.result;
+    }
+    return leave(txn->self, code);
+}
+
+int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token)
+{
+    return commit_txn(txn, client, lock, token, NULL, NULL, NULL);
+}
+
+int lf_txn_commit_result(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
+                         lf_result **out)
+{
+    return out ? commit_txn(txn, client, lock, token, out, NULL, NULL)
+               : FAIL(LF_EINVAL, "lf_txn_commit_result needs a place for the result");
+}
+
+int lf_txn_commit_async(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
+                        lf_event_fn callback, void *user)
+{
+    return callback ? commit_txn(txn, client, lock, token, NULL, callback, user)
+                    : FAIL(LF_EINVAL, "lf_txn_commit_async needs a callback");
 }

@@ -182,7 +182,7 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
         return NULL;
     }
     lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
-                        random_next(&seeds));
+                        core->connect_timeout, random_next(&seeds));
     return core;
 }
 

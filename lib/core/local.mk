@@ -32,9 +32,13 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/spare_key.c lib/core/lock/spare_key.h \
 	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
 	lib/core/ops/break.c lib/core/ops/break.h \
+	lib/core/ops/commit.c lib/core/ops/commit.h \
 	lib/core/ops/fenced.c lib/core/ops/fenced.h \
 	lib/core/ops/holder.c lib/core/ops/holder.h \
 	lib/core/ops/inspect.c lib/core/ops/inspect.h \
+	lib/core/ops/key_pages.c lib/core/ops/key_pages.h \
 	lib/core/ops/listing.c lib/core/ops/listing.h \
 	lib/core/ops/operation.c lib/core/ops/operation.h \
+	lib/core/ops/result.c lib/core/ops/result.h \
+	lib/core/ops/steps.h \
 	lib/core/ops/submit.c

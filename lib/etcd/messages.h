@@ -32,6 +32,7 @@ struct etcd_compare {
     struct bytes key;
     int64_t operand;
     enum etcd_compare_target target;
+    struct bytes range_end; /* unless empty, it must hold for every key in the range */
 };
 
 enum etcd_op_kind {

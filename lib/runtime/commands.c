@@ -68,8 +68,34 @@ void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
 {
     operation->done = complete;
     operation->context = completion;
+    lfi_runtime_submit_async(runtime, operation);
+}
+
+void lfi_runtime_submit_async(struct runtime *runtime, struct operation *operation)
+{
     lfi_runtime_wake(runtime);
     lfi_core_submit(runtime->core, operation);
+}
+
+void lfi_runtime_cancel_operation(struct runtime *runtime, struct operation *operation)
+{
+    lfi_runtime_wake(runtime);
+    lfi_operation_cancel(operation);
+}
+
+void lfi_runtime_set_release_timeout(struct runtime *runtime, int64_t timeout)
+{
+    lfi_locks_set_release_timeout(lfi_core_locks(runtime->core), timeout);
+}
+
+int lfi_runtime_init_pages(struct key_pages *pages, const char *prefix)
+{
+    return lfi_pages_init(pages, bytes_of(prefix));
+}
+
+void lfi_runtime_clear_pages(struct key_pages *pages)
+{
+    lfi_pages_clear(pages);
 }
 
 struct listing *lfi_runtime_new_listing(const char *wanted, bool one_name)

@@ -5,8 +5,8 @@
 #define LF_RUNTIME_COMMANDS_H
 
 #include "core/ops/break.h"
-#include "core/ops/fenced.h"
 #include "core/ops/inspect.h"
+#include "core/ops/key_pages.h"
 #include "core/ops/listing.h"
 #include "runtime/runtime.h"
 
@@ -32,7 +32,15 @@ void lfi_runtime_stop_observing(struct runtime *runtime, struct observer *observ
 void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
                         struct completion *completion);
 
+/* The result goes to the operation's own `done`. */
+void lfi_runtime_submit_async(struct runtime *runtime, struct operation *operation);
+void lfi_runtime_cancel_operation(struct runtime *runtime, struct operation *operation);
+
+void lfi_runtime_set_release_timeout(struct runtime *runtime, int64_t timeout);
+
 /* These need no lock. */
+int lfi_runtime_init_pages(struct key_pages *pages, const char *prefix);
+void lfi_runtime_clear_pages(struct key_pages *pages);
 struct listing *lfi_runtime_new_listing(const char *wanted, bool one_name);
 void lfi_runtime_free_listing(struct listing *listing);
 

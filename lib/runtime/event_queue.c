@@ -89,6 +89,7 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
     const bool essential = is_essential(notice->type);
     const bool backlogged = !essential && listener->event_count >= BACKLOG_MAX;
     if (!listener->callback || queue->closed || (backlogged && notice->type != LF_EVENT_LEADER)) {
+        free(notice->result);
         return true;
     }
     const bool has_value = notice->type == LF_EVENT_LEADER && notice->token != 0;
@@ -97,6 +98,7 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
     lf_event *event = has_value && !text ? NULL : allocate(listener, essential);
     if (!event) {
         free(text);
+        free(notice->result);
         return false;
     }
     lf_event *outdated =
@@ -111,6 +113,7 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
         .deadline = notice->deadline,
         .text = text,
         .text_size = source.size,
+        .result = notice->result,
     };
     if (list_empty(&queue->events)) {
         set_readable(queue, true);
@@ -146,7 +149,7 @@ static bool relock(struct runtime *runtime)
 /* The callback gets a copy, as it may free the handle. The result is that of relock. */
 static bool deliver(struct event_queue *queue, struct runtime *runtime, lf_event *posted)
 {
-    const struct listener *listener = posted->listener;
+    struct listener *listener = posted->listener;
     const lf_event_fn callback = listener->callback;
     void *user = listener->user;
     char name[LF_NAME_MAX + 1];
@@ -154,6 +157,9 @@ static bool deliver(struct event_queue *queue, struct runtime *runtime, lf_event
     lf_event event = *posted;
     event.name = bytes_store(name, bytes_of(listener->name)).data;
     recycle(posted);
+    if (listener->on_dispatch) {
+        listener->on_dispatch(listener, &event);
+    }
 
     queue->running = listener;
     lfi_runtime_unlock(runtime);
@@ -167,6 +173,8 @@ static bool deliver(struct event_queue *queue, struct runtime *runtime, lf_event
         restore_cancellation(cancellation);
     }
     free(event.text);
+    free(event.result);
+    free(event.spent);
     if (!relock(runtime)) {
         return false;
     }
@@ -259,6 +267,7 @@ void lfi_listener_clear(struct listener *listener, struct event_queue *queue,
         lf_event *event = CONTAINER_OF(link, lf_event, listener_link);
         take_out(queue, event);
         free(event->text);
+        free(event->result);
         free(event);
     }
     while (queue->running == listener && !in_callback(queue)) {

@@ -18,6 +18,8 @@ struct lf_event {
     int64_t deadline;
     char *text; /* the error if there is a code, else the leader's value; may be NULL */
     size_t text_size;
+    lf_result *result; /* may be NULL */
+    void *spent;       /* a listener's memory, to free after the callback */
 };
 
 /* A handle's callback, and its share of the event queue. */
@@ -25,6 +27,10 @@ struct listener {
     lf_event_fn callback; /* without one, events are dropped */
     void *user;
     const char *name;
+
+    /* Optional. Runs with the mutex held just before each callback, and may change the event. */
+    void (*on_dispatch)(struct listener *listener, lf_event *event);
+
     struct list events;
     size_t event_count;
     struct list spares;
@@ -51,7 +57,8 @@ void lfi_events_close(struct event_queue *queue, struct runtime *runtime, int64_
 /* While unlocked. Only its wait for the first event is a cancellation point. */
 int lfi_events_dispatch(struct event_queue *queue, struct runtime *runtime, int timeout_ms);
 
-/* The notice's type becomes the event's. False if there was no memory for the event. */
+/* The notice's type becomes the event's, and its result is taken in any case. False if there was no
+ * memory for the event. */
 bool lfi_events_post(struct event_queue *queue, struct listener *listener,
                      const struct notice *notice);
 

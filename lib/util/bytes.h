@@ -40,6 +40,15 @@ static inline bool bytes_start_with(struct bytes whole, struct bytes start)
     return whole.size >= start.size && bytes_equal((struct bytes){whole.data, start.size}, start);
 }
 
+/* For a public call that gives a string, and its size if there is a place for that. */
+static inline const char *bytes_lend(struct bytes bytes, size_t *size)
+{
+    if (size) {
+        *size = bytes.size;
+    }
+    return bytes.data;
+}
+
 /* Copies the bytes and a NUL to `to`, and returns the copy. */
 static inline struct bytes bytes_store(char *to, struct bytes from)
 {
@@ -48,6 +57,29 @@ static inline struct bytes bytes_store(char *to, struct bytes from)
     }
     to[from.size] = '\0';
     return (struct bytes){to, from.size};
+}
+
+/* As bytes_store, and moves *to past the copy. */
+static inline struct bytes bytes_push(char **to, struct bytes from)
+{
+    const struct bytes copy = bytes_store(*to, from);
+    *to += from.size + 1;
+    return copy;
+}
+
+/* The first key after all that start with the prefix, in `storage` of its size and a NUL. To etcd,
+ * a lone NUL means no end. */
+static inline struct bytes bytes_end_of_prefix(char *storage, struct bytes prefix)
+{
+    while (prefix.size > 0 && (unsigned char)prefix.data[prefix.size - 1] == 0xff) {
+        prefix.size--;
+    }
+    bytes_store(storage, prefix);
+    if (prefix.size == 0) {
+        return (struct bytes){storage, 1};
+    }
+    ((unsigned char *)storage)[prefix.size - 1]++;
+    return (struct bytes){storage, prefix.size};
 }
 
 /* A NUL-terminated copy for the caller to free, or NULL. */

@@ -112,6 +112,16 @@ tests_client_fenced_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_fenced_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/fenced
 
+check_PROGRAMS += tests/client/prefix
+tests_client_prefix_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_prefix_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/prefix
+
+check_PROGRAMS += tests/client/txn
+tests_client_txn_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_txn_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/txn
+
 check_PROGRAMS += tests/client/limit
 tests_client_limit_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_limit_LDADD = $(client_libs)

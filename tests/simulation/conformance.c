@@ -25,7 +25,7 @@
     .ops = (const struct etcd_op[]){__VA_ARGS__},                                                  \
     .op_count = sizeof((const struct etcd_op[]){__VA_ARGS__}) / sizeof(struct etcd_op)
 #define IF(name, field, value)                                                                     \
-    .compares = &(const struct etcd_compare){B(name), value, ETCD_COMPARE_##field},                \
+    .compares = &(const struct etcd_compare){B(name), value, .target = ETCD_COMPARE_##field},      \
     .compare_count = 1
 #define IF_CREATED(name, revision) IF(name, CREATE_REVISION, revision)
 #define TXN(expected, ...) comparison_call((struct etcd_request){ETCD_TXN, __VA_ARGS__}, expected)
@@ -105,6 +105,12 @@ START_TEST(compares_moves_and_range_deletes)
     ck_assert(TXN(ETCD_OK, IF("a", MOD_REVISION, 0), OPS(DELETE("a"))).succeeded);
 
     const struct etcd_op sweep = {B("a/"), ETCD_OP_DELETE, .range_end = B("a0")};
+    const struct etcd_compare unleased[] = {{B("a/"), 0, ETCD_COMPARE_LEASE, B("a0")},
+                                            {B("a/2"), 0, ETCD_COMPARE_LEASE, B("a/3")},
+                                            {B("z/"), 0, ETCD_COMPARE_LEASE, B("z0")}};
+    for (int i = 0; i < 3; i++) {
+        ck_assert(TXN(ETCD_OK, &unleased[i], 1, OPS(DELETE("a"))).succeeded == (i > 0));
+    }
     TXN(ETCD_REJECTED, OPS(sweep, PUT("a/5", .lease = 0)));
     ck_assert_int_eq(TXN(ETCD_OK, OPS(sweep)).results[0].deleted, 4);
     TXN(ETCD_REJECTED, OPS(move));

@@ -187,6 +187,7 @@ static struct etcd_request copy_request(const struct etcd_request *request)
     for (size_t i = 0; i < request->compare_count; i++) {
         compares[i] = request->compares[i];
         compares[i].key = pool_bytes(compares[i].key);
+        compares[i].range_end = pool_bytes(compares[i].range_end);
     }
     struct etcd_op *ops = pool_take(request->op_count * sizeof *ops);
     for (size_t i = 0; i < request->op_count; i++) {

@@ -2,7 +2,7 @@
 
 #include "chance.h"
 #include "checked_observer.h"
-#include "core/ops/fenced.h"
+#include "core/ops/commit.h"
 #include "pool.h"
 #include "referee.h"
 #include "tally.h"
@@ -27,7 +27,7 @@ struct work {
     struct storage *storage;
 
     struct client *writer; /* the holder's own client, or one that was given the token */
-    struct fenced_txn txn;
+    struct commit commit;
     struct bytes proclaimed;
     struct etcd_op op;
     size_t number;
@@ -148,12 +148,12 @@ static void txn_done(struct operation *operation, int code, const char *error)
     REQUIRE(code != LF_ESTALE || !referee_trusts(work->hold->attempt) || model.served_stale_read ||
                 leader_at(name_of(work), store.revision).token != work->hold->token,
             "the token of %s is refused, but it holds", work->hold->caller->label);
-    if (work->txn.proclaimed) {
+    if (work->commit.proclaims) {
         tallies[TALLY_PROCLAIMED] += code == 0;
     } else if (work->op.kind == ETCD_OP_RANGE) {
         if (code == 0) {
-            work->version = work->txn.found ? work->txn.found->mod_rev : 0;
-            free(work->txn.found);
+            work->version = work->commit.result->keys->mod_revision;
+            free(work->commit.result);
             agenda_in(stall(), write_fenced, work);
         }
     } else if (code != 0) {
@@ -169,15 +169,16 @@ static void submit(struct work *work, struct etcd_op op)
 {
     if (client_is_open(work->writer)) {
         work->op = op;
-        work->txn = (struct fenced_txn){
-            .lookup = {.operation.context = work,
-                       .name = name_of(work),
-                       .token = work->hold->token},
-            .ops = &work->op,
-            .op_count = work->proclaimed.size == 0,
-            .proclaimed = work->proclaimed.size ? &work->proclaimed : NULL,
+        work->commit = (struct commit){
+            .operation.context = work,
+            .name = name_of(work),
+            .token = work->hold->token,
+            .steps = {.ops = &work->op, .op_count = work->proclaimed.size == 0},
+            .proclaims = work->proclaimed.size > 0,
+            .proclaimed = work->proclaimed,
+            .wants_result = op.key.size > 0 && op.kind == ETCD_OP_RANGE,
         };
-        client_submit(work->writer, &work->txn.lookup.operation, OPERATION_FENCED, txn_done);
+        client_submit(work->writer, &work->commit.operation, OPERATION_COMMIT, txn_done);
     }
 }
 

@@ -1,6 +1,6 @@
 /* Scenarios for faults that cost progress, not safety. */
 #include "checked_observer.h"
-#include "core/ops/fenced.h"
+#include "core/ops/commit.h"
 #include "pool.h"
 #include "referee.h"
 #include "scenario.h"
@@ -158,16 +158,15 @@ static void put_done(struct operation *operation, int code, const char *error)
 /* The longest that a fenced write takes, over some periods of polling. */
 static int64_t slowest_put(const struct caller *holder)
 {
-    const struct etcd_op put = {.kind = ETCD_OP_PUT, .key = bytes_of("data")};
+    struct etcd_op put = {.kind = ETCD_OP_PUT, .key = bytes_of("data")};
     int64_t slowest = 0;
     for (const int64_t until = agenda_now() + SCENARIO_TTL; agenda_now() < until;) {
-        struct fenced_txn txn = {.lookup = {.operation.context = holder->client,
-                                            .name = "held",
-                                            .token = holder->hold->token},
-                                 .ops = &put,
-                                 .op_count = 1};
+        struct commit commit = {.operation.context = holder->client,
+                                .name = "held",
+                                .token = holder->hold->token,
+                                .steps = {.ops = &put, .op_count = 1}};
         const int64_t began = agenda_now();
-        client_submit(holder->client, &txn.lookup.operation, OPERATION_FENCED, put_done);
+        client_submit(holder->client, &commit.operation, OPERATION_COMMIT, put_done);
         EXPECT_WITHIN(2 * SCENARIO_TTL, holder->client->operations == 0);
         slowest = max64(slowest, agenda_now() - began);
     }

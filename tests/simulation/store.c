@@ -195,20 +195,26 @@ static bool well_formed(const struct etcd_request *request, struct etcd_reply *r
     return true;
 }
 
+static bool compare_holds(const struct etcd_compare *compare, const struct etcd_kv *kv)
+{
+    const int64_t fields[] = {[ETCD_COMPARE_CREATE_REVISION] = kv->create_revision,
+                              [ETCD_COMPARE_MOD_REVISION] = kv->mod_revision,
+                              [ETCD_COMPARE_LEASE] = kv->lease};
+    return fields[compare->target] == compare->operand;
+}
+
 static bool compares_hold(const struct etcd_request *request)
 {
+    bool hold = true;
     for (size_t i = 0; i < request->compare_count; i++) {
         const struct etcd_compare *compare = &request->compares[i];
-        const struct change *found = find(&store.keys, compare->key);
-        const struct etcd_kv kv = found ? found->event.kv : (struct etcd_kv){0};
-        const int64_t fields[] = {[ETCD_COMPARE_CREATE_REVISION] = kv.create_revision,
-                                  [ETCD_COMPARE_MOD_REVISION] = kv.mod_revision,
-                                  [ETCD_COMPARE_LEASE] = kv.lease};
-        if (fields[compare->target] != compare->operand) {
-            return false;
+        const struct key_set range = store_range(compare->key, compare->range_end, NEVER);
+        hold &= range.count > 0 || compare->operand == 0;
+        for (size_t j = 0; j < range.count; j++) {
+            hold &= compare_holds(compare, &range.puts[j]->event.kv);
         }
     }
-    return true;
+    return hold;
 }
 
 static bool can_run(const struct etcd_op *op, int64_t revision, struct etcd_reply *reply)

@@ -2,20 +2,6 @@
 
 #include "leasefence-error.h"
 
-/* The first key after all that start with the prefix. To etcd, a lone NUL means no end. */
-static struct bytes end_of_prefix(char *storage, struct bytes prefix)
-{
-    while (prefix.size > 0 && (unsigned char)prefix.data[prefix.size - 1] == 0xff) {
-        prefix.size--;
-    }
-    bytes_store(storage, prefix);
-    if (prefix.size == 0) {
-        return (struct bytes){storage, 1};
-    }
-    ((unsigned char *)storage)[prefix.size - 1]++;
-    return (struct bytes){storage, prefix.size};
-}
-
 int lfi_pager_init(struct pager *pager, struct bytes stem, const char *suffix)
 {
     const size_t size = stem.size + strlen(suffix);
@@ -29,7 +15,7 @@ int lfi_pager_init(struct pager *pager, struct bytes stem, const char *suffix)
     *pager = (struct pager){
         .prefix = prefix,
         .start = {storage, size ? size : 1}, /* no key is empty, so the lowest is a NUL */
-        .end = end_of_prefix(storage + size + 1, prefix),
+        .end = bytes_end_of_prefix(storage + size + 1, prefix),
         .storage = storage,
     };
     return 0;

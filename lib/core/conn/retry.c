@@ -109,6 +109,8 @@ static void take_result(struct retried_call *call, enum verdict verdict,
         finish(call, lfi_refusal_code(reply->outcome), NULL, reply->error);
     } else if (verdict == VERDICT_IN_DOUBT && call->once) {
         finish_in_doubt(call, reply->error);
+    } else if (call->large && reply->outcome == ETCD_BAD_REPLY) {
+        finish(call, LF_ELIMIT, NULL, reply->error);
     } else {
         call->alone |= verdict == VERDICT_REFUSED || reply->outcome == ETCD_BAD_REPLY;
         call->slow_attempts += conn->timers->now - call->slot->call.sent_at > conn->patience / 2;

@@ -8,7 +8,8 @@
  * `done` runs or it cancels. Zeroed, it is idle. */
 struct retried_call {
     struct etcd_request rpc;
-    bool once; /* never sent again if it may have been applied */
+    bool once;  /* never sent again if it may have been applied */
+    bool large; /* a read whose reply may pass the transport's limit: it then ends with LF_ELIMIT */
 
     /* For the client's own reads. They go after callers' RPCs, leave room for them, and share a
      * txn with each other. */

@@ -208,7 +208,7 @@ void lfi_request_release(struct request *request)
         lfi_log(request->locks->telemetry, LF_LOG_INFO, request_name(request), request->token,
                 "released");
     }
-    lfi_request_leave(request, LF_EVENT_RELEASED, request->locks->connect_timeout);
+    lfi_request_leave(request, LF_EVENT_RELEASED, request->locks->release_timeout);
 }
 
 void lfi_request_abandon(struct request *request)

@@ -14,6 +14,7 @@ struct locks {
     struct timers *timers;
     struct telemetry *telemetry;
     int64_t connect_timeout;
+    int64_t release_timeout;
 
     struct {
         struct list all;

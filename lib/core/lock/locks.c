@@ -23,6 +23,7 @@ struct locks *lfi_locks_new(struct conn *conn, struct lease *lease, int64_t conn
     locks->timers = timers;
     locks->telemetry = telemetry;
     locks->connect_timeout = connect_timeout;
+    locks->release_timeout = connect_timeout;
     struct list *const lists[] = {
         &locks->requests.all,
         &locks->requests.ready,
@@ -42,6 +43,11 @@ struct locks *lfi_locks_new(struct conn *conn, struct lease *lease, int64_t conn
     lfi_holds_init(locks);
     lfi_batches_init(locks);
     return locks;
+}
+
+void lfi_locks_set_release_timeout(struct locks *locks, int64_t timeout)
+{
+    locks->release_timeout = timeout;
 }
 
 /* Forgets all that stood on the lease. Requests must have let go of their keysets. */

@@ -73,6 +73,9 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
 void lfi_request_release(struct request *request); /* a hold or a wait */
 void lfi_request_cancel(struct request *request);  /* only a wait */
 
+/* How long the notice of a later release waits for etcd. At first it is the connect timeout. */
+void lfi_locks_set_release_timeout(struct locks *locks, int64_t timeout);
+
 /* Releases, with no further notice. */
 void lfi_request_abandon(struct request *request);
 

@@ -15,6 +15,7 @@ struct notice {
     int64_t token;
     int64_t deadline;   /* of the hold; 0 if there is none */
     struct bytes value; /* the leader's */
+    lf_result *result;  /* not borrowed: the owner frees it */
 };
 
 /* These run in the middle of a step, so they must not change the core. */

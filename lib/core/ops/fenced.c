@@ -1,6 +1,9 @@
 #include "core/ops/fenced.h"
 
+#include "util/error.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 
 static struct fenced_txn *txn_at(struct operation *operation)
 {
@@ -9,14 +12,24 @@ static struct fenced_txn *txn_at(struct operation *operation)
 
 static bool writes(const struct fenced_txn *txn)
 {
-    return txn->proclaimed || (txn->op_count > 0 && txn->ops[0].kind != ETCD_OP_RANGE);
+    return txn->proclaimed || steps_write(&txn->steps);
+}
+
+void lfi_fenced_fail(struct operation *operation, const char *name, int64_t token, bool writes,
+                     int code, const char *error)
+{
+    if (token == 0) {
+        lfi_operation_fail(operation, code, "read without a token: %s", error);
+    } else {
+        lfi_operation_fail(operation, code, "fenced %s under token %" PRId64 " of lock \"%s\": %s",
+                           writes ? "write" : "read", token, name, error);
+    }
 }
 
 static void fail(struct fenced_txn *txn, int code, const char *error)
 {
-    lfi_operation_fail(&txn->lookup.operation, code,
-                       "fenced %s under token %" PRId64 " of lock \"%s\": %s",
-                       writes(txn) ? "write" : "read", txn->lookup.token, txn->lookup.name, error);
+    lfi_fenced_fail(&txn->lookup.operation, txn->lookup.name, txn->lookup.token, writes(txn), code,
+                    error);
 }
 
 static void explain_refusal(struct holder_lookup *lookup, int code, const char *error)
@@ -43,18 +56,84 @@ static void refuse(struct fenced_txn *txn)
     }
 }
 
-/* Keeps what the caller needs of a txn that has succeeded. False without memory. */
-static bool keep_result(struct fenced_txn *txn, const struct etcd_reply *reply)
+static size_t lease_compare_count(const struct steps *steps)
 {
-    if (txn->proclaimed) {
-        return lfi_locks_set_value(txn->lookup.operation.operations->locks, txn->request_id,
-                                   *txn->proclaimed) == 0;
+    size_t count = 0;
+    while (count < steps->compare_count && steps->compares[count].target == ETCD_COMPARE_LEASE) {
+        count++;
     }
-    if (writes(txn) || txn->op_count == 0 || reply->results[0].kv_count == 0) {
-        return true;
+    return count;
+}
+
+/* The compares that were sent last have held, so those next in order are the ones that failed. */
+static void blame_compares(struct fenced_txn *txn)
+{
+    const struct etcd_compare *first = &txn->steps.compares[txn->compares_sent];
+    const bool leased = first->target == ETCD_COMPARE_LEASE;
+    const size_t end = leased ? lease_compare_count(&txn->steps) : txn->steps.compare_count;
+    const char *others = end - txn->compares_sent > 1 ? ", or another in the txn," : "";
+    char error[ERROR_TEXT_MAX / 2];
+    if (leased) {
+        snprintf(error, sizeof error,
+                 "the prefix \"%.500s\"%s covers a key on a lease, such as a request for a lock: "
+                 "nothing was deleted",
+                 first->key.data, others);
+    } else {
+        snprintf(error, sizeof error, "the key \"%.500s\"%s is not at the expected revision",
+                 first->key.data, others);
     }
-    txn->found = lfi_entry_new(reply->results[0].kvs, reply->header.revision, true);
-    return txn->found != NULL;
+    fail(txn, leased ? LF_EINVAL : LF_ECONFLICT, error);
+}
+
+/* An RPC with the fence and so many of the other compares, which only reads one key. Without that
+ * read, one member alone, perhaps a stale one, would answer. */
+static struct etcd_request check_of(struct fenced_txn *txn, size_t compare_count)
+{
+    const bool fenced = txn->lookup.token != 0;
+    struct etcd_compare *compares =
+        compare_count ? txn->steps.compares - fenced : &txn->holder_stands;
+    if (fenced) {
+        *compares =
+            (struct etcd_compare){.key = bytes_of(txn->holder_key), .operand = txn->lookup.token};
+    }
+    txn->compares_sent = compare_count;
+    txn->own_op = (struct etcd_op){.key = compares->key, .keys_only = true};
+    struct etcd_request rpc = txn_of(&txn->own_op, 1);
+    rpc.compares = compares;
+    rpc.compare_count = compare_count + fenced;
+    return rpc;
+}
+
+static void take_check(struct operation *operation, int code, const struct etcd_reply *reply,
+                       const char *error);
+
+/* etcd does not say which compare has failed, so ever fewer are tried. A token that holds now has
+ * held all along. */
+static void find_failed_compare(struct fenced_txn *txn)
+{
+    const size_t lease_compares = lease_compare_count(&txn->steps);
+    if (txn->lookup.token == 0) {
+        txn->compares_sent = 0;
+        blame_compares(txn);
+    } else if (txn->compares_sent == 0) {
+        refuse(txn);
+    } else {
+        lfi_operation_send(&txn->lookup.operation,
+                           check_of(txn, txn->compares_sent > lease_compares ? lease_compares : 0),
+                           REPEATABLE, take_check);
+    }
+}
+
+static void take_check(struct operation *operation, int code, const struct etcd_reply *reply,
+                       const char *error)
+{
+    if (code != 0) {
+        fail(txn_at(operation), code, error);
+    } else if (reply->succeeded) {
+        blame_compares(txn_at(operation));
+    } else {
+        find_failed_compare(txn_at(operation));
+    }
 }
 
 static void take_reply(struct operation *operation, int code, const struct etcd_reply *reply,
@@ -64,30 +143,38 @@ static void take_reply(struct operation *operation, int code, const struct etcd_
     if (code != 0) {
         fail(txn, code, error);
     } else if (!reply->succeeded) {
-        refuse(txn);
-    } else if (!keep_result(txn, reply)) {
+        find_failed_compare(txn);
+    } else if (txn->proclaimed && lfi_locks_set_value(operation->operations->locks, txn->request_id,
+                                                      *txn->proclaimed) != 0) {
         fail(txn, LF_ENOMEM, "out of memory");
     } else {
+        txn->reply = reply;
         lfi_operation_succeed(operation);
     }
+}
+
+static bool reply_may_be_too_large(const struct steps *steps)
+{
+    return steps->op_count > SURE_READS_MAX ||
+           (steps->op_count > 0 && steps->ops->limit > SURE_READS_MAX);
 }
 
 /* The holder's key was once the oldest of its queue. Nobody can join ahead, so it holds while it
  * stands. */
 static void send_txn(struct fenced_txn *txn)
 {
-    const struct bytes key = bytes_of(txn->holder_key);
-    txn->holder_stands = (struct etcd_compare){.key = key, .operand = txn->lookup.token};
-    /* One member alone, perhaps a stale one, would answer a txn without operations. */
-    txn->own_op = txn->proclaimed ? (struct etcd_op){.kind = ETCD_OP_PUT,
-                                                     .key = key,
-                                                     .value = *txn->proclaimed,
-                                                     .ignore_lease = true}
-                                  : (struct etcd_op){.key = key, .keys_only = true};
-    const struct etcd_request rpc = txn->op_count > 0
-                                        ? txn_while(&txn->holder_stands, txn->ops, txn->op_count)
-                                        : txn_while(&txn->holder_stands, &txn->own_op, 1);
-    lfi_operation_send(&txn->lookup.operation, rpc, writes(txn) ? ONCE : REPEATABLE, take_reply);
+    struct etcd_request rpc = check_of(txn, txn->steps.compare_count);
+    if (txn->proclaimed) {
+        txn->own_op = (struct etcd_op){.kind = ETCD_OP_PUT,
+                                       .key = bytes_of(txn->holder_key),
+                                       .value = *txn->proclaimed,
+                                       .ignore_lease = true};
+    } else if (txn->steps.op_count > 0) {
+        rpc.ops = txn->steps.ops;
+        rpc.op_count = txn->steps.op_count;
+    }
+    const enum retry_policy read = reply_may_be_too_large(&txn->steps) ? LARGE_READ : REPEATABLE;
+    lfi_operation_send(&txn->lookup.operation, rpc, writes(txn) ? ONCE : read, take_reply);
 }
 
 static void take_holder(struct holder_lookup *lookup, int code, const char *error)
@@ -109,10 +196,12 @@ static void take_holder(struct holder_lookup *lookup, int code, const char *erro
 static const struct bytes *key_in_a_queue(const struct fenced_txn *txn, struct key_parts *parts)
 {
     const struct locks *locks = txn->lookup.operation.operations->locks;
-    for (const struct etcd_op *op = txn->ops; op < txn->ops + txn->op_count; op++) {
-        if (lfi_key_parse(op->key, parts) &&
+    for (size_t i = 0; i < txn->steps.op_count; i++) {
+        const struct etcd_op *op = &txn->steps.ops[i];
+        const bool reads = op->kind == ETCD_OP_RANGE;
+        if (!(reads && op->range_end.size > 0) && lfi_key_parse(op->key, parts) &&
             (bytes_equal(parts->name, bytes_of(txn->lookup.name)) ||
-             (op->kind != ETCD_OP_RANGE && lfi_locks_use_name(locks, parts->name)))) {
+             (!reads && lfi_locks_use_name(locks, parts->name)))) {
             return &op->key;
         }
     }
@@ -122,8 +211,12 @@ static const struct bytes *key_in_a_queue(const struct fenced_txn *txn, struct k
 void lfi_fenced_start(struct operation *operation)
 {
     struct fenced_txn *txn = txn_at(operation);
+    if (txn->lookup.token == 0) {
+        send_txn(txn);
+        return;
+    }
     struct key_parts parts;
-    const struct bytes *misplaced = txn->op_count > 0 ? key_in_a_queue(txn, &parts) : NULL;
+    const struct bytes *misplaced = key_in_a_queue(txn, &parts);
     if (misplaced) {
         lfi_operation_fail(operation, LF_EINVAL,
                            "the key \"%.1100s\" is directly under \"%.*s/\", where every key is a "

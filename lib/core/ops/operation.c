@@ -8,20 +8,49 @@
 static const char closed_text[] = "the client is closed";
 
 void lfi_operations_init(struct operations *operations, struct conn *conn, struct lease *lease,
-                         struct locks *locks, struct timers *timers, uint64_t seed)
+                         struct locks *locks, struct timers *timers, int64_t connect_timeout,
+                         uint64_t seed)
 {
-    *operations = (struct operations){
-        .conn = conn, .lease = lease, .locks = locks, .timers = timers, .random = seed};
+    *operations = (struct operations){.conn = conn,
+                                      .lease = lease,
+                                      .locks = locks,
+                                      .timers = timers,
+                                      .connect_timeout = connect_timeout,
+                                      .random = seed};
     list_init(&operations->running);
+}
+
+void lfi_operation_begin(struct operations *operations, struct operation *operation)
+{
+    operation->operations = operations;
+    operation->deadline = time_after(operations->timers, operation->timeout);
+    list_init(&operation->link);
+    list_append(&operations->running, &operation->link);
+}
+
+static void interrupt(struct operation *operation, int code, const char *cause, bool patient)
+{
+    if (operation->interrupt) {
+        operation->interrupt(operation, code, cause, patient);
+    } else if (!patient || !retry_in_doubt(&operation->call)) {
+        lfi_retry_abort(&operation->call, code, cause);
+    }
+}
+
+void lfi_operation_cancel(struct operation *operation)
+{
+    interrupt(operation, LF_ECANCELED, "it was cancelled", false);
 }
 
 static void abort_all(struct operations *operations, int code, const char *cause, bool patient)
 {
-    LIST_EACH (link, &operations->running) {
-        struct retried_call *call = &CONTAINER_OF(link, struct operation, link)->call;
-        if (!patient || !retry_in_doubt(call)) {
-            lfi_retry_abort(call, code, cause);
-        }
+    /* The end of one may end others. */
+    struct list untouched;
+    list_init(&untouched);
+    list_move_all(&untouched, &operations->running);
+    for (struct list *link; (link = list_pop(&untouched));) {
+        list_append(&operations->running, link);
+        interrupt(CONTAINER_OF(link, struct operation, link), code, cause, patient);
     }
 }
 
@@ -51,8 +80,8 @@ void lfi_operation_send(struct operation *operation, struct etcd_request rpc,
         return;
     }
     operation->step = step;
-    operation->call =
-        (struct retried_call){.rpc = rpc, .once = policy == ONCE, .done = take_result};
+    operation->call = (struct retried_call){
+        .rpc = rpc, .once = policy == ONCE, .large = policy == LARGE_READ, .done = take_result};
     lfi_retry_start(operation->operations->conn, &operation->call, operation->deadline);
 }
 

@@ -5,9 +5,12 @@
 
 #include "core/conn/retry.h"
 #include "core/lock/locks.h"
+#include "util/tree.h"
 
 enum operation_kind {
     OPERATION_FENCED,     /* struct fenced_txn */
+    OPERATION_COMMIT,     /* struct commit */
+    OPERATION_PAGE,       /* struct key_pages */
     OPERATION_LEADER,     /* struct holder_lookup */
     OPERATION_BREAK,      /* struct lock_break */
     OPERATION_LISTING,    /* struct listing */
@@ -37,6 +40,10 @@ struct operation {
     int64_t deadline;
     struct retried_call call;
     operation_step step;
+
+    /* For a kind that sends nothing itself: ends it early. A patient one spares a write in flight.
+     */
+    void (*interrupt)(struct operation *operation, int code, const char *cause, bool patient);
 };
 
 /* A client's operations in progress. Only this folder reads it. */
@@ -46,7 +53,9 @@ struct operations {
     struct locks *locks;
     struct timers *timers;
     uint64_t random;
+    int64_t connect_timeout;
     struct list running;
+    struct tree commit_queues; /* by lock name */
     bool closed;
 };
 
@@ -54,7 +63,8 @@ struct operations {
 
 /* The seed is for lease ids. */
 void lfi_operations_init(struct operations *operations, struct conn *conn, struct lease *lease,
-                         struct locks *locks, struct timers *timers, uint64_t seed);
+                         struct locks *locks, struct timers *timers, int64_t connect_timeout,
+                         uint64_t seed);
 
 /* Ends the operations with that code, but lets a write that is in flight have its answer. */
 void lfi_operations_abort(struct operations *operations, int code, const char *cause);
@@ -71,10 +81,17 @@ static inline bool operations_idle(const struct operations *operations)
 /* In submit.c. */
 void lfi_operation_submit(struct operations *operations, struct operation *operation);
 
+/* Ends it now, with LF_ECANCELED, or with LF_EUNKNOWN if its write is in flight. */
+void lfi_operation_cancel(struct operation *operation);
+
 /* ---- For the kinds ---- */
+
+/* Counts it as running, and sets its deadline. */
+void lfi_operation_begin(struct operations *operations, struct operation *operation);
 
 enum retry_policy {
     REPEATABLE, /* sent again after any fault of a member */
+    LARGE_READ, /* likewise, but LF_ELIMIT if the reply is more than the transport takes */
     ONCE,       /* sent again only if it surely was not applied; else LF_EUNKNOWN */
 };
 

@@ -104,6 +104,7 @@ static void put_txn(struct buffer *out, const struct etcd_request *request)
         put_text(out, i ? "," : "");
         const struct etcd_compare *compare = &request->compares[i];
         put_bytes(out, "{\"key\":", compare->key);
+        put_bytes_if_any(out, ",\"range_end\":", compare->range_end);
         put_number(out, operand_leads[compare->target], compare->operand);
         put_text(out, "}");
     }

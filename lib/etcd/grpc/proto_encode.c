@@ -98,6 +98,7 @@ static void fill_compare(Lfi__Compare *out, const struct etcd_compare *compare)
 {
     lfi__compare__init(out);
     out->key = binary(compare->key);
+    out->range_end = binary(compare->range_end);
     switch (compare->target) {
     case ETCD_COMPARE_CREATE_REVISION:
         out->target = COMPARE_CREATE;
