@@ -167,7 +167,11 @@ typedef enum {
     LF_EVENT_LOST,        /* the hold or term has ended, for good; see lf_event_loss */
     LF_EVENT_RELEASED,    /* an async release or resignation is done; see lf_event_code */
     LF_EVENT_LEADER,      /* to an observer: the leader or its value has changed */
-    LF_EVENT_DONE         /* an async commit has ended; see lf_event_code and lf_event_result */
+    LF_EVENT_DONE, /* an async commit has ended; see lf_event_code and lf_event_result */
+    LF_EVENT_LEADER_UNKNOWN, /* to an observer: etcd has not confirmed the last report for a TTL */
+    LF_EVENT_WANTED,         /* someone waits behind this hold; see lf_lock_set_notify_wanted */
+    LF_EVENT_ETCD_LOST,      /* to a client: no member answers, or etcd has no leader */
+    LF_EVENT_ETCD_REGAINED   /* to a client: etcd answers again */
 } lf_event_type;
 
 /* Why a hold or a term has ended. */
@@ -185,7 +189,12 @@ typedef void (*lf_event_fn)(const lf_event *event, void *user);
 
 /* What happened, and to which lock. An event's strings last until the callback returns. */
 lf_event_type lf_event_get_type(const lf_event *event);
-const char *lf_event_name(const lf_event *event); /* the lock's first name */
+const char *lf_event_name(const lf_event *event); /* the lock's first name; empty for a client */
+
+/* The handle whose callback is running, if it is of that kind; else NULL. */
+lf_lock *lf_event_lock(const lf_event *event);
+lf_election *lf_event_election(const lf_event *event);
+lf_observer *lf_event_observer(const lf_event *event);
 
 /* The token of the hold or term that the event is about. For LF_EVENT_LEADER, 0 if nobody leads. */
 int64_t lf_event_token(const lf_event *event);
@@ -203,11 +212,16 @@ const char *lf_loss_text(lf_loss loss);
 /* From now to the hold's deadline as it was known at the event; 0 if there is none. */
 int64_t lf_event_remaining_ms(const lf_event *event);
 
-/* For LF_EVENT_LEADER: the value and a NUL, or NULL if nobody leads. size may be NULL. */
+/* For LF_EVENT_LEADER: the value and a NUL, or NULL if nobody leads. size may be NULL.
+ * LF_EVENT_LEADER_UNKNOWN repeats the token and value of the report that is in doubt. */
 const char *lf_event_value(const lf_event *event, size_t *size);
 
 /* The keys of a commit that has succeeded, or of a watch; else NULL. It is borrowed. */
 const lf_result *lf_event_result(const lf_event *event);
+
+/* Receives LF_EVENT_ETCD_LOST, with the cause in lf_last_error(), and LF_EVENT_ETCD_REGAINED, in
+ * turn. While it has a callback, an idle client asks etcd once a second. NULL ends that. */
+int lf_client_set_callback(lf_client *client, lf_event_fn callback, void *user);
 
 /* ---- Lock handles and their options ----
  *
@@ -239,6 +253,10 @@ int lf_lock_set_reentrant(lf_lock *lock, bool reentrant);
 /* Each hold is lost this long after it began, unless it is extended; 0 means no limit. */
 int lf_lock_set_max_hold(lf_lock *lock, int64_t limit_ms);
 
+/* A hold hears LF_EVENT_WANTED when a request waits behind it, so that it can yield. It hears it
+ * again only if all the waiters have left in between. */
+int lf_lock_set_notify_wanted(lf_lock *lock, bool notify);
+
 /* Receives the handle's events, inside lf_client_dispatch. Without a callback there are none. */
 int lf_lock_set_callback(lf_lock *lock, lf_event_fn callback, void *user);
 
@@ -269,6 +287,9 @@ int lf_lock_release_async(lf_lock *lock);
 
 /* From any thread: ends this wait, or else the next, with LF_ECANCELED. It never ends a hold. */
 int lf_lock_cancel(lf_lock *lock);
+
+/* As lf_lock_cancel, but without a wait it gives LF_ENOTFOUND and leaves the next one alone. */
+int lf_lock_withdraw(lf_lock *lock);
 
 /* Moves the hold limit to `limit_ms` from now. No I/O. LF_ELOST if the hold had ended. */
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms);
@@ -319,6 +340,9 @@ int lf_election_resign_async(lf_election *election);
 bool lf_election_leads(const lf_election *election, int64_t token);
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
 
+/* The token of the term that is running, or 0. Keep it for the work of that term. */
+int64_t lf_election_token(const lf_election *election);
+
 /* Why a term was last lost, as lf_lock_loss; the next term does not clear it. */
 lf_loss lf_election_loss(lf_election *election);
 
@@ -330,8 +354,9 @@ void lf_election_free(lf_election *election);
 int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token);
 
 /* Reports the leader, then each change in order, as LF_EVENT_LEADER. Changes during a reconnect, or
- * behind 1,024 undispatched ones, merge into the newest. LF_EVENT_FAILED ends the reports. The
- * free waits for a running callback, unless that is the caller. */
+ * behind 1,024 undispatched ones, merge into the newest. A report that etcd has not confirmed for a
+ * TTL is followed by LF_EVENT_LEADER_UNKNOWN, and that by a new report. LF_EVENT_FAILED ends the
+ * reports. The free waits for a running callback, unless that is the caller. */
 int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, void *user,
                     lf_observer **out);
 void lf_observer_free(lf_observer *observer);
@@ -464,9 +489,14 @@ int64_t lf_request_pid(const lf_request *request);
 const char *lf_request_label(const lf_request *request);
 int64_t lf_request_since_unix_ms(const lf_request *request);
 
-/* Removes the holder or stray key with that revision. LF_ESTALE if another holds; LF_ENOTFOUND if
- * none does. */
+/* Removes the request or stray key with that revision. A holder loses its hold at once, but keeps
+ * its place until it releases or its deadline has passed. The call waits for that: for up to the
+ * holder's TTL and a second. LF_ESTALE if no request has that revision; LF_ENOTFOUND if there is
+ * none at all. */
 int lf_break(lf_client *client, const char *name, int64_t token);
+
+/* The same for a holder that is known to be dead: its successor starts at once. */
+int lf_break_now(lf_client *client, const char *name, int64_t token);
 
 /* Revokes another client's lease, for a supervisor that knows that its process is dead. */
 int lf_lease_revoke(lf_client *client, int64_t lease);
@@ -505,7 +535,15 @@ typedef enum {
     LF_STAT_RENEWAL_FAILURES,
     LF_STAT_RENEWAL_US,      /* round trips, summed over the renewals */
     LF_STAT_RENEWAL_LAST_US, /* the latest one */
-    LF_STAT_MEMBER_CHANGES
+    LF_STAT_MEMBER_CHANGES,
+    LF_STAT_WAITING, /* requests that are not granted yet, at present */
+    LF_STAT_HOLDS_ENDED,
+    LF_STAT_HELD_US,       /* summed over the holds that have ended */
+    LF_STAT_FAILURES_BUSY, /* this and the rest: acquires and campaigns that failed */
+    LF_STAT_FAILURES_TIMED_OUT,
+    LF_STAT_FAILURES_UNAVAILABLE,
+    LF_STAT_FAILURES_CANCELED,
+    LF_STAT_FAILURES_OTHER
 } lf_stat;
 
 /* Reads one statistic, without I/O. */

@@ -26,10 +26,11 @@ static int campaign(const struct wrapper *wrapper)
 }
 
 /* After a loss the library stands again by itself. But the command is stopped ahead of the
- * deadline, and the term may yet survive; a fresh start must have a fresh token. */
+ * deadline, and the term may yet survive; a fresh start must have a fresh token. After a
+ * break, the resignation tells the successor that the command has stopped. */
 static int stand_again(const struct wrapper *wrapper)
 {
-    if (wrapper_remaining_ms(wrapper) == 0) {
+    if (wrapper_remaining_ms(wrapper) == 0 && lf_election_loss(wrapper->election) != LF_LOSS_KEY_DELETED) {
         return 0;
     }
     lf_election_resign_async(wrapper->election);

@@ -41,6 +41,13 @@ static void destroy(struct acquisition *acquisition)
     free(acquisition);
 }
 
+/* The caller is done with it, so a hold that was broken need keep its place no longer. */
+static void let_go(struct acquisition *acquisition)
+{
+    lfi_runtime_holder_stopped(&acquisition->client->runtime, &acquisition->owner);
+    destroy(acquisition);
+}
+
 static void post(lf_lock *lock, const struct notice *notice)
 {
     lfi_events_post(&lock->client->events, &lock->listener, notice);
@@ -179,7 +186,7 @@ static void drop_ended_hold(lf_lock *lock)
     }
     if (acquisition) {
         detach(lock);
-        destroy(acquisition);
+        let_go(acquisition);
     }
 }
 
@@ -194,6 +201,7 @@ static int ask_core(struct acquisition *acquisition, const lf_lock *lock, struct
         .timeout = timeout,
         .max_hold = lock->max_hold,
         .candidate = lock->is_election,
+        .notify_wanted = lock->notify_wanted,
         .owner = &acquisition->owner,
     };
     const int code = lfi_runtime_acquire(&lock->client->runtime, &spec, &acquisition->request);
@@ -268,7 +276,7 @@ bool lfi_acquisition_release(lf_lock *lock, struct completion *completion, int *
             detach(lock);
         }
         if (list_empty(&acquisition->handles)) {
-            destroy(acquisition);
+            let_go(acquisition);
         }
         return false;
     }
@@ -282,6 +290,7 @@ bool lfi_acquisition_release(lf_lock *lock, struct completion *completion, int *
     list_append(&lock->releasing, &acquisition->release_link);
     lfi_reentry_forget(acquisition);
     detach(lock);
+    lfi_runtime_holder_stopped(&lock->client->runtime, &acquisition->owner);
     lfi_runtime_release(&lock->client->runtime, acquisition->request);
     return true;
 }
@@ -295,7 +304,7 @@ static void abandon(struct acquisition *acquisition)
     if (acquisition->request) {
         lfi_runtime_abandon(runtime, acquisition->request);
     }
-    destroy(acquisition);
+    let_go(acquisition);
 }
 
 void lfi_acquisitions_abandon(lf_lock *lock)

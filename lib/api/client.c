@@ -107,6 +107,7 @@ static void destroy(lf_client *client)
     lfi_reloader_drop(client->reloader);
     lfi_commits_forget(client);
     lfi_runtime_clear(&client->runtime);
+    lfi_listener_clear(&client->listener, &client->events, &client->runtime);
     lfi_events_clear(&client->events);
     lfi_settings_clear(&client->settings);
     lfi_mirror_pool_clear(&client->mirrors);
@@ -138,6 +139,7 @@ static int start_client(const lf_config *config, lf_client **out)
     client->events.fd = -1;
     client->timeout = clock_span(client->settings.connect_timeout_ms);
     list_init(&client->async_commits.all);
+    lfi_listener_init(&client->listener, "");
     code = lfi_runtime_init(&client->runtime);
     code = code != 0 ? code : lfi_events_init(&client->events);
     if (code == 0 && client->settings.log_hook) {
@@ -328,6 +330,29 @@ int lf_client_dispatch(lf_client *client, int timeout_ms)
     code = lfi_events_dispatch(&client->events, &client->runtime, timeout_ms);
     pthread_cleanup_pop(1);
     return code;
+}
+
+static void post_outage(struct owner *owner, const struct notice *notice)
+{
+    lf_client *client = CONTAINER_OF(owner, lf_client, owner);
+    lfi_events_post(&client->events, &client->listener, notice);
+}
+
+int lf_client_set_callback(lf_client *client, lf_event_fn callback, void *user)
+{
+    int code = lfi_client_enter(client);
+    if (code != 0) {
+        return code;
+    }
+    lfi_listener_clear(&client->listener, &client->events, &client->runtime);
+    code = lfi_client_check_open(client);
+    if (code == 0) {
+        client->owner.notify = post_outage;
+        client->listener.callback = callback;
+        client->listener.user = user;
+        lfi_runtime_report_outages(&client->runtime, callback ? &client->owner : NULL);
+    }
+    return lfi_client_leave(client, code);
 }
 
 const char *lf_client_transport(const lf_client *client)

@@ -14,6 +14,8 @@ struct lf_client {
     struct runtime runtime; /* its mutex guards every handle, too */
     struct settings settings;
     struct event_queue events;
+    struct owner owner; /* this and the listener are for outages */
+    struct listener listener;
     struct logger *logger;
     struct reloader *reloader;
     char *holder_info; /* prepared */

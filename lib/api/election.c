@@ -25,6 +25,7 @@ int lf_election_new(lf_client *client, const char *name, lf_election **out)
     if (code == 0) {
         lock->is_election = true;
         *out = CONTAINER_OF(lock, lf_election, lock);
+        lock->listener.handles = (struct event_handles){.election = *out};
     }
     return code;
 }
@@ -215,6 +216,12 @@ bool lf_election_leads(const lf_election *election, int64_t token)
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token)
 {
     return election ? lfi_handle_left(&election->lock, &token) / MILLISECOND : 0;
+}
+
+int64_t lf_election_token(const lf_election *election)
+{
+    const int64_t token = election ? lf_lock_token(&election->lock) : 0;
+    return lf_election_leads(election, token) ? token : 0;
 }
 
 lf_loss lf_election_loss(lf_election *election)

@@ -10,6 +10,21 @@ const char *lf_event_name(const lf_event *event)
     return event->name;
 }
 
+lf_lock *lf_event_lock(const lf_event *event)
+{
+    return event->handles.lock;
+}
+
+lf_election *lf_event_election(const lf_event *event)
+{
+    return event->handles.election;
+}
+
+lf_observer *lf_event_observer(const lf_event *event)
+{
+    return event->handles.observer;
+}
+
 int64_t lf_event_token(const lf_event *event)
 {
     return event->token;
@@ -42,7 +57,7 @@ const lf_result *lf_event_result(const lf_event *event)
 
 const char *lf_event_value(const lf_event *event, size_t *size)
 {
-    const bool has_value = event->type == LF_EVENT_LEADER && event->text;
+    const bool has_value = is_report(event->type) && event->text;
     if (size) {
         *size = has_value ? event->text_size : 0;
     }

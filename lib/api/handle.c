@@ -26,6 +26,7 @@ int lfi_handle_new(lf_client *client, const char *name, size_t size, lf_lock **o
     lock->validity = &lock->own_validity;
     lock->names[lock->name_count++] = copy;
     lfi_listener_init(&lock->listener, copy);
+    lock->listener.handles.lock = lock;
     list_init(&lock->acquisition_link);
     list_init(&lock->releasing);
     *out = lock;
@@ -169,6 +170,16 @@ int lf_lock_set_reentrant(lf_lock *lock, bool reentrant)
         return code;
     }
     lock->reentrant = reentrant;
+    return lfi_client_leave(lock->client, 0);
+}
+
+int lf_lock_set_notify_wanted(lf_lock *lock, bool notify)
+{
+    const int code = enter_idle(lock);
+    if (code != 0) {
+        return code;
+    }
+    lock->notify_wanted = notify;
     return lfi_client_leave(lock->client, 0);
 }
 

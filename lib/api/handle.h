@@ -15,6 +15,7 @@ struct lf_lock {
     struct lock_rule rule;
     int64_t max_hold;
     bool reentrant;
+    bool notify_wanted;
     bool is_election;
     struct listener listener;
 

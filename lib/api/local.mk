@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += lib/libapi.la
 lib_libapi_la_SOURCES = \
 	lib/api/acquisition.c lib/api/acquisition.h \
+	lib/api/break.c \
 	lib/api/client.c lib/api/client.h \
 	lib/api/commit.c lib/api/commit.h \
 	lib/api/config.c lib/api/config.h \

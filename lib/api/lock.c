@@ -119,6 +119,20 @@ int lf_lock_cancel(lf_lock *lock)
     return lfi_client_leave(lock->client, 0);
 }
 
+int lf_lock_withdraw(lf_lock *lock)
+{
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    if (lock->acquisition && acquisition_waits(lock->acquisition)) {
+        lfi_runtime_cancel(&lock->client->runtime, lock->acquisition->request);
+    } else {
+        code = FAIL(LF_ENOTFOUND, "lock \"%s\": this handle is not waiting", lock->names[0]);
+    }
+    return lfi_client_leave(lock->client, code);
+}
+
 int lf_lock_extend(lf_lock *lock, int64_t limit_ms)
 {
     int code = limit_ms > 0 ? handle_enter(lock)

@@ -57,6 +57,7 @@ int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, v
     lfi_listener_init(&observer->listener, bytes_store(observer->name, bytes_of(name)).data);
     observer->listener.callback = callback;
     observer->listener.user = user;
+    observer->listener.handles.observer = observer;
     code = observe(observer);
     if (code != 0) {
         lfi_listener_clear(&observer->listener, &client->events, &client->runtime);

@@ -173,20 +173,3 @@ int64_t lf_request_since_unix_ms(const lf_request *request)
 {
     return request->holder_info.since_unix_ms;
 }
-
-int lf_break(lf_client *client, const char *name, int64_t token)
-{
-    struct lock_break breaking = {
-        .lookup = {.operation.kind = OPERATION_BREAK, .name = name, .token = token}};
-    const int code = lfi_check_token(name, token);
-    return code != 0 ? code : lfi_client_perform(client, &breaking.lookup.operation);
-}
-
-int lf_lease_revoke(lf_client *client, int64_t lease)
-{
-    if (lease == 0) {
-        return FAIL(LF_EINVAL, "0 is not a lease: a client has none before its first request");
-    }
-    struct lease_revoke revoke = {.operation.kind = OPERATION_REVOKE, .lease = lease};
-    return lfi_client_perform(client, &revoke.operation);
-}

@@ -2,6 +2,7 @@
 #include "core/core.h"
 
 #include "core/conn/watch.h"
+#include "core/outage.h"
 #include "util/error.h"
 #include "util/random.h"
 
@@ -14,6 +15,7 @@ struct core {
     struct lease *lease;
     struct locks *locks;
     struct operations operations;
+    struct outage outage;
 
     enum core_phase phase;
     struct timer close_timer;
@@ -23,9 +25,15 @@ struct core {
     char obstacle[ERROR_TEXT_MAX];
 };
 
+void lfi_core_report_outages(struct core *core, struct owner *owner)
+{
+    lfi_outage_report_to(&core->outage, owner, core->conn, &core->timers);
+}
+
 static void end(struct core *core)
 {
     lfi_timer_stop(&core->close_timer);
+    lfi_core_report_outages(core, NULL);
     lfi_operations_close(&core->operations, false);
     lfi_locks_close(core->locks);
     lfi_lease_stop(core->lease);
@@ -110,6 +118,7 @@ static void deliver_events(struct core *core)
         lfi_locks_take_lease_event(core->locks, &event);
     }
     lfi_locks_end_step(core->locks);
+    lfi_outage_end_step(&core->outage);
 }
 
 void lfi_core_reply(struct core *core, void *tag, const struct etcd_reply *reply)

@@ -58,6 +58,9 @@ struct client_facts {
 
 struct client_facts lfi_core_facts(const struct core *core);
 
+/* The owner hears when etcd is lost and regained. NULL ends that. */
+void lfi_core_report_outages(struct core *core, struct owner *owner);
+
 /* For the driver, which may switch its transport. */
 struct conn *lfi_core_conn(struct core *core);
 

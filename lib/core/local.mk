@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += lib/libcore.la
 lib_libcore_la_SOURCES = \
 	lib/core/core.c lib/core/core.h \
+	lib/core/outage.c lib/core/outage.h \
 	lib/core/conn/call.c lib/core/conn/call.h \
 	lib/core/conn/conn.c lib/core/conn/conn.h \
 	lib/core/conn/health.c \
@@ -19,6 +20,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/key.c lib/core/lock/key.h \
 	lib/core/lock/key_check.c lib/core/lock/key_check.h \
 	lib/core/lock/keyset.c lib/core/lock/keyset.h \
+	lib/core/lock/keyset_check.c lib/core/lock/keyset_check.h \
 	lib/core/lock/lease_sweep.c lib/core/lock/lease_sweep.h \
 	lib/core/lock/locks.c lib/core/lock/locks.h \
 	lib/core/lock/notice.h \

@@ -41,6 +41,19 @@ bool lfi_runtime_extend(struct runtime *runtime, struct request *request, int64_
     return lfi_request_extend(request, max_hold);
 }
 
+void lfi_runtime_holder_stopped(struct runtime *runtime, const struct owner *owner)
+{
+    if (lfi_locks_holder_stopped(lfi_core_locks(runtime->core), owner)) {
+        lfi_runtime_wake(runtime);
+    }
+}
+
+void lfi_runtime_report_outages(struct runtime *runtime, struct owner *owner)
+{
+    lfi_runtime_wake(runtime);
+    lfi_core_report_outages(runtime->core, owner);
+}
+
 struct request_status lfi_runtime_status(const struct request *request)
 {
     return request ? lfi_request_status(request) : (struct request_status){.state = REQUEST_OVER};

@@ -21,6 +21,11 @@ void lfi_runtime_cancel(struct runtime *runtime, struct request *request);
 void lfi_runtime_abandon(struct runtime *runtime, struct request *request);
 bool lfi_runtime_extend(struct runtime *runtime, struct request *request, int64_t max_hold);
 
+/* For a core in any phase. */
+void lfi_runtime_holder_stopped(struct runtime *runtime, const struct owner *owner);
+
+void lfi_runtime_report_outages(struct runtime *runtime, struct owner *owner);
+
 /* A request that has had its last notice is NULL here, and REQUEST_OVER. */
 struct request_status lfi_runtime_status(const struct request *request);
 

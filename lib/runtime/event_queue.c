@@ -80,7 +80,7 @@ static lf_event *allocate(struct listener *listener, bool essential)
 static bool is_essential(lf_event_type type)
 {
     return type != LF_EVENT_WAITING && type != LF_EVENT_AT_RISK && type != LF_EVENT_SAFE &&
-           type != LF_EVENT_LEADER;
+           !is_report(type);
 }
 
 bool lfi_events_post(struct event_queue *queue, struct listener *listener,
@@ -88,11 +88,11 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
 {
     const bool essential = is_essential(notice->type);
     const bool backlogged = !essential && listener->event_count >= BACKLOG_MAX;
-    if (!listener->callback || queue->closed || (backlogged && notice->type != LF_EVENT_LEADER)) {
+    if (!listener->callback || queue->closed || (backlogged && !is_report(notice->type))) {
         free(notice->result);
         return true;
     }
-    const bool has_value = notice->type == LF_EVENT_LEADER && notice->token != 0;
+    const bool has_value = is_report(notice->type) && notice->token != 0;
     const struct bytes source = notice->code != 0 ? bytes_of(notice->error) : notice->value;
     char *text = notice->code != 0 || has_value ? bytes_duplicate(source) : NULL;
     lf_event *event = has_value && !text ? NULL : allocate(listener, essential);
@@ -105,6 +105,7 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
         backlogged ? CONTAINER_OF(listener->events.previous, lf_event, listener_link) : NULL;
     *event = (lf_event){
         .listener = listener,
+        .handles = listener->handles,
         .serial = ++queue->posted,
         .type = notice->type,
         .code = notice->code,

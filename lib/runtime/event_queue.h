@@ -5,12 +5,20 @@
 
 #include "runtime/runtime.h"
 
+/* Whose event it is. At most one is set. */
+struct event_handles {
+    lf_lock *lock;
+    lf_election *election;
+    lf_observer *observer;
+};
+
 struct lf_event {
     struct list link;          /* in the queue, or among a listener's spares */
     struct list listener_link; /* in its listener's events */
     struct listener *listener;
     uint64_t serial;
     const char *name;
+    struct event_handles handles;
     lf_event_type type;
     int code;
     lf_loss loss;
@@ -22,11 +30,17 @@ struct lf_event {
     void *spent;       /* a listener's memory, to free after the callback */
 };
 
+static inline bool is_report(lf_event_type type)
+{
+    return type == LF_EVENT_LEADER || type == LF_EVENT_LEADER_UNKNOWN;
+}
+
 /* A handle's callback, and its share of the event queue. */
 struct listener {
     lf_event_fn callback; /* without one, events are dropped */
     void *user;
     const char *name;
+    struct event_handles handles;
 
     /* Optional. Runs with the mutex held just before each callback, and may change the event. */
     void (*on_dispatch)(struct listener *listener, lf_event *event);

@@ -29,7 +29,7 @@ const char *lfi_loss_text(lf_loss loss)
     case LF_LOSS_LEASE_GONE:
         return "the lease is gone";
     case LF_LOSS_KEY_DELETED:
-        return "the key was deleted";
+        return "the key was deleted, or the lock broken on purpose";
     case LF_LOSS_HOLD_LIMIT:
         return "the hold limit was reached";
     case LF_LOSS_CLUSTER_CHANGED:

@@ -4,7 +4,7 @@
 
 #include "leasefence.h"
 
-#define STAT_COUNT (LF_STAT_MEMBER_CHANGES + 1)
+#define STAT_COUNT (LF_STAT_FAILURES_OTHER + 1)
 
 struct log_sink {
     int level; /* 0 for silence */

@@ -35,8 +35,20 @@ test_other_losses_stop_the_tree_at_once() {
     has revoke.message lease
 }
 
+test_the_successor_of_a_broken_holder_starts_after_its_tree_is_dead() {
+    start leasefence run --ttl 10m "$NAME" -- stubborn pids 2>message
+    local holder=$!
+    wait_until has_lines pids 4
+    start leasefence run "$NAME" -- none-alive pids
+    wait_until has_keys "$NAME/" 2
+    leasefence break --token "$(token_of "$NAME")" "$NAME"
+    ends_with 0 $!
+    ends_with 79 $holder
+    has message "on purpose"
+}
+
 test_a_loss_in_the_last_moment_still_gives_79() {
-    refuses 79 "$NAME" run "$NAME" -- sh -c 'exec leasefence break --token $LEASEFENCE_TOKEN "$NAME"'
+    refuses 79 "$NAME" run "$NAME" -- sh -c 'exec leasefence break --now --token $LEASEFENCE_TOKEN "$NAME"'
 }
 
 test_a_command_that_ended_unseen_is_not_reported_as_stopped() {

@@ -88,7 +88,7 @@ test_break_needs_the_holders_token() {
     token=$(token_of "$NAME")
     start leasefence run "$NAME" -- true
     wait_until has_keys "$NAME/" 2
-    refuses 79 "$token" break --token "$(cluster revision)" "$NAME"
+    refuses 79 "$token" break --token "$(($(cluster revision) + 1))" "$NAME"
     has_keys "$NAME/" 2
     leasefence break --token "$token" "$NAME"
     ends_with 79 $holder

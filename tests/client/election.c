@@ -127,7 +127,7 @@ START_TEST(a_proclamation_keeps_the_term_and_outlasts_it)
     ck_assert_int_eq(queue_of("boss").at[0].lease, lf_client_lease(client));
     ck_assert_code(proclaim(leader, token + 1, "wrong"), LF_ELOST);
 
-    ck_assert_ok(lf_break(client, "boss", token));
+    ck_assert_ok(lf_break_now(client, "boss", token));
     expect(leader.journal, LF_EVENT_LOST);
     const int64_t next = term_of(leader, 1);
     ck_assert_code(proclaim(leader, token, "late"), LF_ELOST);
@@ -251,7 +251,7 @@ START_TEST(a_thread_leads_term_after_term_without_a_dispatch)
         const int64_t before = token;
         ck_assert_ok(lf_election_wait(election, -1, &token));
         ck_assert_int_gt(token, before);
-        ck_assert_ok(lf_break(client, "boss", token));
+        ck_assert_ok(lf_break_now(client, "boss", token));
         WAIT_UNTIL(!lf_election_leads(election, token));
     }
     struct pollfd source = {.fd = lf_client_fd(client), .events = POLLIN};
@@ -295,7 +295,7 @@ START_TEST(a_resignation_just_after_a_loss_still_ends_the_campaign)
     const struct candidate leader = stand(open_client(), "boss", "one");
     for (int round = 0; round < 20; round++) {
         const int64_t token = term_of(leader, 0);
-        ck_assert_ok(lf_break(leader.journal->client, "boss", token));
+        ck_assert_ok(lf_break_now(leader.journal->client, "boss", token));
         sleep_ms(round * INT64_C(4));
         const int code = lf_election_resign(leader.election);
         ck_assert_msg(code == 0 || code == LF_ELOST, "%s", lf_last_error());

@@ -124,7 +124,7 @@ START_TEST(a_lock_of_etcdctl_can_be_broken)
     const struct etcdctl theirs = start_etcdctl(ARGV("lock", "job"));
     WAIT_UNTIL(printed(theirs, "job/"));
     lf_client *client = open_client();
-    ck_assert_ok(lf_break(client, "job", queue_of("job").at[0].create_revision));
+    ck_assert_ok(lf_break_now(client, "job", queue_of("job").at[0].create_revision));
     ck_assert_ok(lf_lock_acquire(new_lock(client, "job"), 0));
 }
 END_TEST

@@ -1,4 +1,4 @@
-/* Listing requests, and breaking holds. */
+/* Listing requests, and stray keys. */
 #include "fixture.h"
 
 #include <inttypes.h>
@@ -159,7 +159,7 @@ START_TEST(a_stray_key_blocks_but_is_named_and_can_be_broken)
     ck_assert_code(lf_leader_get(client, "users", NULL, NULL, NULL), LF_ENOTFOUND);
     ck_assert_int_eq(expect(observe(client, "users"), LF_EVENT_LEADER)->token, 0);
     ck_assert_code(lf_kv_put(client, "billing", data, "ledger", "", 0), LF_ESTALE);
-    ck_assert_code(lf_break(client, "billing", data + 2), LF_ESTALE);
+    ck_assert_code(lf_break(client, "billing", data + 3), LF_ESTALE);
     ck_assert_contains(lf_last_error(), named);
     ck_assert_ok(lf_break(client, "billing", data));
     ck_assert_ptr_null(cluster_get(etcd, "billing/config"));
@@ -239,40 +239,6 @@ START_TEST(a_hundred_thousand_keys_take_little_memory)
 }
 END_TEST
 
-START_TEST(break_removes_only_the_holder_with_that_token)
-{
-    lf_client *admin = open_client();
-    ck_assert_code(lf_break(admin, "job", 5), LF_ENOTFOUND);
-    ck_assert_code(lf_break(admin, "job", 0), LF_EINVAL);
-    lf_lock *lock = hold(open_client(), "job");
-    const int64_t token = lf_lock_token(lock);
-    struct contender *next = new_contender(STYLE_BLOCKING, "job");
-    join_queue(next);
-    ck_assert_code(lf_break(admin, "job", queue_of("job").at[1].create_revision), LF_ESTALE);
-    ck_assert_contains(lf_last_error(), format_text("token %" PRId64 " holds it", token));
-    ck_assert_uint_eq(queue_of("job").count, 2);
-    ck_assert_ok(lf_break(admin, "job", token));
-    ck_assert_ok(outcome(next));
-    WAIT_UNTIL(!lf_lock_held(lock));
-    ck_assert_int_eq(lf_lock_loss(lock), LF_LOSS_KEY_DELETED);
-    ck_assert_code(lf_break(admin, "job", token), LF_ESTALE);
-    ck_assert_uint_eq(queue_of("job").count, 1);
-}
-END_TEST
-
-START_TEST(break_takes_any_admitted_holder)
-{
-    lf_client *client = open_client();
-    put_request("pool", 0x11, "-1-c2");
-    const int64_t second = put_request("pool", 0x11, "-2-c2");
-    const int64_t third = put_request("pool", 0x11, "-3-c2");
-    ck_assert_code(lf_break(client, "pool", third), LF_ESTALE);
-    ck_assert_ok(lf_break(client, "pool", second));
-    ck_assert_ptr_null(cluster_get(etcd, "pool/11-2-c2"));
-    ck_assert_str_eq(list(client, "pool"), "pool 0/2*, pool 1/2*");
-}
-END_TEST
-
 START_TEST(revoking_a_lease_frees_its_locks_and_can_be_repeated)
 {
     lf_client *holder = open_client();
@@ -294,8 +260,6 @@ int main(void)
     tcase_add_test(tests, a_request_tells_who_asks_and_the_visitor_can_stop);
     tcase_add_test(tests, holders_follow_the_rules_of_admission);
     tcase_add_test(tests, a_stray_key_blocks_but_is_named_and_can_be_broken);
-    tcase_add_test(tests, break_removes_only_the_holder_with_that_token);
-    tcase_add_test(tests, break_takes_any_admitted_holder);
     tcase_add_test(tests, revoking_a_lease_frees_its_locks_and_can_be_repeated);
     tcase_add_test(tests, nested_locks_amid_a_queue_do_not_split_it);
     tcase_add_test(tests, a_compaction_does_not_end_a_listing);

@@ -57,6 +57,16 @@ tests_client_scale_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_scale_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/scale
 
+check_PROGRAMS += tests/client/awareness
+tests_client_awareness_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_awareness_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/awareness
+
+check_PROGRAMS += tests/client/breaking
+tests_client_breaking_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_breaking_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/breaking
+
 check_PROGRAMS += tests/client/callbacks
 tests_client_callbacks_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_callbacks_LDADD = $(client_libs)

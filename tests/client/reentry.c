@@ -179,7 +179,7 @@ START_TEST(a_handle_made_reentrant_after_a_loss_owes_no_release)
 {
     lf_client *client = open_client();
     lf_lock *lock = hold(client, "job");
-    ck_assert_ok(lf_break(client, "job", lf_lock_token(lock)));
+    ck_assert_ok(lf_break_now(client, "job", lf_lock_token(lock)));
     WAIT_UNTIL(!lf_lock_held(lock));
     ck_assert_ok(lf_lock_set_reentrant(lock, true));
     ck_assert_ok(lf_lock_acquire(lock, -1));

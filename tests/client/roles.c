@@ -31,7 +31,7 @@ START_TEST(readwrite_on_the_name_is_enough_to_take_part)
     lf_lock *lock = hold(owner, "locks/job");
     const struct candidate next = stand(log_in("owner"), "locks/job", "one");
     expect(next.journal, LF_EVENT_WAITING);
-    ck_assert_ok(lf_break(owner, "locks/job", lf_lock_token(lock)));
+    ck_assert_ok(lf_break_now(owner, "locks/job", lf_lock_token(lock)));
     const int64_t token = expect(next.journal, LF_EVENT_ELECTED)->token;
     ck_assert_ok(lf_election_proclaim(next.election, token, "two", 3));
     ck_assert_ok(lf_kv_put(owner, "locks/job", token, "locks/job/state/x", "v", 1));

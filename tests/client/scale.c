@@ -49,7 +49,7 @@ static void assert_few_connections_and_threads(const struct remote *remote, int 
 
 START_TEST(ten_thousand_holds_are_kept_and_a_deleted_one_is_noticed)
 {
-    const struct remote remote = open_remote(ARGV("ttl", "15s"));
+    const struct remote remote = open_remote(NULL); /* so only a watch can tell in time */
     const int threads = count_threads();
     const struct lock_array locks = request_all(remote.client, HOLDS);
     WAIT_FOR_COUNT(count_held(locks), HOLDS);

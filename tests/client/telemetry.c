@@ -41,7 +41,7 @@ START_TEST(records_carry_lock_token_and_holder_at_the_chosen_level)
 {
     lf_client *client = open_logging(_i ? LF_LOG_INFO : LF_LOG_WARNING, write_log, "60s");
     const int64_t token = lf_lock_token(hold(client, "100%s job"));
-    ck_assert_ok(lf_break(client, "100%s job", token));
+    ck_assert_ok(lf_break_now(client, "100%s job", token));
     WAIT_UNTIL(logged(format_text("tag <%d> [100%%s job %" PRId64 "] ", LF_LOG_ERROR, token)));
     ck_assert(logged(lf_loss_text(LF_LOSS_KEY_DELETED)));
     ck_assert(logged(format_text(":%d", getpid())) && logged("night-shift"));
@@ -97,6 +97,10 @@ START_TEST(acquisitions_waits_and_losses_are_counted)
     start_acquire(waiter, -1);
     expect(waiter->journal, LF_EVENT_WAITING);
     sleep_ms(50);
+    lf_lock *impatient = new_lock(client, "job");
+    ck_assert_code(lf_lock_acquire(impatient, 0), LF_EBUSY);
+    ck_assert_code(lf_lock_acquire(impatient, 1), LF_ETIMEDOUT);
+    ck_assert_int_eq(statistic(client, LF_STAT_WAITING), 1);
     ck_assert_ok(lf_lock_release(ahead));
     ck_assert_ok(outcome(waiter));
     ck_assert_int_ge(statistic(client, LF_STAT_ACQUIRE_US), 50000);
@@ -104,15 +108,17 @@ START_TEST(acquisitions_waits_and_losses_are_counted)
     lf_lock *hung = hold(client, "hung");
     ck_assert_int_eq(statistic(client, LF_STAT_HELD), 3);
 
-    ck_assert_ok(lf_break(client, "broken", lf_lock_token(broken)));
+    ck_assert_ok(lf_break_now(client, "broken", lf_lock_token(broken)));
     ck_assert_ok(lf_lock_extend(hung, 1));
     WAIT_UNTIL(statistic(client, LF_STAT_LOSSES_KEY_DELETED) == 1 &&
                statistic(client, LF_STAT_LOSSES_HOLD_LIMIT) == 1);
     ck_assert(cluster_revoke(etcd, lf_client_lease(client)));
     expect(waiter->journal, LF_EVENT_LOST);
+    ck_assert_int_ge(statistic(client, LF_STAT_WAITS), 1);
+    ck_assert_int_ge(statistic(client, LF_STAT_HELD_US), 1000);
     const int64_t us = statistic(client, LF_STAT_ACQUIRE_US);
     const char *const *samples =
-        ARGV("acquisitions_total 3", "waits_total 1", "held 0", "acquire_seconds_count 3",
+        ARGV("acquisitions_total 3", format_text("waits_total %d", (int)statistic(client, LF_STAT_WAITS)), "held 0", "waiting 0", "hold_seconds_count 3", "acquire_failures_total{reason=\"busy\"} 1", "acquire_failures_total{reason=\"timed_out\"} 1", "acquire_seconds_count 3",
              format_text("acquire_seconds_sum %.6f", (double)us / 1e6),
              "losses_total{reason=\"key_deleted\"} 1", "losses_total{reason=\"hold_limit\"} 1",
              "losses_total{reason=\"lease_gone\"} 1", "losses_total{reason=\"deadline\"} 0");

@@ -149,7 +149,7 @@ static bool is_true_reason(const struct hold *hold, lf_loss loss)
     case LF_LOSS_LEASE_GONE:
         return restored || hold->attempt->lease->gone;
     case LF_LOSS_KEY_DELETED:
-        return restored ||
+        return restored || hold->attempt->moved ||
                (hold->attempt->removal && hold->attempt->removal->cause != CAUSE_CLIENT) ||
                referee_saw_break(hold->attempt);
     case LF_LOSS_HOLD_LIMIT:
@@ -177,6 +177,8 @@ static void lost(struct caller *caller, const struct notice *notice)
     REQUIRE(notice->last == (!caller->spec.campaign || caller->released),
             "%s stands again after a loss, or a candidate does not", caller->label);
     tally(TALLY_LOSS_DEADLINE + (notice->loss - LF_LOSS_DEADLINE));
+    caller->attempt->busy_until =
+        notice->loss == LF_LOSS_KEY_DELETED && !caller->released ? hold->deadline : 0;
     caller->losses++;
     caller->loss = notice->loss;
     caller->hold = NULL;
@@ -273,7 +275,10 @@ static void end(struct caller *caller)
 static void tell_notice(const struct caller *caller, const struct notice *notice)
 {
     static const char *const words[] = {
-        "?", "WAITS", "HOLDS", "?", "FAILS", "is AT RISK", "is SAFE", "is LOST", "is RELEASED", "?",
+        [LF_EVENT_WAITING] = "WAITS",        [LF_EVENT_ACQUIRED] = "HOLDS",
+        [LF_EVENT_FAILED] = "FAILS",         [LF_EVENT_AT_RISK] = "is AT RISK",
+        [LF_EVENT_SAFE] = "is SAFE",         [LF_EVENT_LOST] = "is LOST",
+        [LF_EVENT_RELEASED] = "is RELEASED", [LF_EVENT_WANTED] = "is WANTED",
     };
     const char *reason = notice->error  ? notice->error
                          : notice->loss ? lfi_loss_text(notice->loss)
@@ -303,6 +308,12 @@ static void notify(struct owner *owner, const struct notice *notice)
     case LF_EVENT_AT_RISK:
     case LF_EVENT_SAFE:
         risk_changed(caller, notice->type == LF_EVENT_AT_RISK);
+        break;
+    case LF_EVENT_WANTED:
+        tally(TALLY_WANTED);
+        REQUIRE(caller->spec.notify_wanted && caller->hold && !caller->hold->ended,
+                "%s is wanted out of turn", caller->label);
+        caller->wanted++;
         break;
     case LF_EVENT_LOST:
         lost(caller, notice);
@@ -371,6 +382,7 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
         .timeout = spec->trying || spec->timeout ? spec->timeout : NEVER,
         .max_hold = spec->max_hold,
         .candidate = spec->campaign,
+        .notify_wanted = spec->notify_wanted,
         .owner = &caller->owner,
     };
     client_enter(client);
@@ -475,7 +487,7 @@ void callers_inspect(struct host *host, const struct etcd_request *request,
     size_t joins = 0;
     for (size_t i = 0; i < request->op_count; i++) {
         const struct etcd_op *op = &request->ops[i];
-        if (op->kind == ETCD_OP_PUT && op->lease) {
+        if (op->kind == ETCD_OP_PUT && op->lease && !op->ignore_value) {
             joins += note_put(caller_of_value(op->value), op);
         }
         /* Nothing makes a caller's own write safe to repeat. */

@@ -14,6 +14,7 @@ struct caller_spec {
     bool trying;
     int64_t max_hold;
     bool campaign;
+    bool notify_wanted;
 };
 
 /* The keys that one txn puts for a caller. */
@@ -29,6 +30,8 @@ struct attempt {
     int64_t created;              /* 0 until the txn lands */
     const struct change *removal; /* the first deletion of one of them */
     size_t removed_count;
+    bool moved;         /* by a break */
+    int64_t busy_until; /* after that, its holder may go on until this deadline, on its clock */
 };
 
 struct hold {
@@ -67,6 +70,7 @@ struct caller {
 
     unsigned grants;
     unsigned losses;
+    unsigned wanted; /* times that it was told so */
     lf_loss loss;
     int code;
 

@@ -94,6 +94,18 @@ static void notify(struct owner *owner, const struct notice *notice)
         return;
     }
     const struct leader leader = {notice->token, pool_bytes(notice->value)};
+    const bool was_in_doubt = checked->in_doubt;
+    checked->in_doubt = notice->type == LF_EVENT_LEADER_UNKNOWN;
+    if (checked->in_doubt) {
+        tally(TALLY_LEADER_UNKNOWN);
+        REQUIRE(!was_in_doubt && same_leader(leader, checked->reported),
+                "an observer doubts out of turn");
+        checked->watches_then = 0; /* changes merge from here on */
+        return;
+    }
+    if (was_in_doubt && same_leader(leader, checked->reported)) {
+        return;
+    }
     TELL(client->host.name, "sees \"%s\" LEAD %s, token %" PRId64, leader.value.data, checked->name,
          leader.token);
     tally(TALLY_LEADER_REPORTED);
@@ -139,7 +151,7 @@ const char *checked_observer_behind(void)
     for (const struct checked_observer *checked = checked_observers; checked;
          checked = checked->next) {
         if (checked->observer &&
-            (checked->reports == 0 ||
+            (checked->reports == 0 || checked->in_doubt ||
              !same_leader(checked->reported, leader_at(checked->name, store.revision)))) {
             return checked->client->host.name;
         }

@@ -23,6 +23,7 @@ struct checked_observer {
     size_t position; /* the earliest that its latest report can be */
 
     size_t reports;
+    bool in_doubt;
     struct leader reported;
     uint64_t watches_then; /* the host's observer_watches, at that report */
 };

@@ -124,12 +124,17 @@ void operator_ask_leader(struct client *client, const char *name)
     client_submit(client, &lookup->operation, OPERATION_LEADER, leader_told);
 }
 
+static void break_again(void *subject);
+
 static void broken(struct operation *operation, int code, const char *error)
 {
     const struct checked_operation *check = operation->context;
     const int64_t token = CONTAINER_OF(operation, struct holder_lookup, operation)->token;
     client_end_operation(check->client);
-    if (code == 0 || code == LF_ESTALE || code == LF_ENOTFOUND) {
+    if (code == 0 && CONTAINER_OF(operation, struct lock_break, lookup.operation)->pending) {
+        tally(TALLY_KEY_MOVED);
+        agenda_in(SECOND, break_again, operation->context);
+    } else if (code == 0 || code == LF_ESTALE || code == LF_ENOTFOUND) {
         tallies[TALLY_BROKEN] += code == 0;
         REQUIRE(!etcd_kept_its_word(check) || leader_at(check->name, store.revision).token != token,
                 "the break of %s is over, but token %" PRId64 " holds", check->name, token);
@@ -138,15 +143,27 @@ static void broken(struct operation *operation, int code, const char *error)
     }
 }
 
-void operator_break(struct client *client, const char *name)
+static void break_again(void *subject)
+{
+    const struct checked_operation *check = subject;
+    if (client_is_open(check->client) && agenda_now() >= check->client->host.paused_until) {
+        CONTAINER_OF(check->operation, struct lock_break, lookup.operation)->tries = 0;
+        client_submit(check->client, check->operation, OPERATION_BREAK, broken);
+    }
+}
+
+void operator_break(struct client *client, const char *name, bool at_once)
 {
     const struct leader leader = leader_at(name, store.revision);
     if (leader.token == 0) {
         return;
     }
     TELL(client->host.name, "breaks token %" PRId64 " of %s", leader.token, name);
-    referee_expect_break(leader.token);
+    if (at_once) {
+        referee_expect_break(leader.token);
+    }
     struct lock_break *breaking = pool_take(sizeof *breaking);
+    breaking->at_once = at_once;
     breaking->lookup = (struct holder_lookup){.name = name, .token = leader.token};
     check_new(client, name, &breaking->lookup.operation);
     client_submit(client, &breaking->lookup.operation, OPERATION_BREAK, broken);

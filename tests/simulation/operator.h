@@ -7,7 +7,7 @@
 /* The client must be open. */
 void operator_list(struct client *client, const char *name);
 void operator_ask_leader(struct client *client, const char *name);
-void operator_break(struct client *client, const char *name);
+void operator_break(struct client *client, const char *name, bool at_once);
 void operator_inspect(struct client *client);
 
 #endif

@@ -58,7 +58,8 @@ static bool removed_from_outside(const struct attempt *attempt)
 
 bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease *lease)
 {
-    return attempt->lease != lease || removed_from_outside(attempt) || lease->gone;
+    return attempt->lease != lease || attempt->moved || removed_from_outside(attempt) ||
+           lease->gone;
 }
 
 static bool attempt_has(const struct attempt *attempt, struct bytes key)
@@ -97,6 +98,10 @@ static void review_put(const struct change *change)
 {
     const struct etcd_kv *kv = &change->event.kv;
     if (!caller_of_value(kv->value) || kv->create_revision != kv->mod_revision) {
+        struct attempt *rewritten = attempt_of(kv, kv->create_revision);
+        if (rewritten && kv->lease != rewritten->lease->id) {
+            rewritten->moved = true;
+        }
         return;
     }
     struct attempt *attempt = attempt_of(kv, 0);
@@ -118,6 +123,11 @@ static void review_deletion(const struct change *change)
     if (attempt->removed_count++ == 0) {
         attempt->removal = change;
     }
+    const bool keeps_place = attempt->moved && attempt->removed_count == 1 &&
+                             !attempt->lease->gone && client_is_open(caller->client);
+    REQUIRE(!keeps_place || client_clock(caller->client, agenda_now()) >= attempt->busy_until ||
+                removed_from_outside(attempt),
+            "%s is broken, and its key goes before its deadline", caller->label);
     REQUIRE(caller->attempt != attempt || !hold_valid(caller->hold) ||
                 removed_from_outside(attempt),
             "%s is valid, but %s its key %s", caller->label,

@@ -78,6 +78,9 @@
     X(LEADER_REPORTED, "leaders reported to observers")                                            \
     X(LEADER_READ, "leaders read")                                                                 \
     X(LISTED, "queues listed")                                                                     \
+    X(LEADER_UNKNOWN, "leaders in doubt")                                                          \
+    X(WANTED, "holds wanted")                                                                      \
+    X(KEY_MOVED, "holders' keys moved")                                                            \
     X(BROKEN, "locks broken")                                                                      \
     X(INSPECTED, "members inspected")                                                              \
     X(PROCLAIMED, "values proclaimed")                                                             \

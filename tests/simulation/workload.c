@@ -69,7 +69,8 @@ static void draw_names(struct caller_spec *spec)
 
 static struct caller_spec draw_spec(const struct worker *worker)
 {
-    struct caller_spec spec = {.campaign = chance_percent(mix.campaign_percent)};
+    struct caller_spec spec = {.campaign = chance_percent(mix.campaign_percent),
+                               .notify_wanted = chance_percent(20)};
     if (worker->own_name) {
         return (struct caller_spec){.names = {worker->own_name}};
     }
@@ -241,7 +242,7 @@ static void operate(void *subject)
     } else if (chance_percent(40)) {
         operator_ask_leader(client, draw_name());
     } else if (chance_percent(70) && !referee.faultless) {
-        operator_break(client, draw_name());
+        operator_break(client, draw_name(), chance_percent(40));
     } else {
         operator_inspect(client);
     }

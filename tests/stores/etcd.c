@@ -62,7 +62,7 @@ static int64_t take_over(const char *name)
 {
     int64_t token = 0;
     if (lf_leader_get(client(), name, NULL, NULL, &token) == 0) {
-        assert_ok(lf_break(client(), name, token));
+        assert_ok(lf_break_now(client(), name, token));
     }
     lf_lock **lock = harness_alloc(sizeof(lf_lock *));
     assert_ok(lf_lock_new(client(), name, lock));

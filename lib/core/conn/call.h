@@ -85,6 +85,12 @@ void lfi_call_receive(struct call *call, const struct etcd_reply *reply);
 int lfi_refusal_code(enum etcd_outcome outcome);
 
 /* An RPC that runs these operations unconditionally. */
+/* Whether the read of one key has found it with that create revision. */
+static inline bool shows_key(const struct etcd_op_result *range, int64_t create_rev)
+{
+    return range->kv_count > 0 && range->kvs[0].create_revision == create_rev;
+}
+
 static inline struct etcd_request txn_of(const struct etcd_op *ops, size_t count)
 {
     return (struct etcd_request){.method = ETCD_TXN, .ops = ops, .op_count = count};

@@ -123,6 +123,11 @@ static int64_t margin(const struct lease *lease)
     return lease->ttl / 50 + 50 * MILLISECOND;
 }
 
+int64_t lfi_lease_deadline_from(const struct lease *lease, int64_t sent_at)
+{
+    return sent_at + lease->ttl - margin(lease);
+}
+
 /* An attempt is not abandoned when the next one starts, so a slow link still renews. */
 static int64_t hedge_delay(const struct lease *lease)
 {
@@ -141,7 +146,7 @@ static struct call_terms renewal_terms(const struct lease *lease)
 /* etcd cannot have started the TTL before the RPC was sent, so that is what counts. */
 static void count_from(struct lease *lease, int64_t sent_at)
 {
-    lease->deadline = sent_at + lease->ttl - margin(lease);
+    lease->deadline = lfi_lease_deadline_from(lease, sent_at);
     lease->at_risk = lease->at_risk && lease->timers->now >= sent_at + lease->ttl / 2;
     lfi_timer_arm_at(&lease->renew, sent_at + lfi_lease_period(lease));
     lfi_timer_arm_at(&lease->risk, lease->at_risk ? NEVER : sent_at + lease->ttl / 2);
@@ -281,7 +286,7 @@ void lfi_lease_set_witness(struct lease *lease, struct bytes key, int64_t create
     lease->witness_serial++;
     lease->witness_create_rev = create_rev;
     if (create_rev != 0) {
-        lease->witness_read.key = bytes_store(lease->witness_key, key);
+        lease->witness_read = (struct etcd_op){.key = bytes_store(lease->witness_key, key)};
     }
 }
 
@@ -310,6 +315,24 @@ static void follow_renewal(struct lease *lease, const struct renewal *renewal)
     }
 }
 
+/* A witness that has been replaced since the read was sent may have gone by this client's own
+ * doing, so the read shows nothing of it. */
+static bool reads_witness(const struct renewal *renewal)
+{
+    const struct lease *lease = renewal->lease;
+    return lease->witness_create_rev != 0 && renewal->witness_serial == lease->witness_serial;
+}
+
+static struct lease_event witness_event(const struct renewal *renewal, enum lease_event_kind kind)
+{
+    const struct lease *lease = renewal->lease;
+    return (struct lease_event){.kind = kind,
+                                .time = renewal->sent_at,
+                                .witness_key = lease->witness_read.key,
+                                .witness_create_rev =
+                                    reads_witness(renewal) ? lease->witness_create_rev : 0};
+}
+
 static void confirm(struct lease *lease, const struct renewal *renewal)
 {
     if (lease->timers->now >= lease->deadline) {
@@ -326,16 +349,7 @@ static void confirm(struct lease *lease, const struct renewal *renewal)
     lease->unconfirmed = NULL;
     count_from(lease, renewal->sent_at);
     const bool safe_again = !was_healthy && lfi_lease_healthy(lease);
-    queue_event(lease, (struct lease_event){.kind = safe_again ? LEASE_SAFE_AGAIN : LEASE_RENEWED});
-}
-
-/* A witness that has been replaced since the read was sent may have gone by this client's own
- * doing, so it shows nothing. */
-static bool shows_witness_gone(const struct renewal *renewal, const struct etcd_op_result *range)
-{
-    const struct lease *lease = renewal->lease;
-    return lease->witness_create_rev != 0 && renewal->witness_serial == lease->witness_serial &&
-           (range->kv_count == 0 || range->kvs[0].create_revision != lease->witness_create_rev);
+    queue_event(lease, witness_event(renewal, safe_again ? LEASE_SAFE_AGAIN : LEASE_RENEWED));
 }
 
 static void read_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
@@ -348,12 +362,14 @@ static void read_done(struct call *call, enum verdict verdict, const struct etcd
         /* A deposed leader still acknowledges keepalives, but cannot serve this read in its term.
          */
         attempt_failed(lease, "the leader changed");
-    } else if (shows_witness_gone(renewal, reply->results)) {
+    } else if (reads_witness(renewal) && !shows_key(reply->results, lease->witness_create_rev)) {
         /* A keepalive that races a revoke can succeed. Only the missing key shows that. */
-        queue_event(lease, (struct lease_event){.kind = LEASE_WITNESS_GONE,
-                                                .revision = reply->header.revision,
-                                                .witness_key = lease->witness_read.key,
-                                                .witness_create_rev = lease->witness_create_rev});
+        struct lease_event gone = witness_event(renewal, LEASE_WITNESS_GONE);
+        gone.revision = reply->header.revision;
+        queue_event(lease, gone);
+        lfi_lease_renew_now(lease);
+    } else if (reads_witness(renewal) && reply->results->kvs->lease != lease->id) {
+        queue_event(lease, witness_event(renewal, LEASE_WITNESS_MOVED));
         lfi_lease_renew_now(lease);
     } else {
         confirm(lease, renewal);

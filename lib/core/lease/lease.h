@@ -18,14 +18,15 @@ struct lease;
 
 enum lease_event_kind {
     LEASE_GRANTED,
-    LEASE_REFUSED,      /* etcd refused to grant one: see `code` and `error` */
-    LEASE_ALIVE,        /* etcd still had the lease after `time` */
-    LEASE_RENEWED,      /* the deadline has moved */
-    LEASE_SAFE_AGAIN,   /* likewise, and the lease is healthy again */
-    LEASE_AT_RISK,      /* renewals are failing */
-    LEASE_WITNESS_GONE, /* the witness no longer stood at `revision` */
-    LEASE_ENDING,       /* it is gone, probably for `loss`; LEASE_LOST follows with the reason */
-    LEASE_LOST,         /* see `loss`. The id is never used again. */
+    LEASE_REFUSED,       /* etcd refused to grant one: see `code` and `error` */
+    LEASE_ALIVE,         /* etcd still had the lease after `time` */
+    LEASE_RENEWED,       /* the deadline has moved; any witness stood on the lease after `time` */
+    LEASE_SAFE_AGAIN,    /* likewise, and the lease is healthy again */
+    LEASE_AT_RISK,       /* renewals are failing */
+    LEASE_WITNESS_GONE,  /* the witness no longer stood at `revision` */
+    LEASE_WITNESS_MOVED, /* it is on another lease */
+    LEASE_ENDING,        /* it is gone, probably for `loss`; LEASE_LOST follows with the reason */
+    LEASE_LOST,          /* see `loss`. The id is never used again. */
 };
 
 struct lease_event {
@@ -72,11 +73,14 @@ int64_t lfi_lease_ttl(const struct lease *lease);
 int64_t lfi_lease_period(const struct lease *lease);
 int64_t lfi_lease_deadline(const struct lease *lease);
 
+/* The deadline that a renewal sent at that time would give. */
+int64_t lfi_lease_deadline_from(const struct lease *lease, int64_t sent_at);
+
 /* Whether a hold that began now would have a useful time to run. */
 bool lfi_lease_healthy(const struct lease *lease);
 
-/* The witness is a key on the lease. A renewal counts only if it sees that key stand, with that
- * create revision. A create revision of 0 says that no key is on the lease. */
+/* The witness is a key on the lease. A renewal counts only if it sees that key on the lease, with
+ * that create revision. A create revision of 0 says that no key is on the lease. */
 void lfi_lease_set_witness(struct lease *lease, struct bytes key, int64_t create_rev);
 
 /* While nothing is held and no grant is near, keepalives go without the read that confirms them.

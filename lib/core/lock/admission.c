@@ -2,6 +2,7 @@
 
 #include "core/lock/hold.h"
 #include "core/lock/internal.h"
+#include "core/lock/keyset_check.h"
 #include "core/lock/spare_key.h"
 #include "core/lock/watch_mode.h"
 
@@ -25,6 +26,7 @@ struct walk {
     bool removal_unsent;  /* and its delete waits for the next batch */
     bool needs_read;      /* the cache does not know a waiter's place yet */
     bool guards_holder;
+    bool notifies_holder; /* a watched hold is to hear of waiters */
     const struct queue_entry *first_blocked;
 };
 
@@ -40,7 +42,7 @@ static int64_t proven_rev(const struct own_key *own)
  * any of them. */
 static void grant_if_proven(struct request *request)
 {
-    const struct keyset *keyset = request->keyset;
+    struct keyset *keyset = request->keyset;
     int64_t clear_rev = 0;
     for (size_t i = 0; i < keyset->key_count; i++) {
         if (keyset->keys[i].clear_rev == 0) {
@@ -51,7 +53,7 @@ static void grant_if_proven(struct request *request)
     if (!lfi_lease_healthy(request->locks->lease)) {
         return;
     }
-    bool proven = true;
+    bool proven = lfi_keyset_check(keyset);
     for (size_t i = 0; i < keyset->key_count; i++) {
         const struct own_key *own = &keyset->keys[i];
         if (proven_rev(own) < clear_rev) {
@@ -141,6 +143,9 @@ static struct walk walk_queue(struct queue *queue)
         if (walk.permits == 0) {
             walk.permits = entry->rule.permits;
         }
+        if (entry->breaking && entry_request(entry)) {
+            lfi_keyset_moved(entry->own->keyset);
+        }
         const struct request *request = entry_request(entry);
         if (request && request->state == REQUEST_WAITING) {
             judge_waiter(&walk, entry, admitted);
@@ -150,11 +155,32 @@ static struct walk walk_queue(struct queue *queue)
             walk.request_count++;
             walk.waiter_count += request->state == REQUEST_WAITING;
             walk.guards_holder |= request->watched;
+            walk.notifies_holder |= request->watched && request->notify_wanted;
         } else {
             pass_ownerless_key(queue, &walk, entry_at(link), admitted);
         }
     }
     return walk;
+}
+
+/* Tells the holders that asked whether anyone waits. The cache shows that only after a read. */
+static void notify_holders(struct queue *queue, const struct walk *walk)
+{
+    const bool looks = walk->notifies_holder && !walk->admission.closed;
+    queue->read_due |= walk->notifies_holder && !queue->notifies_holder;
+    queue->read_due |= looks && !queue->looks_for_waiters;
+    queue->notifies_holder = walk->notifies_holder;
+    queue->looks_for_waiters = looks;
+    if (!walk->notifies_holder || queue->read_due || queue_reading(queue)) {
+        return;
+    }
+    LIST_EACH (link, &queue->cache.entries) {
+        struct request *request = entry_request(entry_at(link));
+        if (request && request->watched && request->notify_wanted) {
+            lfi_hold_set_wanted(&request->names[entry_at(link)->own - request->keyset->keys],
+                                walk->admission.closed);
+        }
+    }
 }
 
 /* Tells the joiners that are kept inside the client that they wait. The newest have yet to hear. */
@@ -192,6 +218,7 @@ void lfi_queue_settle(struct queue *queue)
     lfi_spare_keys_pass_on(queue);
     const struct walk walk = walk_queue(queue);
     queue->read_due = walk.needs_read || (queue->read_due && walk.request_count > 0);
+    notify_holders(queue, &walk);
     const bool distant = lfi_watch_mode_choose(queue, walk.first_blocked, walk.guards_holder) &&
                          walk.blocked_count == walk.request_count;
     lfi_queue_set_distant(queue, distant ? walk.waiter_count : 0);

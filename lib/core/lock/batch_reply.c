@@ -37,11 +37,12 @@ static void finish_join(struct keyset *keyset, int64_t revision)
     lfi_request_move(request, REQUEST_WAITING);
     request->alone = false;
     if (revision <= spent_rev) {
-        lfi_request_fail(request, LF_ESTALE,
-                         "etcd's revision has gone back to %" PRId64 ", as after a restore, so "
-                         "tokens would repeat: advance it past %" PRId64
-                         ", as the manual says under \"After an etcd restore\"",
-                         revision, spent_rev);
+        lfi_request_fail(
+            request, LF_ESTALE,
+            "etcd's revision has gone back to %" PRId64 ", as after a restore, so "
+            "tokens would repeat: run \"leasefence advance --past N\" with N at least %" PRId64
+            ", and above the marks of your stores",
+            revision, spent_rev);
     }
 }
 
@@ -50,8 +51,7 @@ static bool removed_intact(const struct own_key *own, const struct etcd_op_resul
 {
     const struct etcd_op_result *before = own->keyset->verified ? (*next)++ : NULL;
     const bool deleted = (*next)++->deleted > 0;
-    const bool same_key = !before || (before->kv_count > 0 &&
-                                      before->kvs[0].create_revision == own->entry.create_rev);
+    const bool same_key = !before || shows_key(before, own->entry.create_rev);
     return own->keyset->doubted || (deleted && same_key);
 }
 

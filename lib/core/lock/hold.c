@@ -5,18 +5,26 @@
 /* A hold shorter than this needs no watch. What happened meanwhile is found by a read. */
 #define WATCH_DELAY (50 * MILLISECOND)
 
-/* Further holds rely on the periodic read of their keys. */
-#define WATCHED_HOLDS_MAX 64
-
 /* How long a renewal may take to tell a deleted key from a revoked lease. */
 #define EXPLANATION_PATIENCE (500 * MILLISECOND)
 
 /* When one key of several is deleted, the others stay this long, for the holder to stop. */
 #define REMAINING_KEYS_DELAY (500 * MILLISECOND)
 
+static int64_t keys_deadline(const struct request *request)
+{
+    return lfi_lease_deadline_from(request->locks->lease, request->keyset->checked_at);
+}
+
+/* The deadline but for the hold limit. */
+static int64_t safe_until(const struct request *request)
+{
+    return min64(lfi_lease_deadline(request->locks->lease), keys_deadline(request));
+}
+
 static int64_t deadline_of(const struct request *request)
 {
-    return min64(lfi_lease_deadline(request->locks->lease), request->hold_limit);
+    return min64(safe_until(request), request->hold_limit);
 }
 
 static bool tell_deadline(const struct request *request, int64_t deadline)
@@ -31,30 +39,11 @@ static void announce(struct request *request, lf_event_type type, lf_log_level l
     lfi_request_notify(request, (struct notice){.type = type, .deadline = deadline_of(request)});
 }
 
-static void hand_out_watches(struct timer *timer)
-{
-    struct locks *locks = CONTAINER_OF(timer, struct locks, holds.watch_offer);
-    while (locks->holds.watched_count < WATCHED_HOLDS_MAX && !list_empty(&locks->holds.unwatched)) {
-        struct request *request =
-            CONTAINER_OF(list_pop(&locks->holds.unwatched), struct request, state_link);
-        request->watched = true;
-        locks->holds.watched_count++;
-        lfi_request_touch_queues(request);
-    }
-}
-
-static void ask_for_watch(struct timer *timer)
+static void start_watching(struct timer *timer)
 {
     struct request *request = CONTAINER_OF(timer, struct request, watch_timer);
-    list_append(&request->locks->holds.unwatched, &request->state_link);
-    hand_out_watches(&request->locks->holds.watch_offer);
-}
-
-void lfi_holds_init(struct locks *locks)
-{
-    list_init(&locks->holds.unwatched);
-    list_init(&locks->holds.ending);
-    locks->holds.watch_offer = timer_of(locks->timers, hand_out_watches);
+    request->watched = true;
+    lfi_request_touch_queues(request);
 }
 
 void lfi_hold_end(struct request *request)
@@ -62,13 +51,10 @@ void lfi_hold_end(struct request *request)
     struct locks *locks = request->locks;
     tell_deadline(request, 0);
     locks->telemetry->stats[LF_STAT_HELD]--;
+    locks->telemetry->stats[LF_STAT_HOLDS_ENDED]++;
+    locks->telemetry->stats[LF_STAT_HELD_US] += (locks->timers->now - request->since) / 1000;
     lfi_timer_stop(&request->watch_timer);
-    if (request->watched) {
-        request->watched = false;
-        locks->holds.watched_count--;
-        /* Not at once: when thousands are released in turn, each would be watched in vain. */
-        timer_arm_within(&locks->holds.watch_offer, WATCH_DELAY);
-    }
+    request->watched = false;
 }
 
 void lfi_hold_lose(struct request *request, lf_loss reason)
@@ -89,7 +75,7 @@ void lfi_hold_lose(struct request *request, lf_loss reason)
 /* The owner has seen the deadline pass. */
 static void lose_to_time(struct request *request)
 {
-    const bool limited = request->hold_limit <= lfi_lease_deadline(request->locks->lease);
+    const bool limited = request->hold_limit <= safe_until(request);
     lfi_hold_lose(request, limited ? LF_LOSS_HOLD_LIMIT : LF_LOSS_DEADLINE);
 }
 
@@ -112,10 +98,17 @@ static void time_is_up(struct timer *timer)
     lose_if_over(CONTAINER_OF(timer, struct request, timer));
 }
 
+/* The lease has a timer for its own deadline. */
+static void arm_end(struct request *request)
+{
+    const bool keys_lag = keys_deadline(request) < lfi_lease_deadline(request->locks->lease);
+    lfi_timer_arm_at(&request->timer, keys_lag ? deadline_of(request) : request->hold_limit);
+}
+
 static void set_limit(struct request *request, int64_t max_hold)
 {
     request->hold_limit = max_hold ? time_after(request->locks->timers, max_hold) : NEVER;
-    lfi_timer_arm_at(&request->timer, request->hold_limit);
+    arm_end(request);
 }
 
 void lfi_hold_begin(struct request *request)
@@ -129,13 +122,17 @@ void lfi_hold_begin(struct request *request)
     }
     request->timer.fire = time_is_up;
     set_limit(request, request->max_hold);
-    request->watch_timer = timer_of(locks->timers, ask_for_watch);
+    request->watch_timer = timer_of(locks->timers, start_watching);
     timer_arm_in(&request->watch_timer, WATCH_DELAY);
 
     int64_t *stats = locks->telemetry->stats;
     stats[LF_STAT_ACQUISITIONS]++;
     stats[LF_STAT_HELD]++;
     stats[LF_STAT_ACQUIRE_US] += (locks->timers->now - request->since) / 1000;
+    request->since = locks->timers->now;
+    for (size_t i = 0; i < request->name_count; i++) {
+        request->names[i].wanted = false;
+    }
     announce(request, LF_EVENT_ACQUIRED, LF_LOG_INFO, "acquired");
 }
 
@@ -145,8 +142,7 @@ bool lfi_request_extend(struct request *request, int64_t max_hold)
     if (request->state != REQUEST_HELD || lose_if_over(request)) {
         return false;
     }
-    if (!tell_deadline(request, min64(lfi_lease_deadline(locks->lease),
-                                      time_after(locks->timers, max_hold)))) {
+    if (!tell_deadline(request, min64(safe_until(request), time_after(locks->timers, max_hold)))) {
         lose_to_time(request);
         return false;
     }
@@ -166,14 +162,51 @@ void lfi_hold_lose_soon(struct request *request, lf_loss likely)
     lfi_request_drop_keyset(request, request->name_count > 1 ? REMAINING_KEYS_DELAY : 0);
     lfi_request_move(request, REQUEST_ENDING);
     request->since = locks->timers->now;
-    list_append(&locks->holds.ending, &request->state_link);
+    list_append(&locks->requests.ending, &request->state_link);
     timer_arm_in(&request->timer, EXPLANATION_PATIENCE);
     lfi_lease_renew_now(locks->lease);
 }
 
+void lfi_hold_break(struct request *request)
+{
+    if (lose_if_over(request)) {
+        return;
+    }
+    struct locks *locks = request->locks;
+    struct keyset *keyset = request->keyset;
+    lfi_request_drop_keyset(request, deadline_of(request) - locks->timers->now);
+    keyset->broken_owner = request->owner;
+    list_append(&locks->keysets.broken, &keyset->state_link);
+    lfi_hold_lose(request, LF_LOSS_KEY_DELETED);
+}
+
+bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner)
+{
+    bool found = false;
+    LIST_EACH (link, &locks->keysets.broken) {
+        if (keyset_at(link)->broken_owner == owner) {
+            lfi_keyset_discard(keyset_at(link), 0);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void lfi_hold_set_wanted(struct requested_name *name, bool wanted)
+{
+    bool was_wanted = false;
+    for (size_t i = 0; i < name->request->name_count; i++) {
+        was_wanted |= name->request->names[i].wanted;
+    }
+    name->wanted = wanted;
+    if (wanted && !was_wanted) {
+        announce(name->request, LF_EVENT_WANTED, LF_LOG_DEBUG, "wanted by another");
+    }
+}
+
 void lfi_holds_explain(struct locks *locks, int64_t alive_at)
 {
-    LIST_EACH (link, &locks->holds.ending) {
+    LIST_EACH (link, &locks->requests.ending) {
         struct request *request = CONTAINER_OF(link, struct request, state_link);
         if (request->since <= alive_at) {
             lfi_hold_lose(request, LF_LOSS_KEY_DELETED);
@@ -186,7 +219,10 @@ void lfi_hold_renewed(struct request *request, bool safe_again)
     if (!tell_deadline(request, deadline_of(request))) {
         const bool limited = request->hold_limit <= request->locks->timers->now;
         lfi_hold_lose(request, limited ? LF_LOSS_HOLD_LIMIT : LF_LOSS_DEADLINE);
-    } else if (safe_again) {
+        return;
+    }
+    arm_end(request);
+    if (safe_again) {
         announce(request, LF_EVENT_SAFE, LF_LOG_INFO, "safe again");
     }
 }

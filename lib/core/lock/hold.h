@@ -4,7 +4,6 @@
 
 #include "core/lock/request.h"
 
-void lfi_holds_init(struct locks *locks);
 void lfi_hold_begin(struct request *request);
 
 /* Stops a HELD request from holding, with no notice. */
@@ -15,6 +14,13 @@ void lfi_hold_lose(struct request *request, lf_loss reason);
 
 /* Likewise, but the notice waits a moment for etcd to show whether `likely` is the reason. */
 void lfi_hold_lose_soon(struct request *request, lf_loss likely);
+
+/* Loses a HELD request, but keeps its keys until its owner has stopped or its deadline has passed.
+ */
+void lfi_hold_break(struct request *request);
+
+/* For a HELD request that asked to hear: whether anyone waits behind it under that name. */
+void lfi_hold_set_wanted(struct requested_name *name, bool wanted);
 
 /* The lease was alive after that time, so keys that had vanished by then were deleted. */
 void lfi_holds_explain(struct locks *locks, int64_t alive_at);

@@ -18,22 +18,17 @@ struct locks {
 
     struct {
         struct list all;
-        struct list ready;    /* their turn to join has come in every queue */
+        struct list ready; /* their turn to join has come in every queue */
+        struct list ending;
         size_t name_count;    /* of those that are not leaving */
         size_t distant_count; /* the sum of the queues' distant_waiters */
         uint64_t last_id;
     } requests;
 
     struct {
-        struct list unwatched; /* they wait for a watch */
-        struct list ending;
-        size_t watched_count;
-        struct timer watch_offer;
-    } holds;
-
-    struct {
         struct list all;
         struct list standing; /* oldest first */
+        struct list broken;   /* they keep the place of a hold that was broken */
         struct list removals;
         struct list vanished; /* entries of own keys that a cache has dropped */
         struct epochs epochs;

@@ -79,6 +79,12 @@ bool lfi_key_in_queue(struct bytes key, struct bytes name)
            !memchr(key.data + name.size + 1, '/', key.size - name.size - 1);
 }
 
+int64_t lfi_break_lease(int64_t lease, int64_t create_rev)
+{
+    const uint64_t mixed = (uint64_t)lease ^ (uint64_t)create_rev * UINT64_C(0x9e3779b97f4a7c15);
+    return (int64_t)(mixed >> 1 | 1);
+}
+
 bool lfi_rules_mix(struct lock_rule left, struct lock_rule right)
 {
     return left.mode != LF_MODE_EXCLUSIVE && left.mode == right.mode &&

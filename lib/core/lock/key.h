@@ -37,6 +37,10 @@ bool lfi_key_parse(struct bytes key, struct key_parts *out);
 /* Whether the key is directly under <name>/. Keys further down belong to other locks. */
 bool lfi_key_in_queue(struct bytes key, struct bytes name);
 
+/* The lease to which a break moves the key that has this create revision and names that lease.
+ * Every client derives the same, and so tells a hold that is being broken from a stray key. */
+int64_t lfi_break_lease(int64_t lease, int64_t create_rev);
+
 /* Whether two requests may hold side by side, permits aside. */
 bool lfi_rules_mix(struct lock_rule left, struct lock_rule right);
 

@@ -4,9 +4,7 @@ struct key_check {
     struct retried_call call;
     key_check_done done;
     void *context;
-    struct etcd_op ranges[KEY_CHECK_MAX];
-    int64_t create_revs[KEY_CHECK_MAX];
-    char keys[];
+    struct etcd_op ranges[]; /* the keys follow */
 };
 
 static void answered(struct retried_call *call, int code, const struct etcd_reply *reply,
@@ -14,12 +12,7 @@ static void answered(struct retried_call *call, int code, const struct etcd_repl
 {
     (void)error;
     const struct key_check *check = CONTAINER_OF(call, struct key_check, call);
-    bool all_stand = code == 0;
-    for (size_t i = 0; all_stand && i < call->rpc.op_count; i++) {
-        const struct etcd_op_result *range = &reply->results[i];
-        all_stand = range->kv_count > 0 && range->kvs[0].create_revision == check->create_revs[i];
-    }
-    check->done(check->context, all_stand ? reply : NULL);
+    check->done(check->context, code == 0 ? reply : NULL);
 }
 
 struct key_check *lfi_key_check_start(struct conn *conn, const struct queue_entry *const *entries,
@@ -29,7 +22,7 @@ struct key_check *lfi_key_check_start(struct conn *conn, const struct queue_entr
     for (size_t i = 0; i < count; i++) {
         key_bytes += entries[i]->key.size + 1;
     }
-    struct key_check *check = malloc(sizeof *check + key_bytes);
+    struct key_check *check = malloc(sizeof *check + count * sizeof *check->ranges + key_bytes);
     if (!check) {
         return NULL;
     }
@@ -38,11 +31,11 @@ struct key_check *lfi_key_check_start(struct conn *conn, const struct queue_entr
         .done = done,
         .context = context,
     };
-    char *storage = check->keys;
+    char *storage = (char *)(check->ranges + count);
     for (size_t i = 0; i < count; i++) {
-        check->ranges[i] =
-            (struct etcd_op){.key = bytes_store(storage, entries[i]->key), .keys_only = true};
-        check->create_revs[i] = entries[i]->create_rev;
+        /* From etcd 3.7 on, only a read with values shows leases. A stray's may be large. */
+        check->ranges[i] = (struct etcd_op){.key = bytes_store(storage, entries[i]->key),
+                                            .keys_only = !entries[i]->own};
         storage += entries[i]->key.size + 1;
     }
     check->call.rpc = txn_of(check->ranges, count);

@@ -1,15 +1,13 @@
-/* A background read that asks whether a few keys are still as they were. */
+/* A background read that asks for a few keys of queues. */
 #ifndef LF_CORE_LOCK_KEY_CHECK_H
 #define LF_CORE_LOCK_KEY_CHECK_H
 
 #include "core/conn/retry.h"
 #include "core/lock/queue_entry.h"
 
-#define KEY_CHECK_MAX 2
-
 struct key_check;
 
-/* `reply` is NULL unless each key stands with its create revision. It frees the check. */
+/* `reply` has a result for each key, or is NULL if etcd refused. It frees the check. */
 typedef void (*key_check_done)(void *context, const struct etcd_reply *reply);
 
 /* Copies what it needs of the entries. NULL without memory. */

@@ -1,4 +1,5 @@
 #include "core/lock/internal.h"
+#include "core/lock/key_check.h"
 #include "core/lock/request.h"
 
 /* Long enough for a caller that was told of its timeout to ask again. */
@@ -18,6 +19,8 @@ static struct keyset *allocate(struct locks *locks, size_t key_count, size_t key
     if (keyset) {
         keyset->locks = locks;
         keyset->removal_delay = timer_of(locks->timers, queue_removal);
+        keyset->lease = lfi_lease_id(locks->lease);
+        keyset->checked_at = locks->timers->now;
         keyset->key_count = key_count;
         list_init(&keyset->link);
         list_init(&keyset->state_link);
@@ -109,9 +112,16 @@ void lfi_keyset_stand(struct keyset *keyset, int64_t revision)
     }
 }
 
+void lfi_keyset_stop_check(struct keyset *keyset)
+{
+    lfi_key_check_free(keyset->check);
+    keyset->check = NULL;
+}
+
 void lfi_keyset_discard(struct keyset *keyset, int64_t delay)
 {
     keyset->state = KEYSET_DISCARDED;
+    lfi_keyset_stop_check(keyset);
     list_remove(&keyset->state_link);
     lfi_timer_stop(&keyset->removal_delay);
     if (delay > 0) {
@@ -166,6 +176,7 @@ void lfi_keyset_free(struct keyset *keyset)
         lfi_queue_put(own->queue);
     }
     lfi_keyset_detach(keyset);
+    lfi_keyset_stop_check(keyset);
     lfi_timer_stop(&keyset->removal_delay);
     list_remove(&keyset->link);
     list_remove(&keyset->state_link);

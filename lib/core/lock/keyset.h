@@ -24,7 +24,7 @@ enum keyset_state {
 struct keyset {
     struct locks *locks;
     struct list link;
-    struct list state_link;  /* among the standing, among the removals, or in a batch */
+    struct list state_link;  /* among the standing, broken or removals, or in a batch */
     struct request *request; /* NULL once nobody waits to hear of it */
     enum keyset_state state;
     bool doubted;   /* an earlier removal may have landed */
@@ -35,6 +35,13 @@ struct keyset {
     bool in_batch;  /* its removal is in flight */
     bool set_aside; /* its request has left it to the next */
     struct timer removal_delay;
+    const struct owner *broken_owner; /* of the broken hold whose place it keeps */
+
+    int64_t lease;
+    int64_t checked_at; /* its keys were on that lease at this time or later */
+    int64_t check_began_at;
+    struct key_check *check;
+
     size_t key_count;
     struct own_key keys[];
 };
@@ -61,6 +68,8 @@ static inline bool keyset_spare(const struct keyset *keyset)
 {
     return keyset->set_aside && timer_armed(&keyset->removal_delay);
 }
+
+void lfi_keyset_stop_check(struct keyset *keyset);
 
 /* Parts it from its request. */
 void lfi_keyset_detach(struct keyset *keyset);

@@ -2,6 +2,7 @@
 #include "core/lock/admission.h"
 #include "core/lock/hold.h"
 #include "core/lock/internal.h"
+#include "core/lock/keyset_check.h"
 #include "core/lock/observer.h"
 
 _Static_assert(KEY_MAX <= WITNESS_KEY_MAX, "any key can be the lease's witness");
@@ -27,7 +28,9 @@ struct locks *lfi_locks_new(struct conn *conn, struct lease *lease, int64_t conn
     struct list *const lists[] = {
         &locks->requests.all,
         &locks->requests.ready,
+        &locks->requests.ending,
         &locks->keysets.all,
+        &locks->keysets.broken,
         &locks->keysets.standing,
         &locks->keysets.removals,
         &locks->keysets.vanished,
@@ -40,7 +43,6 @@ struct locks *lfi_locks_new(struct conn *conn, struct lease *lease, int64_t conn
     for (struct list *const *list = lists; *list; list++) {
         list_init(*list);
     }
-    lfi_holds_init(locks);
     lfi_batches_init(locks);
     return locks;
 }
@@ -94,6 +96,10 @@ static void tell_request(struct request *request, const struct lease_event *even
 {
     const bool held = request->state == REQUEST_HELD;
     const bool safe_again = event->kind == LEASE_SAFE_AGAIN;
+    if ((event->kind == LEASE_RENEWED || safe_again) &&
+        (held || request->state == REQUEST_WAITING)) {
+        lfi_keyset_check(request->keyset);
+    }
     if (event->kind == LEASE_LOST) {
         lose_lease(request, event->loss);
     } else if (event->kind == LEASE_ENDING && (held || request->state == REQUEST_ENDING)) {
@@ -107,14 +113,21 @@ static void tell_request(struct request *request, const struct lease_event *even
     }
 }
 
-static void drop_witness(struct locks *locks, const struct lease_event *event)
+static void take_news_of_witness(struct locks *locks, const struct lease_event *event)
 {
     /* A release on another thread may have discarded it since the lease was told. */
     struct own_key *own = lfi_keysets_witness(locks);
-    if (own && own->entry.create_rev == event->witness_create_rev &&
-        bytes_equal(own->entry.key, event->witness_key)) {
+    if (!own || own->entry.create_rev != event->witness_create_rev ||
+        !bytes_equal(own->entry.key, event->witness_key)) {
+        return;
+    }
+    if (event->kind == LEASE_WITNESS_GONE) {
         lfi_cache_drop(&own->queue->cache, &own->entry, event->revision);
         lfi_queue_want_read(own->queue);
+    } else if (event->kind == LEASE_WITNESS_MOVED) {
+        lfi_keyset_moved(own->keyset);
+    } else if (own->keyset->key_count == 1) {
+        own->keyset->checked_at = max64(own->keyset->checked_at, event->time);
     }
 }
 
@@ -131,9 +144,11 @@ void lfi_locks_take_lease_event(struct locks *locks, const struct lease_event *e
         lfi_holds_explain(locks, event->time);
         return;
     case LEASE_WITNESS_GONE:
-        drop_witness(locks, event);
+    case LEASE_WITNESS_MOVED:
+        take_news_of_witness(locks, event);
         return;
     default:
+        take_news_of_witness(locks, event);
         break;
     }
     LIST_EACH (link, &locks->requests.all) {
@@ -141,7 +156,7 @@ void lfi_locks_take_lease_event(struct locks *locks, const struct lease_event *e
     }
     if (event->kind == LEASE_LOST) {
         forget_keys(locks);
-    } else if (!list_empty(&locks->holds.ending)) {
+    } else if (!list_empty(&locks->requests.ending)) {
         lfi_lease_renew_now(locks->lease); /* the one just confirmed was too early to explain it */
     }
 }

@@ -47,6 +47,7 @@ struct request_spec {
     int64_t timeout;  /* 0 tries once; NEVER */
     int64_t max_hold; /* 0 for none */
     bool candidate;   /* joins again after a loss */
+    bool notify_wanted;
     struct owner *owner;
 };
 
@@ -78,6 +79,10 @@ void lfi_locks_set_release_timeout(struct locks *locks, int64_t timeout);
 
 /* Releases, with no further notice. */
 void lfi_request_abandon(struct request *request);
+
+/* The keys of a hold that was broken keep its place until its deadline, or until this call. Every
+ * owner makes it before its end. True if there were such keys. */
+bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner);
 
 /* False if the hold has ended. */
 bool lfi_request_extend(struct request *request, int64_t max_hold);

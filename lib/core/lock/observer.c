@@ -33,6 +33,9 @@ struct observer {
     uint64_t reports;
     uint64_t reports_before_scan;
     struct queue_entry *reported; /* NULL for "nobody leads" */
+    int64_t scan_began_at;
+    struct timer doubt;
+    bool in_doubt; /* the owner has been told that the leader is unknown */
 };
 
 static const struct queue_entry *leader_of(const struct list *entries)
@@ -59,6 +62,7 @@ static void destroy(struct observer *observer)
     stop_reading(observer);
     lfi_watch_stop(&observer->watch);
     lfi_timer_stop(&observer->timer);
+    lfi_timer_stop(&observer->doubt);
     list_remove(&observer->link);
     lfi_entries_free(&observer->pending);
     lfi_entries_free(&observer->candidates);
@@ -106,6 +110,34 @@ static void lose_track(struct observer *observer)
     suspect_watch(observer);
 }
 
+static void tell_reported(const struct observer *observer, lf_event_type type)
+{
+    const struct queue_entry *leader = observer->reported;
+    notify(observer, (struct notice){.type = type,
+                                     .token = leader ? leader->create_rev : 0,
+                                     .value = leader ? leader->value : (struct bytes){0}});
+}
+
+static void report_doubt(struct timer *timer)
+{
+    struct observer *observer = CONTAINER_OF(timer, struct observer, doubt);
+    observer->in_doubt = true;
+    tell_reported(observer, LF_EVENT_LEADER_UNKNOWN);
+}
+
+/* The latest scan agrees with what was reported. */
+static void confirm(struct observer *observer)
+{
+    const int64_t due = observer->scan_began_at + lfi_lease_ttl(observer->locks->lease) / 10 * 9;
+    lfi_timer_arm_at(&observer->doubt, due);
+    if (observer->in_doubt && observer->locks->timers->now < due) {
+        observer->in_doubt = false;
+        tell_reported(observer, LF_EVENT_LEADER);
+    } else if (observer->in_doubt) {
+        lfi_timer_stop(&observer->doubt);
+    }
+}
+
 /* False without memory. */
 static bool report(struct observer *observer)
 {
@@ -113,7 +145,6 @@ static bool report(struct observer *observer)
     if (observer->reports > 0 && same_leader(leader, observer->reported)) {
         return true;
     }
-    struct notice notice = {.type = LF_EVENT_LEADER};
     struct queue_entry *copy = NULL;
     if (leader) {
         copy = lfi_entry_new(
@@ -122,13 +153,13 @@ static bool report(struct observer *observer)
         if (!copy) {
             return false;
         }
-        notice.token = leader->create_rev;
-        notice.value = leader->value;
     }
     free(observer->reported);
     observer->reported = copy;
     observer->reports++;
-    notify(observer, notice);
+    if (!observer->in_doubt) {
+        tell_reported(observer, LF_EVENT_LEADER);
+    }
     return true;
 }
 
@@ -231,6 +262,7 @@ static void read_queue(struct timer *timer)
     struct observer *observer = CONTAINER_OF(timer, struct observer, timer);
     if (!retry_busy(&observer->read)) {
         observer->reports_before_scan = observer->reports;
+        observer->scan_began_at = observer->locks->timers->now;
         read_page(observer);
     }
 }
@@ -258,6 +290,8 @@ static void use_scan(struct observer *observer)
         if (observer->reports == observer->reports_before_scan &&
             !same_leader(leader_of(&scan->entries), observer->reported)) {
             suspect_watch(observer);
+        } else {
+            confirm(observer);
         }
         return;
     }
@@ -267,6 +301,8 @@ static void use_scan(struct observer *observer)
     observer->follows_watch = true;
     if (!report(observer) || !catch_up(observer)) {
         lose_track(observer);
+    } else {
+        confirm(observer);
     }
 }
 
@@ -281,6 +317,7 @@ static void read_done(struct retried_call *call, int code, const struct etcd_rep
     } else if (!scan_done(&observer->scan)) {
         read_page(observer);
     } else if (shows_no_change(observer)) {
+        confirm(observer);
         plan_poll(observer);
         lfi_scan_rewind(&observer->scan);
     } else if (!read_values(observer)) {
@@ -338,6 +375,7 @@ struct observer *lfi_observer_start(struct locks *locks, struct bytes name, stru
     observer->locks = locks;
     observer->owner = owner;
     observer->timer = timer_of(locks->timers, read_queue);
+    observer->doubt = timer_of(locks->timers, report_doubt);
     observer->read = (struct retried_call){.background = true, .done = read_done};
     list_init(&observer->link);
     list_init(&observer->pending);

@@ -60,6 +60,8 @@ static void reset(struct queue *queue)
     lfi_timer_stop(&queue->join_delay);
     lfi_queue_set_distant(queue, 0);
     queue->in_flight = false;
+    queue->notifies_holder = false;
+    queue->looks_for_waiters = false;
     queue->read_due = false;
     queue->resting = false;
     if (queue->users > 0) {

@@ -35,6 +35,8 @@ struct queue {
     enum watch_mode watch_mode;
     struct watch watch;
     char *watched_key;
+    bool notifies_holder;   /* a hold is to hear of waiters */
+    bool looks_for_waiters; /* and none is known */
 
     /* One read at a time, and a join counts as one: that keeps a client's own requests in order. */
     struct scan scan;

@@ -28,15 +28,24 @@ void lfi_cache_end_read(struct queue_cache *cache)
     cache->record_incomplete = false;
 }
 
-void lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision)
+struct queue_entry *lfi_cache_find(const struct queue_cache *cache, const struct etcd_kv *kv)
 {
     LIST_EACH (link, &cache->entries) {
         struct queue_entry *entry = entry_at(link);
         if (entry->create_rev == kv->create_revision && bytes_equal(entry->key, kv->key)) {
-            entry->seen_rev = max64(entry->seen_rev, revision);
-            return;
+            return entry;
         }
     }
+    return NULL;
+}
+
+bool lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision)
+{
+    struct queue_entry *entry = lfi_cache_find(cache, kv);
+    if (entry) {
+        entry->seen_rev = max64(entry->seen_rev, revision);
+    }
+    return entry != NULL;
 }
 
 void lfi_cache_drop(struct queue_cache *cache, struct queue_entry *entry, int64_t revision)
@@ -90,6 +99,7 @@ static void merge_entries(struct queue_cache *cache, struct scan *scan)
             if (order < 0) {
                 list_append(link, list_pop(&scan->entries));
             } else if (order == 0) {
+                entry->breaking |= first_entry(&scan->entries)->breaking;
                 free(entry_at(list_pop(&scan->entries)));
             }
         }

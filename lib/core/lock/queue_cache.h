@@ -41,7 +41,10 @@ void lfi_cache_delete(struct queue_cache *cache, struct bytes key, int64_t revis
 /* This very key was gone by that revision. Another may stand under its name. */
 void lfi_cache_drop(struct queue_cache *cache, struct queue_entry *entry, int64_t revision);
 
-/* A read at that revision has shown this key standing. */
-void lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision);
+/* The entry with that key and create revision, or NULL. */
+struct queue_entry *lfi_cache_find(const struct queue_cache *cache, const struct etcd_kv *kv);
+
+/* A read at that revision has shown this key standing. False if the cache does not have it. */
+bool lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision);
 
 #endif

@@ -8,6 +8,7 @@ struct queue_entry *lfi_entry_new(const struct etcd_kv *kv, int64_t seen_rev, bo
     }
     struct key_parts parts = {0};
     lfi_key_parse(kv->key, &parts);
+    const bool breaking = kv->lease == lfi_break_lease(parts.lease, kv->create_revision);
     char *storage = (char *)(entry + 1);
     *entry = (struct queue_entry){
         .key = bytes_store(storage, kv->key),
@@ -17,7 +18,9 @@ struct queue_entry *lfi_entry_new(const struct etcd_kv *kv, int64_t seen_rev, bo
         .create_rev = kv->create_revision,
         .mod_rev = kv->mod_revision,
         .seen_rev = seen_rev,
-        .stray = parts.lease == 0 || ((lease_shown || kv->lease) && kv->lease != parts.lease),
+        .stray = parts.lease == 0 ||
+                 ((lease_shown || kv->lease) && kv->lease != parts.lease && !breaking),
+        .breaking = breaking,
     };
     list_init(&entry->link);
     return entry;

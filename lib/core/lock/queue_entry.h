@@ -19,6 +19,7 @@ struct queue_entry {
     /* It is ordinary data, which blocks the lock all the same. A request is on the lease that its
      * name promises. */
     bool stray;
+    bool breaking; /* a break has moved it to lfi_break_lease; it is no stray */
     bool orphaned; /* it is on this client's lease without an owner, and a sweep was asked for */
     struct own_key *own; /* set if the entry is part of one of this client's keys */
 };

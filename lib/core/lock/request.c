@@ -49,6 +49,8 @@ void lfi_request_move(struct request *request, enum request_state state)
     if (request->state < REQUEST_LEAVING && state >= REQUEST_LEAVING) {
         request->locks->requests.name_count -= request->name_count;
     }
+    request->locks->telemetry->stats[LF_STAT_WAITING] +=
+        (state < REQUEST_HELD) - (request->state < REQUEST_HELD);
     list_remove(&request->state_link);
     request->state = state;
 }
@@ -199,6 +201,22 @@ void lfi_request_leave(struct request *request, lf_event_type outcome, int64_t p
     timer_arm_in(&request->timer, request->keyset ? patience : 0);
 }
 
+static lf_stat failure_stat(int code)
+{
+    switch (code) {
+    case LF_EBUSY:
+        return LF_STAT_FAILURES_BUSY;
+    case LF_ETIMEDOUT:
+        return LF_STAT_FAILURES_TIMED_OUT;
+    case LF_EUNAVAILABLE:
+        return LF_STAT_FAILURES_UNAVAILABLE;
+    case LF_ECANCELED:
+        return LF_STAT_FAILURES_CANCELED;
+    default:
+        return LF_STAT_FAILURES_OTHER;
+    }
+}
+
 void lfi_request_fail(struct request *request, int code, const char *format, ...)
 {
     if (request->state != REQUEST_JOINING && request->state != REQUEST_WAITING) {
@@ -209,6 +227,7 @@ void lfi_request_fail(struct request *request, int code, const char *format, ...
     vsnprintf(request->cause, sizeof request->cause, format, arguments);
     va_end(arguments);
     request->code = code;
+    request->locks->telemetry->stats[failure_stat(code)]++;
     lfi_log(request->locks->telemetry, LF_LOG_DEBUG, request_name(request), 0, "not acquired: %s",
             request->cause);
     const int64_t time_left = request->deadline - request->locks->timers->now;
@@ -356,6 +375,7 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
         .trying = spec->timeout == 0,
         .candidate = spec->candidate,
         .has_own_value = spec->candidate,
+        .notify_wanted = spec->notify_wanted,
         .max_hold = spec->max_hold,
         .timer = timer_of(locks->timers, wait_timed_out),
     };

@@ -13,12 +13,13 @@ struct requested_name {
     struct queue *queue;
     struct request *request;
     struct list joiner_link; /* in the queue's joiners, while the request is JOINING */
+    bool wanted;             /* another request waits behind the hold */
 };
 
 struct request {
     struct locks *locks;
     struct list link;
-    struct list state_link; /* among the ready, the unwatched or the ending */
+    struct list state_link; /* among the ready or the ending */
     enum request_state state;
     uint64_t id;
     struct owner *owner; /* NULL once abandoned */
@@ -31,11 +32,12 @@ struct request {
     bool overdue;       /* its time ran out before etcd showed its place, so it is now a try */
     bool blocked;       /* the owner has been told that it waits */
     bool alone;         /* a batch with its join was refused */
-    bool watched;       /* it has one of the watches that are set aside for holders */
+    bool watched;       /* it has held for long enough to need a watch */
+    bool notify_wanted;
     struct keyset *keyset;
 
     int64_t token;
-    int64_t since;    /* when it was made; once ENDING, when it ended */
+    int64_t since;    /* when it began to wait, to hold, or to be ENDING */
     int64_t deadline; /* of the wait */
     int64_t max_hold;
     int64_t hold_limit;

@@ -2,19 +2,39 @@
 
 #include "core/lock/internal.h"
 #include "core/lock/key_check.h"
-#include "core/lock/request.h"
+#include "core/lock/keyset_check.h"
 
 /* A distant waiter is in no hurry to check a gap or to poll, and is often woken before that. */
 #define DISTANT_GAP_DELAY (250 * MILLISECOND)
 #define DISTANT_POLL_FACTOR 3
+
+/* A poll checks this client's oldest key, and the nearest in its way. */
+#define POLLED_KEYS_MAX 2
+
+static void take_put(struct queue *queue, const struct etcd_kv *kv)
+{
+    if (kv->create_revision == kv->mod_revision) {
+        queue->read_due |= queue->looks_for_waiters;
+        return;
+    }
+    const struct queue_entry *entry = lfi_cache_find(&queue->cache, kv);
+    if (entry && entry_request(entry) && kv->lease != entry->own->keyset->lease) {
+        lfi_keyset_moved(entry->own->keyset);
+    }
+}
 
 static void take_events(struct watch *watch, const struct etcd_watch_reply *reply)
 {
     struct queue *queue = CONTAINER_OF(watch, struct queue, watch);
     for (size_t i = 0; i < reply->event_count; i++) {
         const struct etcd_event *event = &reply->events[i];
-        if (event->deleted && lfi_key_in_queue(event->kv.key, queue->name)) {
+        if (!lfi_key_in_queue(event->kv.key, queue->name)) {
+            continue;
+        }
+        if (event->deleted) {
             lfi_cache_delete(&queue->cache, event->kv.key, event->kv.mod_revision);
+        } else {
+            take_put(queue, &event->kv);
         }
     }
     if (queue->watch_mode == WATCH_ONE_KEY && reply->event_count > 0) {
@@ -23,14 +43,15 @@ static void take_events(struct watch *watch, const struct etcd_watch_reply *repl
     lfi_queue_touch(queue);
 }
 
-static void watch_queue(struct queue *queue)
+/* A holder needs the puts too: they show a break, and those who join behind it. */
+static void watch_queue(struct queue *queue, bool with_puts)
 {
-    if (queue->watch_mode != WATCH_QUEUE) {
+    if (queue->watch_mode != WATCH_QUEUE || (with_puts && queue->watch.request.deletes_only)) {
         lfi_queue_stop_watching(queue);
         queue->watch_mode = WATCH_QUEUE;
         const struct pager *range = &queue->scan.pager;
         const struct etcd_watch_request request = {
-            .key = range->start, .range_end = range->end, .deletes_only = true};
+            .key = range->start, .range_end = range->end, .deletes_only = !with_puts};
         lfi_watch_start(queue->locks->conn, &queue->watch, request, take_events);
     }
 }
@@ -72,7 +93,7 @@ bool lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter
                            bool guards_holder)
 {
     if (guards_holder) {
-        watch_queue(queue);
+        watch_queue(queue, true);
         return false;
     }
     /* With a watch on one key the cache is old, so the next choice waits for the read. */
@@ -87,7 +108,7 @@ bool lfi_watch_mode_choose(struct queue *queue, const struct queue_entry *waiter
         }
     } else if (count <= WATCH_QUEUE_WITHIN || waiter->rule.mode == LF_MODE_COUNTED) {
         /* Any of the keys ahead of a counted waiter may be the one whose end admits it. */
-        watch_queue(queue);
+        watch_queue(queue, false);
     } else {
         queue->is_long = true;
         watch_one_key(queue, nearest->key);
@@ -116,18 +137,20 @@ static bool has_gap(const struct queue *queue)
 static void take_check(void *context, const struct etcd_reply *reply)
 {
     struct queue *queue = context;
-    for (size_t i = 0; reply && i < reply->result_count; i++) {
-        lfi_cache_confirm(&queue->cache, reply->results[i].kvs, reply->header.revision);
-    }
     lfi_key_check_free(queue->check);
     queue->check = NULL;
     queue->read_due |= !reply;
+    for (size_t i = 0; reply && i < reply->result_count; i++) {
+        const struct etcd_op_result *range = &reply->results[i];
+        queue->read_due |= range->kv_count == 0 ||
+                           !lfi_cache_confirm(&queue->cache, range->kvs, reply->header.revision);
+    }
     lfi_queue_touch(queue);
 }
 
 /* Picks the keys whose end would matter: this client's oldest, and the nearest in its way. Gives 0
  * if more would, so that only a read of the whole queue will do. */
-static size_t pick_keys(const struct queue *queue, const struct queue_entry *keys[KEY_CHECK_MAX])
+static size_t pick_keys(const struct queue *queue, const struct queue_entry *keys[POLLED_KEYS_MAX])
 {
     keys[0] = NULL;
     LIST_EACH (link, &queue->cache.entries) {
@@ -146,10 +169,10 @@ static size_t pick_keys(const struct queue *queue, const struct queue_entry *key
 static void poll_queue(struct timer *timer)
 {
     struct queue *queue = CONTAINER_OF(timer, struct queue, poll);
-    const struct queue_entry *keys[KEY_CHECK_MAX];
-    const size_t count = queue->resting ? 0 : pick_keys(queue, keys);
+    const struct queue_entry *keys[POLLED_KEYS_MAX];
+    const size_t count = queue->resting || queue->looks_for_waiters ? 0 : pick_keys(queue, keys);
     queue->resting = false;
-    if (count == 1 && keys[0]->own == lfi_keysets_witness(queue->locks) && !has_gap(queue)) {
+    if (count == 1 && !has_gap(queue)) {
         lfi_queue_touch(queue); /* each renewal reads that key */
         return;
     }

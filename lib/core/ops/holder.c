@@ -64,12 +64,12 @@ static void take_value(struct operation *operation, int code, const struct etcd_
     finish(lookup, lookup->entry ? 0 : LF_ENOMEM, "out of memory");
 }
 
-static struct queue_entry *find_match(const struct list *entries, int64_t create_rev)
+static struct queue_entry *find_match(const struct list *entries, int64_t create_rev, bool anywhere)
 {
     struct admission admission = {0};
     LIST_EACH (link, entries) {
         const bool admitted = lfi_admit(&admission, entry_at(link)->rule);
-        if (entry_at(link)->create_rev == create_rev && (admitted || entry_at(link)->stray)) {
+        if (entry_at(link)->create_rev == create_rev && (admitted || anywhere)) {
             return entry_at(link);
         }
     }
@@ -78,9 +78,13 @@ static struct queue_entry *find_match(const struct list *entries, int64_t create
 
 static void choose_entry(struct holder_lookup *lookup)
 {
-    struct queue_entry *match = find_match(&lookup->scan.entries, lookup->token);
+    struct queue_entry *match =
+        find_match(&lookup->scan.entries, lookup->token, lookup->inspect_queue != NULL);
     lookup->matches = match != NULL;
     lookup->entry = match ? match : first_entry(&lookup->scan.entries);
+    if (match && lookup->inspect_queue) {
+        lookup->inspect_queue(lookup, &lookup->scan.entries);
+    }
     /* A stray key's value is somebody's data, of any size. */
     if (!lookup->entry || lookup->entry->stray || (match && !lookup->wants_value_of_match)) {
         finish(lookup, 0, NULL);

@@ -14,6 +14,10 @@ struct holder_lookup {
     const char *name;
     int64_t token;
 
+    /* If set, a waiting entry matches too, and this runs with the queue before the lookup is done.
+     */
+    void (*inspect_queue)(struct holder_lookup *lookup, const struct list *entries);
+
     /* The admitted or stray entry whose create revision is the token, or else the oldest; NULL if
      * the queue is empty. The caller frees it. */
     struct queue_entry *entry;
