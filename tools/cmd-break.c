@@ -19,7 +19,8 @@ static int run(const struct invocation *call)
         status = settings_connect(call, &client);
     }
     if (status == 0) {
-        status = checked((call->flags[FLAG_NOW] ? lf_break_now : lf_break)(client, call->operands[0], token));
+        status = checked(
+            (call->flags[FLAG_NOW] ? lf_break_now : lf_break)(client, call->operands[0], token));
     }
     lf_client_close(client);
     return status;

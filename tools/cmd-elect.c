@@ -30,7 +30,8 @@ static int campaign(const struct wrapper *wrapper)
  * break, the resignation tells the successor that the command has stopped. */
 static int stand_again(const struct wrapper *wrapper)
 {
-    if (wrapper_remaining_ms(wrapper) == 0 && lf_election_loss(wrapper->election) != LF_LOSS_KEY_DELETED) {
+    if (wrapper_remaining_ms(wrapper) == 0 &&
+        lf_election_loss(wrapper->election) != LF_LOSS_KEY_DELETED) {
         return 0;
     }
     lf_election_resign_async(wrapper->election);

@@ -35,7 +35,8 @@ static void on_event(const lf_event *event, void *user)
     if (lf_event_get_type(event) == LF_EVENT_FAILED) {
         follower->status = checked(lf_event_code(event));
     } else if (lf_event_get_type(event) == LF_EVENT_LEADER_UNKNOWN) {
-        say("the leader of \"%s\" is unknown: etcd has not confirmed it for a TTL", lf_event_name(event));
+        say("the leader of \"%s\" is unknown: etcd has not confirmed it for a TTL",
+            lf_event_name(event));
     } else if (lf_event_get_type(event) == LF_EVENT_LEADER) {
         size_t size = 0;
         const char *value = lf_event_value(event, &size);

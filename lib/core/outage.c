@@ -1,17 +1,28 @@
 #include "core/outage.h"
 
 #include "util/error.h"
-#include "util/list.h"
 
-#define PING_PERIOD SECOND
+#define READ_PERIOD SECOND
 
 /* A connection that is reset and made again within this time is no outage. */
 #define CONFIRMATION_DELAY (500 * MILLISECOND)
 
-static void ping(struct timer *timer)
+static void read_done(struct retried_call *call, int code, const struct etcd_reply *reply,
+                      const char *error)
 {
-    timer_arm_in(timer, PING_PERIOD);
-    lfi_conn_check_member(CONTAINER_OF(timer, struct outage, ping)->conn);
+    (void)code;
+    (void)reply;
+    (void)error;
+    timer_arm_in(&CONTAINER_OF(call, struct outage, read)->next_read, READ_PERIOD);
+}
+
+/* The result does not matter, not even a refusal: the connection notes how the exchange went. */
+static void start_read(struct timer *timer)
+{
+    struct outage *outage = CONTAINER_OF(timer, struct outage, next_read);
+    outage->range = (struct etcd_op){.key = bytes_of("leasefence"), .keys_only = true};
+    outage->read = (struct retried_call){.rpc = txn_of(&outage->range, 1), .done = read_done};
+    lfi_retry_start(outage->conn, &outage->read, NEVER);
 }
 
 static void report_loss(struct timer *timer)
@@ -30,14 +41,15 @@ static void report_loss(struct timer *timer)
 void lfi_outage_report_to(struct outage *outage, struct owner *owner, struct conn *conn,
                           struct timers *timers)
 {
-    lfi_timer_stop(&outage->ping);
+    lfi_retry_cancel(&outage->read);
+    lfi_timer_stop(&outage->next_read);
     lfi_timer_stop(&outage->confirmation);
     *outage = (struct outage){.conn = conn,
                               .owner = owner,
-                              .ping = timer_of(timers, ping),
+                              .next_read = timer_of(timers, start_read),
                               .confirmation = timer_of(timers, report_loss)};
     if (owner) {
-        timer_arm_in(&outage->ping, 0);
+        timer_arm_in(&outage->next_read, 0);
     }
 }
 
@@ -53,10 +65,7 @@ void lfi_outage_end_step(struct outage *outage)
             outage->reported = false;
             outage->owner->notify(outage->owner, &(struct notice){.type = LF_EVENT_ETCD_REGAINED});
         }
-    } else if (!outage->reported) {
-        timer_arm_within(&outage->ping, CONFIRMATION_DELAY / 4);
-        if (reach == REACH_LOST) {
-            timer_arm_within(&outage->confirmation, CONFIRMATION_DELAY);
-        }
+    } else if (reach == REACH_LOST && !outage->reported) {
+        timer_arm_within(&outage->confirmation, CONFIRMATION_DELAY);
     }
 }

@@ -2,14 +2,16 @@
 #ifndef LF_CORE_OUTAGE_H
 #define LF_CORE_OUTAGE_H
 
-#include "core/conn/conn.h"
+#include "core/conn/retry.h"
 #include "core/lock/notice.h"
 
 /* Zeroed, it tells nobody. */
 struct outage {
     struct conn *conn;
     struct owner *owner;
-    struct timer ping;
+    struct timer next_read;
+    struct etcd_op range;
+    struct retried_call read;
     struct timer confirmation;
     bool reported;
 };

@@ -8,7 +8,8 @@ START_TEST(an_idle_client_hears_when_etcd_is_lost_and_regained)
     ck_assert_ok(lf_client_set_callback(remote.client, journal_add, journal));
     for (int round = 0; round < 2; round++) {
         proxy_cut(remote.link);
-        ck_assert_contains(expect(journal, LF_EVENT_ETCD_LOST)->error, proxy_endpoint(remote.link) + sizeof "http://");
+        ck_assert_contains(expect(journal, LF_EVENT_ETCD_LOST)->error,
+                           proxy_endpoint(remote.link) + sizeof "http://");
         proxy_heal(remote.link);
         expect(journal, LF_EVENT_ETCD_REGAINED);
     }
@@ -79,7 +80,8 @@ struct handles {
 static void note_handle(const lf_event *event, void *user)
 {
     struct handles *seen = user;
-    ck_assert_int_eq(!!lf_event_lock(event) + !!lf_event_election(event) + !!lf_event_observer(event), 1);
+    ck_assert_int_eq(
+        !!lf_event_lock(event) + !!lf_event_election(event) + !!lf_event_observer(event), 1);
     seen->lock = lf_event_lock(event) ? lf_event_lock(event) : seen->lock;
     seen->election = lf_event_election(event) ? lf_event_election(event) : seen->election;
     seen->observer = lf_event_observer(event) ? lf_event_observer(event) : seen->observer;

@@ -125,7 +125,8 @@ int main(void)
     TCase *tests = test_case_on_etcd("breaking");
     tcase_add_test(tests, the_successor_waits_until_a_broken_holder_has_stopped);
     tcase_add_test(tests, a_broken_leader_stops_by_resigning);
-    tcase_add_loop_test(tests, the_successor_waits_out_the_deadline_of_a_holder_that_hears_nothing, 0, 2);
+    tcase_add_loop_test(tests, the_successor_waits_out_the_deadline_of_a_holder_that_hears_nothing,
+                        0, 2);
     tcase_add_test(tests, a_waiter_is_removed_at_once);
     tcase_add_test(tests, break_now_removes_only_the_holder_with_that_token);
     return test_run();

@@ -118,7 +118,10 @@ START_TEST(acquisitions_waits_and_losses_are_counted)
     ck_assert_int_ge(statistic(client, LF_STAT_HELD_US), 1000);
     const int64_t us = statistic(client, LF_STAT_ACQUIRE_US);
     const char *const *samples =
-        ARGV("acquisitions_total 3", format_text("waits_total %d", (int)statistic(client, LF_STAT_WAITS)), "held 0", "waiting 0", "hold_seconds_count 3", "acquire_failures_total{reason=\"busy\"} 1", "acquire_failures_total{reason=\"timed_out\"} 1", "acquire_seconds_count 3",
+        ARGV("acquisitions_total 3",
+             format_text("waits_total %d", (int)statistic(client, LF_STAT_WAITS)), "held 0",
+             "waiting 0", "hold_seconds_count 3", "acquire_failures_total{reason=\"busy\"} 1",
+             "acquire_failures_total{reason=\"timed_out\"} 1", "acquire_seconds_count 3",
              format_text("acquire_seconds_sum %.6f", (double)us / 1e6),
              "losses_total{reason=\"key_deleted\"} 1", "losses_total{reason=\"hold_limit\"} 1",
              "losses_total{reason=\"lease_gone\"} 1", "losses_total{reason=\"deadline\"} 0");
@@ -168,7 +171,7 @@ START_TEST(metrics_follow_the_prometheus_grammar)
         at += match[0].rm_eo;
         ck_assert_ptr_null(strstr(at, again));
     }
-    ck_assert_int_eq(families, 10);
+    ck_assert_int_eq(families, 13);
     regfree(&family);
 }
 END_TEST

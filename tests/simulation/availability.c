@@ -1,5 +1,7 @@
 /* Scenarios on a cluster that is slow, silent or not up yet. */
+#include "checked_observer.h"
 #include "scenario.h"
+#include "tally.h"
 
 static unsigned sent[ETCD_MEMBER_LIST + 1];
 static unsigned puts_sent;
@@ -97,6 +99,49 @@ START_TEST(an_outage_is_not_reported_as_contention)
 }
 END_TEST
 
+static lf_event_type latest_outage_event;
+
+static void note_outage(struct owner *owner, const struct notice *notice)
+{
+    (void)owner;
+    latest_outage_event = notice->type;
+}
+
+/* One member of three is no outage. Two are, whether they are killed or frozen. */
+START_TEST(an_idle_client_reports_the_loss_of_quorum)
+{
+    static struct owner owner = {note_outage, NULL};
+    const enum health fault = _i ? HEALTH_FROZEN : HEALTH_KILLED;
+    struct client *client = scenario_client();
+    client_enter(client);
+    lfi_core_report_outages(client->core, &owner);
+    client_leave(client);
+    model.leader = &model.members[2];
+    model_fail_member(0, fault, 30 * SECOND);
+    world_run_for(5 * SECOND);
+    EXPECT(latest_outage_event == 0);
+    model_fail_member(1, fault, 10 * SECOND);
+    EXPECT_WITHIN(SCENARIO_TTL, latest_outage_event == LF_EVENT_ETCD_LOST);
+    world_run_for(5 * SECOND);
+    EXPECT(latest_outage_event == LF_EVENT_ETCD_LOST);
+    EXPECT_WITHIN(10 * SECOND, latest_outage_event == LF_EVENT_ETCD_REGAINED);
+}
+END_TEST
+
+START_TEST(an_observer_doubts_within_a_ttl)
+{
+    struct client *client = scenario_client();
+    const struct checked_observer *checked = checked_observer_start(client, "a");
+    world_run_for(3 * SCENARIO_TTL);
+    EXPECT(checked->reports == 1 && tallies[TALLY_LEADER_UNKNOWN] == 0);
+    for (size_t member = 0; member < model.member_count; member++) {
+        model_fail_member(member, HEALTH_FROZEN, 2 * SCENARIO_TTL);
+    }
+    EXPECT_WITHIN(SCENARIO_TTL, checked->in_doubt);
+    EXPECT_WITHIN(3 * SCENARIO_TTL, !checked->in_doubt);
+}
+END_TEST
+
 void add_availability_scenarios(void)
 {
     TCase *tests = scenario_case("availability");
@@ -104,6 +149,8 @@ void add_availability_scenarios(void)
     tcase_add_loop_test(tests, a_slow_link_grants, 0, 2);
     tcase_add_test(tests, a_frozen_member_is_left_within_the_patience);
     tcase_add_test(tests, a_wait_covers_an_etcd_that_is_not_up_yet);
+    tcase_add_loop_test(tests, an_idle_client_reports_the_loss_of_quorum, 0, 2);
+    tcase_add_test(tests, an_observer_doubts_within_a_ttl);
     tcase_add_test(tests, the_shortest_wait_includes_one_try);
     tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
 }

@@ -90,7 +90,7 @@ START_TEST(members_that_fail_in_turn_do_not_move_the_watches_each_time)
         world_run_for(MILLISECOND);
     }
     network.reset_percent = 0;
-    world_run_for(10 * A_MOMENT);
+    world_run_for(4 * A_MOMENT);
     EXPECT(lfi_core_facts(client->core).stats[LF_STAT_MEMBER_CHANGES] > 4);
     EXPECT(client->host.watches_sent - watches_before == UINT64_C(2) * CROWD);
 }
