@@ -158,16 +158,16 @@ int64_t lf_client_ttl_ms(lf_client *client);
 
 /* Later releases may add types: ignore those you do not know. */
 typedef enum {
-    LF_EVENT_WAITING = 1, /* the request stands in the queue behind others */
-    LF_EVENT_ACQUIRED,    /* an async acquire succeeded */
-    LF_EVENT_ELECTED,     /* a term has begun */
-    LF_EVENT_FAILED,      /* an async acquire or a campaign ended without a hold */
-    LF_EVENT_AT_RISK,     /* renewals are failing; see lf_event_remaining_ms */
-    LF_EVENT_SAFE,        /* they work again */
-    LF_EVENT_LOST,        /* the hold or term has ended, for good; see lf_event_loss */
-    LF_EVENT_RELEASED,    /* an async release or resignation is done; see lf_event_code */
-    LF_EVENT_LEADER,      /* to an observer: the leader or its value has changed */
-    LF_EVENT_DONE, /* an async commit has ended; see lf_event_code and lf_event_result */
+    LF_EVENT_WAITING = 1,    /* the request stands in the queue behind others */
+    LF_EVENT_ACQUIRED,       /* an async acquire succeeded */
+    LF_EVENT_ELECTED,        /* a term has begun */
+    LF_EVENT_FAILED,         /* an async acquire or a campaign ended without a hold */
+    LF_EVENT_AT_RISK,        /* renewals are failing; see lf_event_remaining_ms */
+    LF_EVENT_SAFE,           /* they work again */
+    LF_EVENT_LOST,           /* the hold or term has ended, for good; see lf_event_loss */
+    LF_EVENT_RELEASED,       /* an async release or resignation is done; see lf_event_code */
+    LF_EVENT_LEADER,         /* to an observer: the leader or its value has changed */
+    LF_EVENT_DONE,           /* an async commit has ended; see lf_event_code and lf_event_result */
     LF_EVENT_LEADER_UNKNOWN, /* to an observer: etcd has not confirmed the last report for a TTL */
     LF_EVENT_WANTED,         /* someone waits behind this hold; see lf_lock_set_notify_wanted */
     LF_EVENT_ETCD_LOST,      /* to a client: no member answers, or etcd has no leader */
