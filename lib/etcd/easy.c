@@ -3,6 +3,7 @@
 #include "etcd/rpc.h"
 
 #include <errno.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -17,18 +18,61 @@
 /* libcurl's socket pair for a name lookup, and the resolver's own file or socket. */
 #define DESCRIPTORS_FOR_LOOKUP 3
 
+void lfi_easy_set_address(struct easy_handle *easy, const char *text)
+{
+    snprintf(easy->address.text, sizeof easy->address.text, "%s", text ? text : "");
+}
+
+void lfi_easy_blame_address(struct easy_handle *easy)
+{
+    /* An endpoint that is written as an address, or as a socket's path, has no other. */
+    if (*easy->address.text && !endpoint_is_socket(easy->endpoint) &&
+        !strstr(easy->endpoint->address, easy->address.text)) {
+        lfi_dial_history_add_failure(easy->history, &easy->address);
+        easy->history->lookup_outdated = true;
+    }
+    lfi_easy_set_address(easy, NULL);
+}
+
+/* libcurl calls this for each address in turn, and goes on to the next if it gets no socket. */
 curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,
                                    struct curl_sockaddr *address)
 {
     (void)purpose;
     struct easy_handle *easy = context;
-    const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     easy->past_lookup = true;
+    struct ip_address next = {""};
+    getnameinfo(&address->addr, address->addrlen, next.text, sizeof next.text, NULL, 0,
+                NI_NUMERICHOST);
+    if (!easy->dials_all && lfi_dial_history_has_failed(easy->history, &next)) {
+        easy->passed_over = true;
+        return CURL_SOCKET_BAD;
+    }
+    const int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     if (fd < 0) {
         easy->socket_error = errno;
         return CURL_SOCKET_BAD;
     }
+    /* The address before this one has refused the connection, or is taking too long. */
+    if (*easy->address.text && strcmp(easy->address.text, next.text) != 0) {
+        lfi_dial_history_add_failure(easy->history, &easy->address);
+    }
+    easy->address = next;
     return fd;
+}
+
+bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi, CURLcode result)
+{
+    if (result != CURLE_COULDNT_CONNECT || !easy->passed_over) {
+        return false;
+    }
+    easy->history->failed_count = 0;
+    easy->passed_over = false;
+    easy->dials_all = true;
+    lfi_easy_set_address(easy, NULL);
+    curl_easy_setopt(easy->curl, CURLOPT_DNS_CACHE_TIMEOUT, NAME_CACHE_S);
+    curl_multi_remove_handle(multi, easy->curl);
+    return curl_multi_add_handle(multi, easy->curl) == CURLM_OK;
 }
 
 static CURLcode set_pem(CURL *curl, const struct transport_options *options)
@@ -67,7 +111,6 @@ bool lfi_easy_open(struct easy_handle *easy, const struct transport_options *opt
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, easy->error);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, lfi_easy_open_socket);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, easy);
-    curl_easy_setopt(curl, CURLOPT_DNS_CACHE_TIMEOUT, NAME_CACHE_S);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
@@ -92,10 +135,15 @@ void lfi_easy_close(struct easy_handle *easy)
 }
 
 bool lfi_easy_set_target(struct easy_handle *easy, const struct endpoint *endpoint,
-                         const char *path)
+                         struct dial_history *history, const char *path)
 {
+    curl_easy_setopt(easy->curl, CURLOPT_DNS_CACHE_TIMEOUT,
+                     history->lookup_outdated ? 0L : NAME_CACHE_S);
+    history->lookup_outdated = false;
     easy->endpoint = endpoint;
-    easy->past_lookup = false;
+    easy->history = history;
+    lfi_easy_set_address(easy, NULL);
+    easy->past_lookup = easy->passed_over = easy->dials_all = false;
     easy->socket_error = 0;
     easy->error[0] = '\0';
     const char *socket_path = endpoint_is_socket(endpoint) ? endpoint->address : NULL;
@@ -146,7 +194,7 @@ bool lfi_easy_tls_refused(const struct easy_handle *easy, CURLcode result, struc
     } else if (result == CURLE_SSL_CONNECT_ERROR && mentions(detail, "SSL routines") &&
                !mentions(detail, "unexpected eof")) {
         cause = "the TLS handshake failed";
-        cure = CURE_PLAIN_PORT;
+        cure = easy->history->has_answered ? NULL : CURE_PLAIN_PORT;
     }
     if (cause) {
         lfi_failure_quote(failure, ETCD_TLS_FAILED, cause, detail, cure);
@@ -199,8 +247,11 @@ bool lfi_easy_explain_connect(const struct easy_handle *easy, CURLcode result,
     }
     struct bytes detail = lfi_easy_detail(easy, result);
     if (result == CURLE_SSL_CONNECT_ERROR) {
+        /* A port without TLS hangs up just as a proxy does that has no etcd to pass on to. */
         return lfi_failure_quote(failure, ETCD_UNREACHED, "the TLS handshake was cut off", detail,
-                                 CURE_PLAIN_PORT);
+                                 easy->history->has_answered ? HINT_DOWN_BEHIND_PROXY
+                                                             : HINT_DOWN_BEHIND_PROXY
+                                     ", or this may be its http:// port");
     }
     long os_error = 0;
     char room[128];

@@ -2,6 +2,7 @@
 #ifndef LF_ETCD_EASY_H
 #define LF_ETCD_EASY_H
 
+#include "etcd/dial_history.h"
 #include "etcd/failure.h"
 #include "etcd/transport.h"
 
@@ -12,6 +13,10 @@ struct easy_handle {
     CURL *curl;
     const struct transport_options *options;
     const struct endpoint *endpoint;
+    struct dial_history *history; /* the endpoint's */
+    struct ip_address address;    /* the one that is being dialed, or that took the connection */
+    bool passed_over; /* an address of the name was left out, because it had failed before */
+    bool dials_all;   /* none will be left out */
     bool past_lookup; /* libcurl has an address, and has asked for a socket */
     int socket_error; /* the errno of the last socket that could not be made, or 0 */
     char error[CURL_ERROR_SIZE];
@@ -27,7 +32,18 @@ bool lfi_easy_supports_pem(const struct transport_options *options);
 
 /* Prepares the next transfer, and forgets the errors of the last. False without memory. */
 bool lfi_easy_set_target(struct easy_handle *easy, const struct endpoint *endpoint,
-                         const char *path);
+                         struct dial_history *history, const char *path);
+
+/* Notes which address took the connection. It need not be the last that was dialed. */
+void lfi_easy_set_address(struct easy_handle *easy, const char *text);
+
+/* Makes the endpoint's next connection resolve the name again, and try its other addresses first.
+ * Further calls for the same connection do nothing. */
+void lfi_easy_blame_address(struct easy_handle *easy);
+
+/* Takes the result of a transfer. If it only lacked addresses that had not failed before, this
+ * starts it again with all of them, and gives true. */
+bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi, CURLcode result);
 
 /* The default CURLOPT_OPENSOCKETFUNCTION. Its context is the easy_handle. */
 curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,

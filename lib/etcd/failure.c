@@ -7,6 +7,9 @@
 
 #define QUOTE_MAX 400
 
+#define PHRASE_NO_LEADER "etcdserver: no leader"
+#define PHRASE_LEARNER "not supported for learner"
+
 struct status_rule {
     const char *phrase;
     const char *cure;
@@ -15,13 +18,18 @@ struct status_rule {
 };
 
 /* etcd uses the same code for requests that it refused and for those that it may have applied. So
- * an error counts as a refusal only if its text is known. */
+ * an error counts as a refusal only if its text is known. Any of these may also come with the code
+ * RPC_UNKNOWN: etcd sends "too many requests" so, and grpc-proxy most of what it passes on. */
 static const struct status_rule rules[] = {
-    {"etcdserver: no leader", NULL, RPC_UNAVAILABLE, ETCD_UNREACHED},
+    {PHRASE_NO_LEADER, NULL, RPC_UNAVAILABLE, ETCD_UNREACHED},
     {"etcdserver: too many requests", NULL, RPC_RESOURCE_EXHAUSTED, ETCD_UNREACHED},
-    {"not supported for learner", "list voting members only", RPC_UNAVAILABLE, ETCD_UNREACHED},
-    {"not supported for learner", "list voting members only", RPC_FAILED_PRECONDITION,
-     ETCD_UNREACHED},
+    /* Raft did not take the entry: it has no leader, or is handing the lead over. */
+    {"raft proposal dropped", NULL, RPC_UNKNOWN, ETCD_UNREACHED},
+    /* A member that has just started does not know the cluster's version yet. */
+    {"etcdserver: not capable", NULL, RPC_UNAVAILABLE, ETCD_UNREACHED},
+    {"etcdserver: not capable", NULL, RPC_FAILED_PRECONDITION, ETCD_UNREACHED},
+    {PHRASE_LEARNER, "list voting members only", RPC_UNAVAILABLE, ETCD_UNREACHED},
+    {PHRASE_LEARNER, "list voting members only", RPC_FAILED_PRECONDITION, ETCD_UNREACHED},
     {"database space exceeded", "compact and defragment etcd, then disarm its alarm",
      RPC_RESOURCE_EXHAUSTED, ETCD_NO_SPACE},
     {"requested lease not found", NULL, RPC_NOT_FOUND, ETCD_NO_LEASE},
@@ -40,6 +48,10 @@ static const struct status_rule rules[] = {
     {"authentication is not enabled", NULL, RPC_FAILED_PRECONDITION, ETCD_AUTH_OFF},
     {"permission denied", "grant the user's role readwrite on the keys", RPC_PERMISSION_DENIED,
      ETCD_DENIED},
+    {"etcdserver: request is too large", NULL, RPC_INVALID_ARGUMENT, ETCD_REJECTED},
+    {"etcdserver: too many operations", NULL, RPC_INVALID_ARGUMENT, ETCD_REJECTED},
+    {"etcdserver: duplicate key", NULL, RPC_INVALID_ARGUMENT, ETCD_REJECTED},
+    {"etcdserver: key not found", NULL, RPC_INVALID_ARGUMENT, ETCD_REJECTED},
     {"received message larger than max", NULL, RPC_RESOURCE_EXHAUSTED, ETCD_REJECTED},
 };
 
@@ -121,7 +133,7 @@ static enum etcd_outcome outcome_of_code(int code)
 bool lfi_failure_from_status(struct failure *failure, int code, struct bytes message)
 {
     for (size_t i = 0; i < RULE_COUNT; i++) {
-        if (rules[i].code == code && mentions(message, rules[i].phrase)) {
+        if ((code == rules[i].code || code == RPC_UNKNOWN) && mentions(message, rules[i].phrase)) {
             return apply_rule(failure, &rules[i], message);
         }
     }
@@ -141,6 +153,12 @@ bool lfi_failure_from_cancel(struct failure *failure, struct bytes reason)
     }
     return lfi_failure_quote(failure, mentions(reason, "mvcc: ") ? ETCD_REJECTED : ETCD_UNKNOWN,
                              "etcd cancelled the watch", reason, NULL);
+}
+
+bool lfi_failure_is_of_unfit_member(const struct failure *failure)
+{
+    return failure->outcome == ETCD_UNREACHED &&
+           (strstr(failure->text, PHRASE_NO_LEADER) || strstr(failure->text, PHRASE_LEARNER));
 }
 
 bool lfi_failure_malformed(struct failure *failure, const char *what)

@@ -12,6 +12,7 @@
 #define CURE_CLIENT_CERTIFICATE "set cert and key to a client certificate that etcd trusts"
 #define CURE_PLAIN_PORT "if this port does not speak TLS, write the endpoint with http://"
 #define CURE_TLS_PORT "if this port speaks TLS, write the endpoint with https://"
+#define HINT_DOWN_BEHIND_PROXY "etcd may be down behind a proxy"
 #define CURE_NO_GRPC "set transport to auto or gateway"
 
 /* gRPC's status codes, as far as they matter here. The gateway passes them on. */
@@ -55,6 +56,9 @@ bool lfi_failure_timed_out(struct failure *failure, bool sent, int timeout_ms);
 bool lfi_failure_oversized(struct failure *failure);
 bool lfi_failure_no_http2(struct failure *failure, bool tls);
 bool lfi_failure_no_memory(struct failure *failure);
+
+/* Whether the server said that it cannot serve, although another member might. */
+bool lfi_failure_is_of_unfit_member(const struct failure *failure);
 
 static inline bool mentions(struct bytes text, const char *phrase)
 {

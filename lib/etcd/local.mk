@@ -6,6 +6,8 @@ lib_libetcd_la_SOURCES = \
 	lib/etcd/arena.h \
 	lib/etcd/buffer.c \
 	lib/etcd/buffer.h \
+	lib/etcd/dial_history.c \
+	lib/etcd/dial_history.h \
 	lib/etcd/easy.c \
 	lib/etcd/easy.h \
 	lib/etcd/exchange.h \

@@ -22,6 +22,12 @@ tests_client_members_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_members_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/members
 
+check_PROGRAMS += tests/client/proxies
+tests_client_proxies_SOURCES = tests/client/proxies.c tests/harness/resolver.c
+tests_client_proxies_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_proxies_LDADD = $(client_libs) -ldl
+ETCD_TESTS += tests/client/proxies
+
 check_PROGRAMS += tests/client/links
 tests_client_links_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_links_LDADD = $(client_libs)

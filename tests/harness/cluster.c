@@ -5,6 +5,7 @@
 #include "process.h"
 #include "support.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -112,7 +113,10 @@ static void place_member(struct cluster *cluster, int index)
         member->peer_proxy = proxy_start(member->peer_port);
         member->peer_url = proxy_endpoint(member->peer_proxy);
     }
-    cluster->endpoints = with_comma(cluster->endpoints, member->endpoint);
+    cluster->endpoints = NULL;
+    for (int i = 0; i < cluster->size && cluster->members[i].endpoint; i++) {
+        cluster->endpoints = with_comma(cluster->endpoints, cluster->members[i].endpoint);
+    }
 }
 
 struct cluster *cluster_start(const struct cluster_options *options)
@@ -209,6 +213,78 @@ void cluster_isolate(struct cluster *cluster, int member)
 void cluster_rejoin(struct cluster *cluster, int member)
 {
     set_isolated(cluster, member, false);
+}
+
+bool cluster_delay_disk(struct cluster *cluster, int member, int delay_ms)
+{
+    struct cluster_member *victim = member_at(cluster, member);
+    if (victim->tracer) {
+        kill(victim->tracer, SIGTERM);
+        process_wait(victim->tracer);
+        victim->tracer = 0;
+    }
+    if (delay_ms == 0) {
+        return true;
+    }
+    const char *log = format_text("%s/strace%d.log", cluster->directory, member);
+    file_set_text(log, "");
+    const pid_t tracer =
+        process_start(ARGV("strace", "-f", "-o", "/dev/null", "-e", "trace=fsync,fdatasync", "-e",
+                           format_text("inject=fsync,fdatasync:delay_enter=%d000", delay_ms), "-p",
+                           format_text("%d", (int)victim->pid)),
+                      &(struct process_options){.output = log});
+    WAIT_UNTIL(strstr(file_text(log), " attached") || !process_alive(tracer));
+    if (!process_alive(tracer)) {
+        process_wait(tracer);
+        return false;
+    }
+    victim->tracer = tracer;
+    return true;
+}
+
+/* etcd refuses a change of members until they have all been connected for a few seconds. */
+static void change_members(const struct cluster *cluster, const char *const *arguments)
+{
+    int status;
+    WAIT_UNTIL((process_run(cluster_etcdctl_argv(cluster, arguments), &status), status == 0));
+}
+
+void cluster_replace(struct cluster *cluster, int member)
+{
+    const struct http_reply status = http_call(cluster, member, "/v3/maintenance/status", "{}");
+    const char *id = json_text(cJSON_GetObjectItem(status.json, "header"), "member_id");
+    cluster_kill(cluster, member);
+    cluster_leader(cluster);
+    change_members(cluster, ARGV("member", "remove", format_text("%llx", strtoull(id, NULL, 10))));
+    process_run(ARGV("rm", "-rf", data_directory(cluster, member)), NULL);
+    place_member(cluster, member);
+    change_members(cluster, ARGV("member", "add", format_text("member%d", member), "--peer-urls",
+                                 cluster->members[member].peer_url));
+    cluster->flags = argv_join(cluster->flags, ARGV("--initial-cluster-state=existing"));
+    cluster_restart(cluster, member);
+}
+
+static const char *start_front(const struct cluster *cluster, const char *const *arguments)
+{
+    const char *address = format_text("127.0.0.1:%d", port_reserve());
+    const char *log = format_text("%s/front.log", cluster->directory);
+    const char *const *common = ARGV("--endpoints", cluster->endpoints, "--listen-addr", address);
+    process_start(argv_join(ARGV(etcd_program()), argv_join(arguments, common)),
+                  &(struct process_options){.output = log});
+    const char *const *probe = ARGV("curl", "-s", "-o", "/dev/null", address);
+    int status;
+    WAIT_UNTIL((process_run(probe, &status), status == 0));
+    return format_text("http://%s", address);
+}
+
+const char *cluster_start_grpc_proxy(const struct cluster *cluster)
+{
+    return start_front(cluster, ARGV("grpc-proxy", "start", "--data-dir", scratch_dir()));
+}
+
+const char *cluster_start_tcp_gateway(const struct cluster *cluster)
+{
+    return start_front(cluster, ARGV("gateway", "start"));
 }
 
 static int agreed_leader(const struct cluster *cluster)

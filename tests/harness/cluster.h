@@ -47,6 +47,7 @@ struct cluster_member {
     const char *endpoint; /* http://127.0.0.1:port, or https, or [::1] */
     int port;
     pid_t pid;
+    pid_t tracer; /* while its disk is delayed */
     enum member_state state;
     bool isolated;
     const char *log; /* the path of etcd's output */
@@ -95,6 +96,13 @@ void cluster_restart(struct cluster *cluster, int member);
 void cluster_isolate(struct cluster *cluster, int member);
 void cluster_rejoin(struct cluster *cluster, int member);
 
+/* Delays each of the member's disk syncs, or ends that with a delay of 0. It needs strace, and
+ * gives false if this machine does not let that attach. The delay ends with the calling thread. */
+bool cluster_delay_disk(struct cluster *cluster, int member, int delay_ms);
+
+/* Removes the member from the cluster, and adds a new one in its place, on other ports. */
+void cluster_replace(struct cluster *cluster, int member);
+
 /* Waits until the members that are running, and not isolated, agree on one of them. */
 int cluster_leader(const struct cluster *cluster);
 
@@ -104,6 +112,11 @@ const char *cluster_snapshot(const struct cluster *cluster);
 /* Kills all members and starts them from the snapshot, or empty if it is NULL. The cluster id stays
  * the same unless `new_id` is set. */
 void cluster_restore(struct cluster *cluster, const char *snapshot, bool new_id);
+
+/* ---- What etcd offers to put in front of a cluster, without TLS. Each gives its endpoint. ---- */
+
+const char *cluster_start_grpc_proxy(const struct cluster *cluster);
+const char *cluster_start_tcp_gateway(const struct cluster *cluster); /* `etcd gateway` */
 
 /* ---- Credentials ---- */
 

@@ -3,6 +3,7 @@
 #include "connection.h"
 #include "support.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -15,6 +16,7 @@
 
 #define CONNECTIONS_MAX 2048
 #define BARS_MAX 8
+#define TARGETS_MAX 3
 
 struct proxy_faults {
     bool cut;
@@ -30,12 +32,13 @@ struct proxy_faults {
 
 struct proxy {
     int port;
-    int target;
     int listener;
     int wake;
     pthread_mutex_t mutex;                  /* guards what follows */
     struct proxied_connection *connections; /* only the proxy's thread adds and removes them */
     size_t connection_count;
+    int targets[TARGETS_MAX];
+    int target_count;
     struct proxy_faults faults;
     const char *barred[BARS_MAX];
     struct proxy_counts counts;
@@ -178,8 +181,9 @@ static int count_open(const struct proxy *proxy)
 static void admit(struct proxy *proxy)
 {
     const bool forwards = !proxy->faults.cut && !proxy->faults.answer.kind;
+    const int target = proxy->targets[proxy->counts.accepted % proxy->target_count];
     struct proxied_connection *connection =
-        connection_accept(proxy->listener, forwards ? proxy->target : 0);
+        connection_accept(proxy->listener, forwards ? target : 0);
     if (!connection) {
         return;
     }
@@ -278,18 +282,35 @@ static void *serve(void *argument)
 
 struct proxy *proxy_start(int port)
 {
+    return proxy_start_at("127.0.0.1", 0, port);
+}
+
+void proxy_add_target(struct proxy *proxy, int port)
+{
+    pthread_mutex_lock(&proxy->mutex);
+    if (proxy->target_count == TARGETS_MAX) {
+        harness_fail("a proxy has at most %d targets", TARGETS_MAX);
+    }
+    proxy->targets[proxy->target_count++] = port;
+    pthread_mutex_unlock(&proxy->mutex);
+}
+
+struct proxy *proxy_start_at(const char *address, int own_port, int port)
+{
     struct proxy *proxy = harness_alloc(sizeof *proxy);
-    proxy->target = port;
+    proxy->targets[proxy->target_count++] = port;
     proxy->wake = eventfd(0, EFD_CLOEXEC);
     proxy->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    if (proxy->wake < 0 || bind(proxy->listener, (struct sockaddr *)&address, size) != 0 ||
+    struct sockaddr_in own = {.sin_family = AF_INET,
+                              .sin_port = htons((uint16_t)own_port),
+                              .sin_addr = {inet_addr(address)}};
+    socklen_t size = sizeof own;
+    if (proxy->wake < 0 || bind(proxy->listener, (struct sockaddr *)&own, size) != 0 ||
         listen(proxy->listener, SOMAXCONN) != 0 ||
-        getsockname(proxy->listener, (struct sockaddr *)&address, &size) != 0) {
+        getsockname(proxy->listener, (struct sockaddr *)&own, &size) != 0) {
         harness_fail("cannot start a proxy: %s", strerror(errno));
     }
-    proxy->port = ntohs(address.sin_port);
+    proxy->port = ntohs(own.sin_port);
     pthread_mutex_init(&proxy->mutex, NULL);
 
     sigset_t all;

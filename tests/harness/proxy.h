@@ -16,6 +16,12 @@ struct proxy;
 /* Forwards to 127.0.0.1:port. With a port of 0 it is a fake member, silent until told to answer. */
 struct proxy *proxy_start(int port);
 
+/* The same, listening on another loopback address and a given port, as one address of a name. */
+struct proxy *proxy_start_at(const char *address, int own_port, int port);
+
+/* Makes it a balancer: new connections go to its ports in turn, with no check of their health. */
+void proxy_add_target(struct proxy *proxy, int port);
+
 const char *proxy_endpoint(const struct proxy *proxy); /* http://127.0.0.1:port */
 int proxy_port(const struct proxy *proxy);
 

@@ -201,6 +201,17 @@ START_TEST(status_gives_the_version_and_a_login_finds_auth_off)
 }
 END_TEST
 
+START_TEST(the_member_list_gives_the_cluster_and_the_advertised_urls)
+{
+    const struct etcd_reply reply = ck_assert_outcome(
+        driver_call(driver, (struct etcd_request){.method = ETCD_MEMBER_LIST}), ETCD_OK);
+    ck_assert_uint_eq(reply.client_url_count, 1);
+    ck_assert_str_eq(reply.client_urls[0].data, cluster->endpoints);
+    ck_assert_uint_ne(reply.header.cluster_id, 0);
+    ck_assert_uint_eq(reply.header.cluster_id, driver_run(driver, get_op("key")).header.cluster_id);
+}
+END_TEST
+
 START_TEST(a_request_past_either_size_limit_is_rejected)
 {
     struct etcd_op op = put_op("too-large", "");
@@ -260,6 +271,7 @@ void add_call_tests(void)
     tcase_add_test(tests, a_lease_with_an_id_past_2_to_the_53_lives_and_ends);
     tcase_add_test(tests, a_revision_out_of_reach_is_compacted);
     tcase_add_test(tests, status_gives_the_version_and_a_login_finds_auth_off);
+    tcase_add_test(tests, the_member_list_gives_the_cluster_and_the_advertised_urls);
     tcase_add_test(tests, a_request_past_either_size_limit_is_rejected);
     tcase_add_test(tests, a_large_reply_arrives_and_an_oversized_one_is_refused);
     tcase_add_test(tests, concurrent_calls_get_their_own_replies_unless_cancelled);

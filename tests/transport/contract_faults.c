@@ -248,18 +248,79 @@ END_TEST
  * by itself for as long as the stream stays open. */
 START_TEST(behind_grpc_proxy_a_lease_is_renewed_only_when_asked)
 {
-    const char *address = format_text("127.0.0.1:%d", port_reserve());
-    const char *server = getenv("ETCD");
-    process_start(ARGV(server ? server : "etcd", "grpc-proxy", "start", "--endpoints",
-                       cluster->endpoints, "--listen-addr", address, "--data-dir", scratch_dir()),
-                  &(struct process_options){.output = "/dev/null"});
-    struct driver *driver = driver_open(format_text("http://%s", address));
-    DRIVE_UNTIL(driver, driver_run(driver, get_op("proxied")).outcome == ETCD_OK);
+    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
     const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE,
                                          .lease = cluster_grant(cluster, 0, 2)};
     cluster_put(cluster, "proxied", "", renewal.lease);
     ck_assert_outcome(driver_call(driver, renewal), ETCD_OK);
     DRIVE_UNTIL(driver, !cluster_get(cluster, "proxied"));
+    driver_close(driver);
+}
+END_TEST
+
+/* The first watches are sent together, before the transport knows what it talks to. */
+START_TEST(behind_grpc_proxy_each_watch_gets_its_own_events)
+{
+    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
+    const char *const keys[] = {"own/a", "own/b", "own/a"};
+    struct watcher *watchers[COUNT_OF(keys)];
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < COUNT_OF(keys); i++) {
+            watchers[i] =
+                driver_add_watch(driver, (struct etcd_watch_request){.key = bytes_of(keys[i])});
+        }
+        for (size_t i = 0; i < COUNT_OF(keys); i++) {
+            DRIVE_UNTIL(driver, watchers[i]->times_created || watchers[i]->error);
+            ck_assert_int_eq(watchers[i]->outcome, round ? ETCD_OK : ETCD_UNREACHED);
+        }
+    }
+    cluster_put(cluster, "own/a", "", 0);
+    cluster_put(cluster, "own/b", "", 0);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        DRIVE_UNTIL(driver, watchers[i]->event_count > 0);
+        ck_assert_str_eq(watchers[i]->events[0].kv.key.data, keys[i]);
+    }
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(behind_grpc_proxy_a_refusal_is_still_a_refusal)
+{
+    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
+    struct etcd_op put = put_op("refused", "");
+    put.lease = 404;
+    ck_assert_outcome(driver_run(driver, put), ETCD_NO_LEASE);
+    struct etcd_op get = get_op("refused");
+    get.revision = PAST_DOUBLE;
+    ck_assert_outcome(driver_run(driver, get), ETCD_COMPACTED);
+    driver_close(driver);
+}
+END_TEST
+
+/* The codes and texts are those in the source of etcd 3.4 to 3.6. */
+static const struct {
+    int code;
+    enum etcd_outcome outcome;
+    const char *message;
+} overloads[] = {
+    {2, ETCD_UNREACHED, "etcdserver: too many requests"},
+    {8, ETCD_UNREACHED, "etcdserver: too many requests"},
+    {2, ETCD_UNREACHED, "raft proposal dropped"},
+    {14, ETCD_UNREACHED, "etcdserver: not capable"},
+    {9, ETCD_UNREACHED, "etcdserver: not capable"},
+    {14, ETCD_UNKNOWN, "etcdserver: request timed out"},
+    {2, ETCD_UNKNOWN, "context deadline exceeded"},
+};
+
+START_TEST(an_overload_is_unreached_only_if_raft_never_had_the_write)
+{
+    struct proxy *fake = proxy_start(0);
+    proxy_answer_error(fake, overloads[_i].code, overloads[_i].message);
+    struct driver *driver = driver_open(proxy_endpoint(fake));
+    for (int i = 0; i < 2; i++) {
+        ck_assert_outcome(driver_run(driver, put_op("key", "")), overloads[_i].outcome);
+    }
+    ck_assert_int_eq(proxy_counts(fake).accepted, 1);
     driver_close(driver);
 }
 END_TEST
@@ -281,7 +342,11 @@ void add_fault_tests(void)
     tcase_add_test(tests, a_member_without_a_leader_refuses_calls_and_ends_watches);
     tcase_add_test(tests, a_full_database_says_so);
     tcase_add_test(tests, without_the_gateway_only_grpc_works);
+    tcase_add_loop_test(tests, an_overload_is_unreached_only_if_raft_never_had_the_write, 0,
+                        COUNT_OF(overloads));
     if (test_on_grpc()) {
+        tcase_add_test(tests, behind_grpc_proxy_each_watch_gets_its_own_events);
+        tcase_add_test(tests, behind_grpc_proxy_a_refusal_is_still_a_refusal);
         tcase_add_test(tests, behind_grpc_proxy_a_lease_is_renewed_only_when_asked);
     }
 }

@@ -125,7 +125,7 @@ START_TEST(the_wrong_scheme_is_named)
     const char *as_plain = format_text("http://127.0.0.1:%d", secure->members[0].port);
     ck_assert_contains(verdict(driver_open(as_plain)).error, "with https://");
     const char *as_tls = format_text("https://127.0.0.1:%d", plain->members[0].port);
-    ck_assert_contains(verdict(driver_open(as_tls)).error, "with http://");
+    ck_assert_contains(verdict(driver_open(as_tls)).error, "its http:// port");
 }
 END_TEST
 
@@ -138,7 +138,24 @@ START_TEST(a_slow_first_handshake_does_not_hide_the_mistake)
     ck_assert_contains(driver_run(driver, put_op("ann/key", "")).error, "timed out");
     proxy_heal(link);
     driver->route.timeout_ms = PATIENCE_MS / 2;
-    ck_assert_contains(verdict(driver).error, "with http://");
+    ck_assert_contains(verdict(driver).error, "its http:// port");
+}
+END_TEST
+
+START_TEST(a_scheme_that_has_worked_is_not_doubted_when_etcd_is_down_behind_a_proxy)
+{
+    const struct cluster *cluster = _i ? secure : plain;
+    struct proxy *link = proxy_start(cluster->members[0].port);
+    const char *url = format_text("%s://127.0.0.1:%d", _i ? "https" : "http", proxy_port(link));
+    struct driver *driver = driver_open_tls(url, cluster->cacert, cluster->client);
+    const struct etcd_request status = {.method = ETCD_STATUS};
+    ck_assert_int_ne(driver_call(driver, status).outcome, ETCD_UNREACHED);
+    proxy_cut(link);
+    const char *error;
+    DRIVE_UNTIL(driver, (error = driver_call(driver, status).error) &&
+                            strstr(error, "down behind a proxy"));
+    ck_assert_msg(!strstr(error, "://") && !strstr(error, "cert"), "%s", error);
+    driver_close(driver);
 }
 END_TEST
 
@@ -155,4 +172,6 @@ void add_security_tests(void)
     tcase_add_test(tests, unusable_pem_files_are_named);
     tcase_add_test(tests, the_wrong_scheme_is_named);
     tcase_add_test(tests, a_slow_first_handshake_does_not_hide_the_mistake);
+    tcase_add_loop_test(
+        tests, a_scheme_that_has_worked_is_not_doubted_when_etcd_is_down_behind_a_proxy, 0, 2);
 }

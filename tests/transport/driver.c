@@ -47,10 +47,15 @@ static void on_reply(void *context, void *tag, const struct etcd_reply *reply)
     for (size_t i = 0; i < reply->lease_key_count; i++) {
         keep_bytes(&keys[i]);
     }
+    struct bytes *urls = copy_of(reply->client_urls, reply->client_url_count, sizeof *urls);
+    for (size_t i = 0; i < reply->client_url_count; i++) {
+        keep_bytes(&urls[i]);
+    }
     answer->done = true;
     answer->reply = *reply;
     answer->reply.results = results;
     answer->reply.lease_keys = keys;
+    answer->reply.client_urls = urls;
     answer->reply.error = copy_text(reply->error);
     answer->reply.auth_token = copy_text(reply->auth_token);
     answer->reply.version = copy_text(reply->version);

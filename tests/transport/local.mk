@@ -27,9 +27,17 @@ endif
 
 check_PROGRAMS += tests/transport/shortage
 ETCD_TESTS += tests/transport/shortage
-tests_transport_shortage_SOURCES = tests/transport/shortage.c tests/transport/driver.c
+tests_transport_shortage_SOURCES = tests/transport/shortage.c tests/transport/driver.c \
+	tests/harness/resolver.c tests/harness/resolver.h
 tests_transport_shortage_CFLAGS = $(HARNESS_CFLAGS)
 tests_transport_shortage_LDADD = $(TRANSPORT_TEST_LIBS) -ldl
+
+check_PROGRAMS += tests/transport/addresses
+ETCD_TESTS += tests/transport/addresses
+tests_transport_addresses_SOURCES = tests/transport/addresses.c tests/transport/driver.c \
+	tests/harness/resolver.c
+tests_transport_addresses_CFLAGS = $(HARNESS_CFLAGS)
+tests_transport_addresses_LDADD = $(TRANSPORT_TEST_LIBS) -ldl
 
 if HAVE_GRPC
 check_PROGRAMS += tests/transport/http2

@@ -1,11 +1,12 @@
-/* A process that is short of descriptors or threads, or whose name lookups hang. */
+/* A process that is short of descriptors or threads, lacks a trust store, or whose name lookups
+ * hang. */
 #include "driver.h"
 
+#include "harness/resolver.h"
+
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <netdb.h>
+#include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,29 +14,23 @@
 #define DESCRIPTORS_MAX 128
 
 static struct cluster *cluster;
-static atomic_bool lookups_hang;
-static atomic_int lookups_begun;
 
-/* Takes the place of libc's for libcurl too. Every name is 127.0.0.1, and no server is asked. */
-int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
-                struct addrinfo **pai)
+static bool hides_certificates;
+
+/* Takes the place of libc's, for OpenSSL. Its name in C differs from that in the program, because
+ * some builds turn fopen into this very function. */
+FILE *open_unless_hidden(const char *path, const char *mode) __asm__("fopen64");
+FILE *open_unless_hidden(const char *path, const char *mode)
 {
-    (void)name;
-    lookups_begun++;
-    while (lookups_hang) {
-        usleep(1000);
-    }
-    /* A real lookup needs a descriptor for its files and its socket. */
-    const int fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return EAI_SYSTEM;
-    }
-    close(fd);
     const union {
         void *symbol;
-        __typeof__(getaddrinfo) *function;
-    } real = {dlsym(RTLD_NEXT, "getaddrinfo")};
-    return real.function ? real.function("127.0.0.1", service, req, pai) : EAI_FAIL;
+        __typeof__(fopen) *function;
+    } real = {dlsym(RTLD_NEXT, "fopen64")};
+    if (!real.function || (hides_certificates && strstr(path, "cert"))) {
+        errno = ENOENT;
+        return NULL;
+    }
+    return real.function(path, mode);
 }
 
 static void start_cluster(void)
@@ -106,16 +101,27 @@ START_TEST(a_lookup_that_hangs_holds_up_no_other_call_and_no_close)
     driver->options.endpoint_count = COUNT_OF(endpoints);
     ck_assert_int_eq(driver_try_open(driver), 0);
 
-    lookups_hang = true;
+    resolver_set_hanging(true);
     driver->route.timeout_ms = SHORT_TIMEOUT_MS;
     ck_assert_outcome(driver_run(driver, put_op("key", "")), ETCD_UNREACHED);
     driver->route.timeout_ms = PATIENCE_MS;
     const struct answer *stuck = driver_send(driver, lone_request(get_op("key")));
     driver->route.member = 1;
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
-    DRIVE_UNTIL(driver, lookups_begun > 0);
+    DRIVE_UNTIL(driver, resolver_lookups_begun() > 0);
     driver_close(driver);
     ck_assert(!stuck->done);
+}
+END_TEST
+
+START_TEST(a_missing_trust_store_is_named)
+{
+    const struct cluster *secure = cluster_start(&(struct cluster_options){.tls = true});
+    struct driver *driver = driver_open(secure->endpoints);
+    hides_certificates = true;
+    ck_assert_contains(ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_TLS_FAILED).error,
+                       "the system's trust store is missing");
+    driver_close(driver);
 }
 END_TEST
 
@@ -126,5 +132,6 @@ int main(void)
     tcase_add_loop_test(tests, a_lack_of_descriptors_is_named_and_passes, 0, 2);
     tcase_add_test(tests, a_lack_of_threads_is_named_and_passes);
     tcase_add_test(tests, a_lookup_that_hangs_holds_up_no_other_call_and_no_close);
+    tcase_add_test(tests, a_missing_trust_store_is_named);
     return test_run();
 }

@@ -5,7 +5,8 @@
  * that answers is slow, and the call goes on: a second copy would only add to the load. Only if a
  * later linearizable read comes back quickly was the call lost on its way.
  *
- * The answer to a ping also shows a member's cluster, and lists the other members. */
+ * The answer to a ping also shows a member's cluster, and lists the other members. etcd's
+ * grpc-proxy answers that RPC by itself, so there a read serves as the ping. */
 #include "core/conn/internal.h"
 
 /* The other pings stay free for members that have calls in flight. */
@@ -85,6 +86,10 @@ static void progress_read_done(struct call *read, enum verdict verdict,
     }
 }
 
+/* Any key will do, since a denial is an answer too. */
+static const struct etcd_op any_read = {.key = {"leasefence", sizeof "leasefence" - 1},
+                                        .keys_only = true};
+
 /* Even a refusal of it has waited for raft. */
 static void read_progress(struct conn *conn, size_t member)
 {
@@ -93,8 +98,7 @@ static void read_progress(struct conn *conn, size_t member)
         return;
     }
     lfi_call_cancel(read);
-    const struct etcd_op range = {.key = bytes_of("leasefence"), .keys_only = true};
-    const struct etcd_request rpc = txn_of(&range, 1);
+    const struct etcd_request rpc = txn_of(&any_read, 1);
     const struct call_terms terms = {.timeout = NEVER, .probe = true, .anonymous = true};
     lfi_call_send_to(conn, read, &rpc, member, terms, progress_read_done);
 }
@@ -160,6 +164,10 @@ static void member_is_silent(struct call *ping, const struct etcd_reply *reply)
             }
         }
     }
+    /* The endpoint's next connection may lead to another member, and watches should follow. */
+    if (!has_other && ping->member == conn->members.current) {
+        lfi_timer_arm_at(&conn->watches.move, conn->watches.stay_until);
+    }
     lfi_conn_blame_member(conn, ping->member, reply->outcome, reply->error);
     const bool timed_out = conn->timers->now - ping->sent_at >= ping->terms.timeout / 2;
     if (timed_out && lfi_conn_reach(conn) == REACH_LOST) {
@@ -171,11 +179,14 @@ static void ping_done(struct call *ping, enum verdict verdict, const struct etcd
 {
     struct conn *conn = ping->conn;
     const bool responded = reply->outcome == ETCD_BAD_REPLY || reply->outcome == ETCD_NO_GATEWAY;
-    if (verdict == VERDICT_DONE || responded) {
+    struct member *member = &conn->members.all[ping->member];
+    if (reply->outcome == ETCD_OK && reply->header.cluster_id == 0 && !member->is_grpc_proxy) {
+        member->is_grpc_proxy = true;
+        lfi_health_ping(conn, ping->member);
+    } else if (verdict == VERDICT_DONE || responded) {
         member_is_alive(ping, reply);
     } else if (!ping->given_up && reply->outcome != ETCD_NO_RESOURCES &&
-               (reply->outcome != ETCD_UNKNOWN ||
-                conn->members.all[ping->member].heard_at <= ping->sent_at)) {
+               (reply->outcome != ETCD_UNKNOWN || member->heard_at <= ping->sent_at)) {
         member_is_silent(ping, reply);
     }
     lfi_health_survey_soon(conn);
@@ -194,8 +205,10 @@ void lfi_health_ping(struct conn *conn, size_t member)
         .anonymous = member >= conn->options.given_count && !conn->members.all[member].heard_at,
     };
     conn->members.all[member].pinged_at = conn->timers->now;
-    lfi_call_send_to(conn, &conn->health.pings[member],
-                     &(struct etcd_request){.method = ETCD_MEMBER_LIST}, member, terms, ping_done);
+    const struct etcd_request rpc = conn->members.all[member].is_grpc_proxy
+                                        ? txn_of(&any_read, 1)
+                                        : (struct etcd_request){.method = ETCD_MEMBER_LIST};
+    lfi_call_send_to(conn, &conn->health.pings[member], &rpc, member, terms, ping_done);
 }
 
 static bool heard_lately(const struct conn *conn, size_t member)

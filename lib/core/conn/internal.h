@@ -12,6 +12,7 @@ struct member {
     char error[MEMBER_ERROR_MAX];
     uint64_t cluster_id; /* as it last told; 0 if it has not */
     bool trusted;        /* it may be used although it has not told */
+    bool is_grpc_proxy;  /* it answers for the member list itself, and tells no cluster there */
     int64_t heard_at;
     int64_t pinged_at;
     int64_t round_trip; /* of the latest ping */

@@ -23,6 +23,8 @@ struct renewal {
     struct call call;
     struct lease *lease;
     int64_t sent_at;
+    int64_t
+        counts_from; /* grpc-proxy may answer it with the reply to an earlier one of its round */
     uint64_t raft_term;
     bool hedge;              /* not the first attempt of its round */
     uint64_t witness_serial; /* of the witness that it reads */
@@ -54,6 +56,7 @@ struct lease {
     bool deferring;
     struct renewal *unconfirmed; /* the deadline counts from it, so no hold may rely on that */
     size_t attempts;             /* in this round */
+    int64_t round_began;
     size_t last_member;
     bool renews_at_once; /* the attempts under way are too old to answer a question */
     struct timer renew;
@@ -347,7 +350,7 @@ static void confirm(struct lease *lease, const struct renewal *renewal)
     const bool was_healthy = lfi_lease_healthy(lease);
     cancel_renewals(lease);
     lease->unconfirmed = NULL;
-    count_from(lease, renewal->sent_at);
+    count_from(lease, renewal->counts_from);
     const bool safe_again = !was_healthy && lfi_lease_healthy(lease);
     queue_event(lease, witness_event(renewal, safe_again ? LEASE_SAFE_AGAIN : LEASE_RENEWED));
 }
@@ -429,12 +432,17 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
         attempt_failed(lease, reply->error);
         return;
     }
+    /* When grpc-proxy cannot renew, it answers with the time that the lease has left. */
+    if (reply->ttl_s < lease->ttl / SECOND) {
+        attempt_failed(lease, "the lease was not extended");
+        return;
+    }
     renewal->raft_term = reply->header.raft_term;
     if (lease->deferring && lease->timers->now < lease->deadline) {
         follow_renewal(lease, renewal);
         cancel_renewals(lease);
         lease->unconfirmed = renewal;
-        count_from(lease, renewal->sent_at);
+        count_from(lease, renewal->counts_from);
     } else {
         send_read(renewal);
     }
@@ -474,6 +482,8 @@ static void attempt_renewal(struct timer *timer)
             renewal->lease = lease;
             renewal->sent_at = lease->timers->now;
             renewal->hedge = lease->attempts++ > 0;
+            lease->round_began = renewal->hedge ? lease->round_began : renewal->sent_at;
+            renewal->counts_from = lease->round_began;
             const struct etcd_request keepalive = {.method = ETCD_LEASE_KEEPALIVE,
                                                    .lease = lease->id};
             lfi_call_send_to(lease->conn, &renewal->call, &keepalive, member, renewal_terms(lease),

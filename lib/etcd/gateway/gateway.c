@@ -95,6 +95,9 @@ static void finish_call(struct gateway *gateway, struct gateway_call *call)
             : lfi_http_explain(transfer, &decoder->failure);
     if (!decoded) {
         reply = failed_reply(&decoder->failure, call->shape.writes && transfer->sent);
+        if (lfi_failure_is_of_unfit_member(&decoder->failure)) {
+            lfi_http_leave_server(call->transfer);
+        }
     }
     void *tag = call->exchange.tag;
     free_call(call);

@@ -65,16 +65,38 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     return transfer->response.failed ? 0 : size;
 }
 
+/* Once one address of a name has taken a connection, transfers need not wait for one that has
+ * failed before and is silent again. libcurl takes the shutdown as a refusal, and dials the next.
+ */
+static void stop_dialing_failed_addresses(const struct http *http, const struct easy_handle *easy)
+{
+    if (easy->history->failed_count == 0 ||
+        lfi_dial_history_has_failed(easy->history, &easy->address)) {
+        return;
+    }
+    for (size_t i = 0; i < http->socket_count; i++) {
+        const struct http_socket *open = &http->sockets[i];
+        struct sockaddr peer;
+        socklen_t size = sizeof peer;
+        if (open->endpoint == easy->endpoint &&
+            lfi_dial_history_has_failed(easy->history, &open->address) &&
+            getpeername(open->fd, &peer, &size) != 0) {
+            shutdown(open->fd, SHUT_RDWR);
+        }
+    }
+}
+
 /* Runs on a live connection just before the request goes out. It runs again when a reused
  * connection died without an answer and libcurl is about to repeat the request by itself. */
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the signature */
 static int before_sending(void *context, char *peer, char *local, int peer_port, int local_port)
 {
-    (void)peer;
     (void)local;
     (void)peer_port;
     (void)local_port;
     struct http_transfer *transfer = context;
+    lfi_easy_set_address(&transfer->easy, peer);
+    stop_dialing_failed_addresses(transfer->http, &transfer->easy);
     transfer->repeated = transfer->sent;
     transfer->sent = true;
     return transfer->repeated && transfer->send_once ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
@@ -92,7 +114,8 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (fd == CURL_SOCKET_BAD) {
         return CURL_SOCKET_BAD;
     }
-    http->sockets[http->socket_count++] = (struct http_socket){fd, transfer->easy.endpoint};
+    http->sockets[http->socket_count++] =
+        (struct http_socket){fd, transfer->easy.endpoint, transfer->easy.address};
     if (transfer->streaming) {
         /* Each hand-over closes a watch. A reset keeps those ports out of TIME_WAIT. */
         const struct linger reset = {.l_onoff = 1};
@@ -212,10 +235,13 @@ bool lfi_http_start(struct http_transfer *transfer, const struct http_request *r
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->request.size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->request.data);
     }
+    struct http *http = transfer->http;
+    struct dial_history *history = &http->histories[request->endpoint - http->options->endpoints];
     return !transfer->request.failed &&
-           lfi_easy_set_target(&transfer->easy, request->endpoint, lfi_json_path(request->rpc)) &&
+           lfi_easy_set_target(&transfer->easy, request->endpoint, history,
+                               lfi_json_path(request->rpc)) &&
            set_headers(transfer, request->auth_token) &&
-           curl_multi_add_handle(transfer->http->poller.multi, curl) == CURLM_OK;
+           curl_multi_add_handle(http->poller.multi, curl) == CURLM_OK;
 }
 
 void lfi_http_release(struct http_transfer *transfer)
@@ -238,11 +264,40 @@ void lfi_http_release(struct http_transfer *transfer)
     list_append(&http->spare, &transfer->link);
 }
 
+void lfi_http_leave_server(struct http_transfer *transfer)
+{
+    if (lfi_dial_history_may_leave(transfer->easy.history, lfi_poller_now_ms())) {
+        lfi_easy_blame_address(&transfer->easy);
+        discard_idle_connections(transfer->http, transfer->easy.endpoint);
+    }
+}
+
+/* True if the transfer has started again, with what is left of its time. */
+static bool redial(struct http_transfer *transfer, CURLcode result)
+{
+    CURL *curl = transfer->easy.curl;
+    if (result == CURLE_COULDNT_CONNECT && !transfer->streaming) {
+        curl_off_t spent_us = 0;
+        curl_easy_getinfo(curl, CURLINFO_TOTAL_TIME_T, &spent_us);
+        const long left_ms = transfer->timeout_ms - (long)(spent_us / 1000);
+        curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, left_ms > 0 ? left_ms : 1L);
+    }
+    return lfi_easy_redial(&transfer->easy, transfer->http->poller.multi, result);
+}
+
 static void collect_finished(struct http *http)
 {
     CURLcode result;
     for (struct http_transfer *transfer;
          (transfer = lfi_poller_next_finished(&http->poller, &result));) {
+        if (redial(transfer, result)) {
+            continue;
+        }
+        if (result == CURLE_OK) {
+            transfer->easy.history->has_answered = true;
+        } else {
+            lfi_easy_blame_address(&transfer->easy);
+        }
         transfer->done = true;
         transfer->result = result;
         if (transfer->result == CURLE_OPERATION_TIMEDOUT) {

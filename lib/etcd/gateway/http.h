@@ -42,6 +42,7 @@ struct http_transfer {
 struct http_socket {
     int fd;
     const struct endpoint *endpoint;
+    struct ip_address address;
 };
 
 struct http {
@@ -52,6 +53,7 @@ struct http {
     size_t spare_count;
     size_t socket_count;
     struct http_socket sockets[POLLER_SOCKETS_MAX]; /* all that are open, idle ones too */
+    struct dial_history histories[TRANSPORT_MEMBERS_MAX];
 };
 
 int lfi_http_open(struct http *http, const struct transport_options *options);
@@ -69,6 +71,9 @@ void lfi_http_release(struct http_transfer *transfer);
 /* Returns when a transfer is ready, on a wake, or after the timeout (-1: none). */
 void lfi_http_wait(struct http *http, int timeout_ms);
 struct http_transfer *lfi_http_next_ready(struct http *http);
+
+/* For a transfer that is done, and whose server cannot serve: later ones get new connections. */
+void lfi_http_leave_server(struct http_transfer *transfer);
 
 /* 0 before the status line. */
 long lfi_http_status(const struct http_transfer *transfer);

@@ -12,6 +12,16 @@ static bool hung_up_at_once(const struct http_transfer *transfer)
     return connects > 0 && header_size == 0;
 }
 
+static const char *advice_on_hang_up(const struct easy_handle *easy)
+{
+    if (easy->history->has_answered) {
+        return HINT_DOWN_BEHIND_PROXY;
+    }
+    return easy->endpoint->tls ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE
+                                 "; " CURE_GRPC_PORT
+                               : HINT_DOWN_BEHIND_PROXY "; " CURE_TLS_PORT "; " CURE_GRPC_PORT;
+}
+
 static bool explain_sent(const struct http_transfer *transfer, struct bytes detail,
                          struct failure *failure)
 {
@@ -28,10 +38,7 @@ static bool explain_sent(const struct http_transfer *transfer, struct bytes deta
     case CURLE_SEND_ERROR:
         if (hung_up_at_once(transfer)) {
             return lfi_failure_quote(failure, ETCD_HUNG_UP, "hung up without an HTTP reply", detail,
-                                     transfer->easy.endpoint->tls
-                                         ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE
-                                           "; " CURE_GRPC_PORT
-                                         : CURE_TLS_PORT "; " CURE_GRPC_PORT);
+                                     advice_on_hang_up(&transfer->easy));
         }
         break;
     default:

@@ -59,11 +59,12 @@ static bool can_offer_http2(const struct grpc_connection *connection)
 }
 
 /* Starts a transfer that only connects or, for the probe, one that asks for a page's headers. */
-static bool dial(struct grpc_connection *connection, const struct transport_options *options)
+static bool dial(struct grpc_connection *connection, const struct transport_options *options,
+                 struct dial_history *history)
 {
     struct easy_handle *easy = &connection->easy;
     if (!lfi_easy_open(easy, options, connection) ||
-        !lfi_easy_set_target(easy, connection->session.endpoint, "/version")) {
+        !lfi_easy_set_target(easy, connection->session.endpoint, history, "/version")) {
         return false;
     }
     if (connection->probing) {
@@ -92,7 +93,8 @@ static void hang_up(struct grpc_connection *connection)
 }
 
 struct grpc_connection *lfi_connection_open(CURLM *multi, const struct transport_options *options,
-                                            size_t member, struct list *ready)
+                                            size_t member, struct dial_history *history,
+                                            struct list *ready)
 {
     const struct endpoint *endpoint = &options->endpoints[member];
     struct grpc_connection *connection = calloc(1, sizeof *connection);
@@ -104,7 +106,7 @@ struct grpc_connection *lfi_connection_open(CURLM *multi, const struct transport
     connection->fd = CURL_SOCKET_BAD;
     connection->set_alpn = endpoint->tls ? find_alpn_setter() : NULL;
     if (!lfi_session_open(&connection->session, endpoint, ready) ||
-        (can_offer_http2(connection) && !dial(connection, options))) {
+        (can_offer_http2(connection) && !dial(connection, options, history))) {
         lfi_connection_close(connection);
         return NULL;
     }
@@ -123,11 +125,13 @@ void lfi_connection_close(struct grpc_connection *connection)
 static void explain_early_hang_up(struct grpc_connection *connection, CURLcode result)
 {
     struct failure *failure = &connection->session.failure;
+    const char *first_advice = connection->session.endpoint->tls
+                                   ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE
+                                   : HINT_DOWN_BEHIND_PROXY "; " CURE_TLS_PORT;
     if (!lfi_easy_tls_refused(&connection->easy, result, failure)) {
         lfi_failure_set(failure, ETCD_UNREACHED, "hung up without an HTTP/2 reply; %s",
-                        connection->session.endpoint->tls
-                            ? "if etcd asks for one, " CURE_CLIENT_CERTIFICATE
-                            : CURE_TLS_PORT);
+                        connection->easy.history->has_answered ? HINT_DOWN_BEHIND_PROXY
+                                                               : first_advice);
     }
 }
 
@@ -141,11 +145,12 @@ static void lose(struct grpc_connection *connection, CURLcode result)
         explain_early_hang_up(connection, result);
         /* A proxy that knows only HTTP/1.1 may do this, but so does a balancer whose etcd is down.
          */
-        if (connection->may_probe && session->failure.outcome == ETCD_UNREACHED) {
+        struct dial_history *history = connection->easy.history;
+        if (!history->has_answered && session->failure.outcome == ETCD_UNREACHED) {
             const struct transport_options *options = connection->easy.options;
             hang_up(connection);
             connection->probing = true;
-            if (dial(connection, options)) {
+            if (dial(connection, options, history)) {
                 return;
             }
             lfi_failure_no_memory(&session->failure);
@@ -162,8 +167,14 @@ static void lose(struct grpc_connection *connection, CURLcode result)
 void lfi_connection_dialed(struct grpc_connection *connection, CURLcode result)
 {
     struct grpc_session *session = &connection->session;
-    const struct easy_handle *easy = &connection->easy;
+    struct easy_handle *easy = &connection->easy;
+    if (lfi_easy_redial(easy, connection->multi, result)) {
+        return;
+    }
     if (result == CURLE_OK && !connection->probing) {
+        char *address = NULL;
+        curl_easy_getinfo(easy->curl, CURLINFO_PRIMARY_IP, &address);
+        lfi_easy_set_address(easy, address);
         curl_easy_getinfo(easy->curl, CURLINFO_ACTIVESOCKET, &connection->fd);
         return;
     }
@@ -309,6 +320,7 @@ void lfi_connection_receive(struct grpc_connection *connection, int64_t now_ms)
             connection->heard_ms = now_ms;
             connection->asked_ms = connection->pinged_ms = 0;
             lfi_session_receive(session, (struct bytes){input, size});
+            connection->easy.history->has_answered |= session->established;
         } else if (result != CURLE_AGAIN) {
             lose(connection, result);
         }

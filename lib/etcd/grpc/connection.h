@@ -19,8 +19,8 @@ struct grpc_connection {
     alpn_setter *set_alpn; /* NULL without TLS, or if libcurl is not on OpenSSL */
     curl_socket_t fd;      /* CURL_SOCKET_BAD while libcurl drives the socket */
 
-    bool may_probe; /* if the server hangs up on HTTP/2, find out whether it speaks HTTP/1.1 */
-    bool probing;
+    bool probing;    /* the server hung up on HTTP/2, so this asks whether it speaks HTTP/1.1 */
+    bool superseded; /* its handshake is overdue, so it serves only the calls that wait for it */
     bool has_unread_input; /* inside the TLS library, where poll does not see it */
     struct buffer output;
     size_t output_sent;
@@ -35,7 +35,8 @@ struct grpc_connection {
 
 /* Begins to connect. NULL without memory. */
 struct grpc_connection *lfi_connection_open(CURLM *multi, const struct transport_options *options,
-                                            size_t member, struct list *ready);
+                                            size_t member, struct dial_history *history,
+                                            struct list *ready);
 
 /* Its streams must have been released. It does not wait for the network. */
 void lfi_connection_close(struct grpc_connection *connection);

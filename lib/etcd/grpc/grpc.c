@@ -128,6 +128,9 @@ static bool deliver_reply(struct grpc_transport *grpc, struct grpc_call *call)
             return false;
         }
         reply = failed_reply(&decoder->failure, call->shape.writes && stream->id);
+        if (lfi_failure_is_of_unfit_member(&decoder->failure)) {
+            lfi_pool_leave_server(&grpc->pool, stream);
+        }
     }
     finish_call(grpc, call, &reply);
     return true;
@@ -160,6 +163,7 @@ static bool expire_calls(struct grpc_transport *grpc, int64_t now_ms)
     while (first_deadline_ms(grpc) <= now_ms) {
         struct grpc_call *call = call_of(list_pop(&grpc->calls));
         lfi_pool_note_unanswered(&grpc->pool, &call->stream);
+        lfi_pool_leave_server(&grpc->pool, &call->stream);
         lfi_failure_timed_out(&grpc->decoder.failure, call->stream.id, call->stream.timeout_ms);
         const struct etcd_reply reply = failed_reply(&grpc->decoder.failure, call->stream.id);
         finish_call(grpc, call, &reply);

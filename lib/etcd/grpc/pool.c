@@ -29,7 +29,7 @@ void lfi_pool_close(struct grpc_pool *pool)
 
 static bool is_usable(const struct grpc_connection *connection)
 {
-    return connection && !connection->session.retired;
+    return connection && !connection->session.retired && !connection->superseded;
 }
 
 static bool would_crowd(const struct grpc_connection *main, const struct grpc_stream *write)
@@ -58,11 +58,14 @@ bool lfi_pool_start(struct grpc_pool *pool, struct grpc_stream *stream, size_t m
     struct grpc_connection **chosen =
         writes && would_crowd(own->main, stream) ? &own->bulk : &own->main;
     if (!is_usable(*chosen)) {
-        *chosen = lfi_connection_open(pool->poller.multi, pool->options, member, &pool->ready);
+        if (*chosen) {
+            lfi_easy_blame_address(&(*chosen)->easy);
+        }
+        *chosen = lfi_connection_open(pool->poller.multi, pool->options, member, &own->history,
+                                      &pool->ready);
         if (!*chosen) {
             return false;
         }
-        (*chosen)->may_probe = !own->has_spoken_http2;
         list_append(&pool->connections, &(*chosen)->link);
     }
     if (!(*chosen)->asked_ms) {
@@ -78,19 +81,61 @@ static struct member_connections *member_of(struct grpc_pool *pool,
     return &pool->members[session->endpoint - pool->options->endpoints];
 }
 
+/* A slow handshake may yet succeed, so the calls that wait for it go on waiting. */
+static void leave(struct grpc_connection *connection, const char *cause)
+{
+    if (connection->session.established) {
+        lfi_session_retire(&connection->session, cause);
+    } else if (is_usable(connection)) {
+        connection->superseded = true;
+        lfi_session_drop_unsent_watches(&connection->session, cause);
+    }
+}
+
+/* What ails the main connection may ail the other, at the cost of a timeout. */
+static void leave_with_bulk(struct grpc_pool *pool, struct grpc_connection *connection,
+                            const char *cause)
+{
+    const struct member_connections *own = member_of(pool, &connection->session);
+    leave(connection, cause);
+    if (connection == own->main && own->bulk) {
+        leave(own->bulk, cause);
+    }
+}
+
+void lfi_pool_leave_server(struct grpc_pool *pool, const struct grpc_stream *stream)
+{
+    struct grpc_connection *connection =
+        CONTAINER_OF(stream->session, struct grpc_connection, session);
+    if (is_usable(connection) && stream->id &&
+        lfi_dial_history_may_leave(connection->easy.history, lfi_poller_now_ms())) {
+        leave_with_bulk(pool, connection, "the member does not serve requests");
+    }
+}
+
 void lfi_pool_note_unanswered(struct grpc_pool *pool, const struct grpc_stream *stream)
 {
     struct grpc_connection *connection =
         CONTAINER_OF(stream->session, struct grpc_connection, session);
-    const int64_t since_ms = connection->asked_ms ? connection->asked_ms : connection->heard_ms;
-    if (!stream->id || lfi_poller_now_ms() - since_ms <= stream->timeout_ms / 2) {
-        return;
+    const int64_t since_ms = !connection->session.established ? connection->handshake_began_ms
+                             : connection->asked_ms           ? connection->asked_ms
+                                                              : connection->heard_ms;
+    if (since_ms && lfi_poller_now_ms() - since_ms > stream->timeout_ms / 2) {
+        leave_with_bulk(pool, connection, CAUSE_SILENCE);
     }
-    lfi_session_retire(stream->session, CAUSE_SILENCE);
-    /* What silenced the main connection may have silenced the other, at the cost of a timeout. */
-    const struct member_connections *own = member_of(pool, stream->session);
-    if (connection == own->main && own->bulk) {
-        lfi_session_retire(&own->bulk->session, CAUSE_SILENCE);
+}
+
+/* If a superseded handshake ends before that of its successor, the link was only slow. */
+static void take_back(struct grpc_pool *pool, struct grpc_connection *connection)
+{
+    struct member_connections *own = member_of(pool, &connection->session);
+    if (!is_usable(own->main) || !own->main->session.established) {
+        if (own->main) {
+            leave(own->main, CAUSE_SILENCE);
+        }
+        connection->superseded = false;
+        own->bulk = own->bulk == connection ? NULL : own->bulk;
+        own->main = connection;
     }
 }
 
@@ -99,9 +144,15 @@ static void close_finished(struct grpc_pool *pool)
     LIST_EACH (link, &pool->connections) {
         struct grpc_connection *connection = connection_of(link);
         const struct grpc_session *session = &connection->session;
-        if (session->retired && list_empty(&session->unsent) && list_empty(&session->started)) {
+        if (connection->superseded && session->established && !session->retired) {
+            take_back(pool, connection);
+        }
+        if (is_usable(connection)) {
+            continue;
+        }
+        lfi_easy_blame_address(&connection->easy);
+        if (list_empty(&session->unsent) && list_empty(&session->started)) {
             struct member_connections *own = member_of(pool, session);
-            own->has_spoken_http2 |= session->established;
             own->main = own->main == connection ? NULL : own->main;
             own->bulk = own->bulk == connection ? NULL : own->bulk;
             lfi_connection_close(connection);

@@ -8,11 +8,11 @@
 #include "etcd/grpc/connection.h"
 #include "etcd/poller.h"
 
-/* Either connection may be NULL or retired. */
+/* Either connection may be NULL, retired or superseded. */
 struct member_connections {
     struct grpc_connection *main;
     struct grpc_connection *bulk;
-    bool has_spoken_http2;
+    struct dial_history history;
 };
 
 struct grpc_pool {
@@ -35,6 +35,9 @@ bool lfi_pool_start(struct grpc_pool *pool, struct grpc_stream *stream, size_t m
 /* For a call that is about to be released without an answer. If its connection has been silent
  * for most of the call's time, it may be a black hole, so later requests get a new one. */
 void lfi_pool_note_unanswered(struct grpc_pool *pool, const struct grpc_stream *stream);
+
+/* For a call whose server is there but cannot serve it: later requests get a new connection. */
+void lfi_pool_leave_server(struct grpc_pool *pool, const struct grpc_stream *stream);
 
 /* Sends, waits for input until the deadline, and reads. True if it was woken. */
 bool lfi_pool_turn(struct grpc_pool *pool, int64_t deadline_ms);

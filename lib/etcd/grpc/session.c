@@ -54,6 +54,16 @@ void lfi_session_retire(struct grpc_session *session, const char *cause)
     }
 }
 
+void lfi_session_drop_unsent_watches(struct grpc_session *session, const char *cause)
+{
+    lfi_failure_set(&session->failure, ETCD_UNKNOWN, "%s", cause);
+    LIST_EACH (link, &session->unsent) {
+        if (stream_of(link)->rpc == RPC_WATCH) {
+            end_stream(stream_of(link), STREAM_CUT_OFF);
+        }
+    }
+}
+
 void lfi_session_break(struct grpc_session *session)
 {
     session->retired = session->broken = true;

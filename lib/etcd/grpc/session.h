@@ -61,6 +61,9 @@ void lfi_session_ack_ping(struct grpc_session *session);
 /* Ends the watches and the unsent calls with this cause. Calls in flight may still be answered. */
 void lfi_session_retire(struct grpc_session *session, const char *cause);
 
+/* Ends the watches that wait for the handshake, with this cause. Calls go on waiting. */
+void lfi_session_drop_unsent_watches(struct grpc_session *session, const char *cause);
+
 /* Ends every stream with the failure that the caller has put in `session->failure`. */
 void lfi_session_break(struct grpc_session *session);
 void lfi_session_break_without_memory(struct grpc_session *session);

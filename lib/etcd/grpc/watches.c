@@ -5,6 +5,10 @@
 
 #include <search.h>
 
+/* grpc-proxy ignores the ids that a client asks for, counts from 0 in each stream, and answers
+ * creations in any order. Ours begin far above its own, so that its first answer gives it away. */
+#define FIRST_WATCH_ID (INT64_C(1) << 32)
+
 struct grpc_watch {
     struct exchange exchange;
     struct watch_group *group;
@@ -19,7 +23,8 @@ struct watch_group {
     struct grpc_stream stream;
     size_t member;
     char *auth_token;
-    bool outdated;          /* new watches come with another auth token */
+    bool outdated; /* new watches come with another auth token */
+    size_t creations;
     struct list unanswered; /* etcd answers creations in order, and a refusal names no watch */
     struct list running;
     void *by_id; /* a search tree of the watches that are not cancelled */
@@ -70,7 +75,8 @@ static void free_group(struct watch_group *group)
 void lfi_grpc_watches_open(struct grpc_watches *watches, struct grpc_pool *pool,
                            struct decoder *decoder)
 {
-    *watches = (struct grpc_watches){.pool = pool, .decoder = decoder};
+    *watches =
+        (struct grpc_watches){.pool = pool, .decoder = decoder, .last_id = FIRST_WATCH_ID - 1};
     list_init(&watches->groups);
 }
 
@@ -84,8 +90,9 @@ void lfi_grpc_watches_close(struct grpc_watches *watches)
 void lfi_grpc_watches_prune(struct grpc_watches *watches)
 {
     LIST_EACH (link, &watches->groups) {
-        if (group_of(link)->outdated && !group_of(link)->by_id) {
-            free_group(group_of(link));
+        struct watch_group *group = group_of(link);
+        if ((group->outdated || watches->ignores_ids[group->member]) && !group->by_id) {
+            free_group(group);
         }
     }
 }
@@ -114,6 +121,9 @@ static struct watch_group *open_group(struct grpc_watches *watches, const struct
 /* etcd checks each new watch against the auth token that its stream was opened with. */
 static struct watch_group *group_for(struct grpc_watches *watches, const struct route *route)
 {
+    if (watches->ignores_ids[route->member]) {
+        return open_group(watches, route);
+    }
     struct watch_group *found = NULL;
     LIST_EACH (link, &watches->groups) {
         struct watch_group *group = group_of(link);
@@ -144,6 +154,7 @@ struct exchange *lfi_grpc_watches_add(struct grpc_watches *watches, const struct
     }
     list_init(&watch->exchange.link);
     list_append(&group->unanswered, &watch->exchange.link);
+    group->creations++;
     lfi_proto_encode_watch(&group->stream.request, request, watch->id);
     lfi_session_resume(&group->stream);
     return &watch->exchange;
@@ -207,6 +218,21 @@ static struct grpc_watch *find_watch(struct watch_group *group, const struct wat
     return found ? *found : NULL;
 }
 
+/* Takes a creation under an id of the server's choice. False if it may be of several watches. */
+static bool adopt_id(struct grpc_watches *watches, struct watch_group *group, int64_t id)
+{
+    watches->ignores_ids[group->member] = true;
+    if (group->creations > 1) {
+        return lfi_failure_set(
+            &watches->decoder->failure, ETCD_UNREACHED,
+            "it numbers watches itself, as grpc-proxy does, so they start again");
+    }
+    if (!list_empty(&group->unanswered)) {
+        watch_of(group->unanswered.next)->id = id; /* alone in the tree, so that stays in order */
+    }
+    return true;
+}
+
 /* False if the message breaks the stream. */
 static bool deliver_message(struct grpc_watches *watches, struct watch_group *group,
                             struct bytes encoded)
@@ -214,6 +240,10 @@ static bool deliver_message(struct grpc_watches *watches, struct watch_group *gr
     struct decoder *decoder = watches->decoder;
     struct watch_message message;
     if (!lfi_proto_decode_watch(decoder, encoded, &message)) {
+        return false;
+    }
+    if (message.reply.created && !message.canceled && message.watch_id < FIRST_WATCH_ID &&
+        !adopt_id(watches, group, message.watch_id)) {
         return false;
     }
     struct grpc_watch *watch = find_watch(group, &message, &decoder->failure);

@@ -10,7 +10,8 @@ struct grpc_watches {
     struct decoder *decoder;
     struct list groups;
     int64_t last_id;
-    bool delivered; /* set whenever the receiver is called */
+    bool ignores_ids[TRANSPORT_MEMBERS_MAX]; /* then each watch gets a stream to itself */
+    bool delivered;                          /* set whenever the receiver is called */
 };
 
 void lfi_grpc_watches_open(struct grpc_watches *watches, struct grpc_pool *pool,
