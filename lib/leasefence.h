@@ -220,7 +220,8 @@ const char *lf_event_value(const lf_event *event, size_t *size);
 const lf_result *lf_event_result(const lf_event *event);
 
 /* Receives LF_EVENT_ETCD_LOST, with the cause in lf_last_error(), and LF_EVENT_ETCD_REGAINED, in
- * turn. While it has a callback, an idle client asks etcd once a second. NULL ends that. */
+ * turn. While it has a callback, the client reads once a second. etcd is lost when that takes
+ * connect-timeout or half the TTL, whichever is less. NULL ends that. */
 int lf_client_set_callback(lf_client *client, lf_event_fn callback, void *user);
 
 /* ---- Lock handles and their options ----

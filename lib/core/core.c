@@ -27,7 +27,7 @@ struct core {
 
 void lfi_core_report_outages(struct core *core, struct owner *owner)
 {
-    lfi_outage_report_to(&core->outage, owner, core->conn, &core->timers);
+    lfi_outage_report_to(&core->outage, owner);
 }
 
 static void end(struct core *core)
@@ -118,7 +118,6 @@ static void deliver_events(struct core *core)
         lfi_locks_take_lease_event(core->locks, &event);
     }
     lfi_locks_end_step(core->locks);
-    lfi_outage_end_step(&core->outage);
 }
 
 void lfi_core_reply(struct core *core, void *tag, const struct etcd_reply *reply)
@@ -190,6 +189,8 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
         free_parts(core);
         return NULL;
     }
+    lfi_outage_init(&core->outage, core->conn, timers,
+                    min64(core->connect_timeout, options->ttl_s * SECOND / 2));
     lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
                         core->connect_timeout, random_next(&seeds));
     return core;

@@ -1,71 +1,45 @@
 #include "core/outage.h"
 
-#include "util/error.h"
-
 #define READ_PERIOD SECOND
 
-/* A connection that is reset and made again within this time is no outage. */
-#define CONFIRMATION_DELAY (500 * MILLISECOND)
-
+/* A refusal is an answer too. */
 static void read_done(struct retried_call *call, int code, const struct etcd_reply *reply,
                       const char *error)
 {
-    (void)code;
     (void)reply;
-    (void)error;
-    timer_arm_in(&CONTAINER_OF(call, struct outage, read)->next_read, READ_PERIOD);
+    struct outage *outage = CONTAINER_OF(call, struct outage, read);
+    const bool lost = code == LF_EUNAVAILABLE;
+    timer_arm_in(&outage->next_read, lost ? 0 : READ_PERIOD);
+    if (lost != outage->reported) {
+        outage->reported = lost;
+        const struct notice loss = {.type = LF_EVENT_ETCD_LOST, .code = code, .error = error};
+        outage->owner->notify(outage->owner,
+                              lost ? &loss : &(struct notice){.type = LF_EVENT_ETCD_REGAINED});
+    }
 }
 
-/* The result does not matter, not even a refusal: the connection notes how the exchange went. */
 static void start_read(struct timer *timer)
 {
     struct outage *outage = CONTAINER_OF(timer, struct outage, next_read);
-    outage->range = (struct etcd_op){.key = bytes_of("leasefence"), .keys_only = true};
     outage->read = (struct retried_call){.rpc = txn_of(&outage->range, 1), .done = read_done};
-    lfi_retry_start(outage->conn, &outage->read, NEVER);
+    lfi_retry_start(outage->conn, &outage->read, time_after(timer->timers, outage->patience));
 }
 
-static void report_loss(struct timer *timer)
+void lfi_outage_init(struct outage *outage, struct conn *conn, struct timers *timers,
+                     int64_t patience)
 {
-    struct outage *outage = CONTAINER_OF(timer, struct outage, confirmation);
-    char error[ERROR_TEXT_MAX];
-    const struct notice notice = {
-        .type = LF_EVENT_ETCD_LOST,
-        .code = LF_EUNAVAILABLE,
-        .error = lfi_conn_report(outage->conn, "cannot reach etcd", error, sizeof error),
+    *outage = (struct outage){
+        .conn = conn,
+        .patience = patience,
+        .next_read = timer_of(timers, start_read),
+        .range = {.key = bytes_of("leasefence"), .keys_only = true},
     };
-    outage->reported = true;
-    outage->owner->notify(outage->owner, &notice);
 }
 
-void lfi_outage_report_to(struct outage *outage, struct owner *owner, struct conn *conn,
-                          struct timers *timers)
+void lfi_outage_report_to(struct outage *outage, struct owner *owner)
 {
     lfi_retry_cancel(&outage->read);
-    lfi_timer_stop(&outage->next_read);
-    lfi_timer_stop(&outage->confirmation);
-    *outage = (struct outage){.conn = conn,
-                              .owner = owner,
-                              .next_read = timer_of(timers, start_read),
-                              .confirmation = timer_of(timers, report_loss)};
-    if (owner) {
-        timer_arm_in(&outage->next_read, 0);
-    }
-}
-
-void lfi_outage_end_step(struct outage *outage)
-{
-    if (!outage->owner) {
-        return;
-    }
-    const enum reach reach = lfi_conn_reach(outage->conn);
-    if (reach == REACH_FINE) {
-        lfi_timer_stop(&outage->confirmation);
-        if (outage->reported) {
-            outage->reported = false;
-            outage->owner->notify(outage->owner, &(struct notice){.type = LF_EVENT_ETCD_REGAINED});
-        }
-    } else if (reach == REACH_LOST && !outage->reported) {
-        timer_arm_within(&outage->confirmation, CONFIRMATION_DELAY);
-    }
+    outage->owner = owner;
+    outage->reported = false;
+    lfi_timer_arm_at(&outage->next_read, owner ? 0 : NEVER);
 }

@@ -1,4 +1,5 @@
 /* One scenario for each rule that safety rests on. */
+#include "operator.h"
 #include "scenario.h"
 #include "tally.h"
 
@@ -235,6 +236,44 @@ START_TEST(a_holder_with_a_silent_watch_hears_within_a_renewal_period)
 }
 END_TEST
 
+/* Once for the key that renewals read, and once for another. The referee sees to the deadline. */
+START_TEST(a_broken_holder_with_a_silent_watch_stops_before_its_successor)
+{
+    static const char *const names[] = {"a", "b"};
+    struct client *client = scenario_client();
+    const struct caller *holders[] = {scenario_lock(client, "a"), scenario_lock(client, "b")};
+    struct client *other = scenario_client();
+    const struct caller *successor = scenario_lock(other, names[_i]);
+    world_run_for(4 * A_MOMENT);
+    network.silence_percent = 100;
+    operator_break(other, names[_i], false);
+    EXPECT_WITHIN(SCENARIO_TTL / 3, holders[_i]->loss == LF_LOSS_KEY_DELETED);
+    EXPECT(!successor->hold);
+    EXPECT_WITHIN(2 * SCENARIO_TTL, successor->hold);
+    EXPECT(hold_valid(holders[1 - _i]->hold));
+}
+END_TEST
+
+static void drop_checks_of_b(struct client *client, const struct etcd_request *rpc,
+                             struct delivery *delivery)
+{
+    (void)client;
+    if (rpc->op_count > 0 && rpc->ops[0].key.data[0] == 'b') {
+        delivery->request_delay = NEVER;
+    }
+}
+
+START_TEST(renewals_do_not_keep_a_hold_whose_key_cannot_be_checked)
+{
+    struct client *client = scenario_client();
+    const struct caller *holders[] = {scenario_lock(client, "a"), scenario_lock(client, "b")};
+    client->intercept = drop_checks_of_b;
+    EXPECT_WITHIN(SCENARIO_TTL, holders[1]->loss == LF_LOSS_DEADLINE);
+    EXPECT(hold_valid(holders[0]->hold));
+    client->intercept = NULL;
+}
+END_TEST
+
 /* Once for the key that renewals read, and once for another. */
 START_TEST(a_key_that_is_made_again_hides_no_loss)
 {
@@ -439,6 +478,9 @@ void add_safety_scenarios(void)
     tcase_add_test(tests, a_holder_hears_at_once_that_its_key_is_gone);
     tcase_add_test(tests, a_holder_with_a_silent_watch_hears_within_a_renewal_period);
     tcase_add_loop_test(tests, a_key_that_is_made_again_hides_no_loss, 0, 2);
+    tcase_add_loop_test(tests, a_broken_holder_with_a_silent_watch_stops_before_its_successor, 0,
+                        2);
+    tcase_add_test(tests, renewals_do_not_keep_a_hold_whose_key_cannot_be_checked);
     tcase_add_test(tests, a_release_tells_that_its_key_was_made_again);
     tcase_add_test(tests, events_after_a_gap_grant_nothing);
     tcase_add_test(tests, a_waiter_whose_key_is_gone_is_not_granted);
