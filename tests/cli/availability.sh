@@ -97,18 +97,21 @@ test_doctor_recognises_a_slow_disk() {
     has out "writes are slow"
 }
 
-test_many_commands_log_in_once_each() {
-    local jobs=() job count=${LOGINS:-12}
-    use_cluster --auth simple -- --bcrypt-cost=11
+test_commands_whose_logins_are_slow_log_in_once_each() {
+    local jobs=() job count=8 before link
+    use_cluster --auth simple
     cluster add-user app secret app/
-    local before
     before=$(logins)
+    link=$(proxy start "$ENDPOINTS")
+    proxy delay "$link" replies 2200
     for ((job = 0; job < count; job++)); do
-        start leasefence run --user app:secret "app/$job" -- true
+        start leasefence run --endpoints "$link" --ttl 1m --user app:secret "app/$job" -- true 2>>messages
         jobs+=($!)
     done
+    wait_until has_lines messages "$count"
+    proxy heal "$link"
     for job in "${jobs[@]}"; do
-        wait "$job"
+        ends_with 0 "$job"
     done
     equal $(($(logins) - before)) "$count"
 }
