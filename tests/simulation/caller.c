@@ -193,7 +193,10 @@ static void lost(struct caller *caller, const struct notice *notice)
 /* Others were in its way in etcd, or its own client had other requests. */
 static bool was_contended(const struct caller *caller)
 {
-    return caller->had_company || caller->announced || referee_was_blocked(caller);
+    const struct list *company = &caller->client->callers;
+    const bool overtaken =
+        caller->attempt && caller->attempt->removal && company->next != company->previous;
+    return caller->had_company || overtaken || caller->announced || referee_was_blocked(caller);
 }
 
 static bool is_true_failure(const struct caller *caller, const struct notice *notice)

@@ -134,8 +134,9 @@ void client_leave(struct client *client)
 static void take_reply(void *context, void *tag, const struct etcd_reply *reply)
 {
     struct client *client = context;
-    REQUIRE(reply->outcome != ETCD_REJECTED, "etcd rejects a request of %s: %s", client->host.name,
-            reply->error);
+    /* Every break of one key grants the same lease. */
+    REQUIRE(reply->outcome != ETCD_REJECTED || strstr(reply->error, "lease already exists"),
+            "etcd rejects a request of %s: %s", client->host.name, reply->error);
     if (reply->outcome == ETCD_OK) {
         client->highest_rev = max64(client->highest_rev, reply->header.revision);
     }
