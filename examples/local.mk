@@ -2,4 +2,5 @@ EXTRA_DIST += examples/demo.sh
 
 include examples/store/local.mk
 include examples/flash-sale/local.mk
+include examples/forking/local.mk
 include examples/election/local.mk

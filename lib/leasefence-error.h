@@ -15,7 +15,7 @@ enum {
     LF_EAUTH = -9,        /* the credentials were refused, or lack a permission */
     LF_EUNKNOWN = -10,    /* the write may or may not have happened, and may still happen */
     LF_EFORKED = -11,     /* the handle belongs to the parent process */
-    LF_EIO = -12,         /* a guard's I/O failed */
+    LF_EIO = -12,         /* I/O failed in a guard or a lease file */
     LF_ENOTFOUND = -13,   /* no such key, leader, holder or mark */
     LF_ECONFLICT = -14,   /* a txn's expectation failed, permits differ, or another lock's mark */
     LF_EDEADLOCK = -15,   /* the thread would wait for itself */

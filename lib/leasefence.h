@@ -61,8 +61,8 @@ const char *lf_last_error(void);
 int lf_config_new(lf_config **out);
 
 /* The keys are the command's long flag names: endpoints, ttl, connect-timeout, transport, cacert,
- * cert, key, user, password-file, label and discover. LF_EINVAL: an unknown key or a malformed
- * value. */
+ * cert, key, user, password-file, label, discover and lease-file. LF_EINVAL: an unknown key or a
+ * malformed value. */
 int lf_config_set(lf_config *config, const char *key, const char *value);
 
 /* Gives cacert, cert or key as PEM text, which is copied, in place of a file. */
@@ -114,7 +114,8 @@ const char *lf_log_record_holder(const lf_log_record *record); /* this client: h
 
 /* Starts the client's thread, and returns once a member has answered. Fails within connect-timeout,
  * with LF_EUNAVAILABLE, LF_EAUTH, LF_EINVAL, or LF_ECONFLICT for endpoints of different clusters.
- * The config is not used afterwards. */
+ * LF_EBUSY while another client has the lease-file, and LF_EIO if it cannot be written. The config
+ * is not used afterwards. */
 int lf_client_open(const lf_config *config, lf_client **out);
 
 /* Like lf_client_open, but returns without waiting for etcd, which need not be up yet. Waits and
@@ -501,6 +502,18 @@ int lf_break_now(lf_client *client, const char *name, int64_t token);
 
 /* Revokes another client's lease, for a supervisor that knows that its process is dead. */
 int lf_lease_revoke(lf_client *client, int64_t lease);
+
+/* Revokes the lease in `path`, the lease-file of a client on this host, if that process and its
+ * forked children are dead. 0 also if no lease is left. While one of them lives, even frozen, it
+ * gives LF_EBUSY, or with `wait` blocks. Nothing is revoked with LF_ENOTFOUND (no such file),
+ * LF_ECORRUPT (damaged), or LF_ECONFLICT (a copy, or of another boot or cluster). It opens a client
+ * of its own, and ignores the config's lease-file. */
+int lf_reap(const lf_config *config, const char *path, bool wait);
+
+/* The descriptor of the client's lease-file; LF_ENOTFOUND if it has none. Until the client is
+ * closed, a process that has a duplicate of it keeps the lease from being reaped. It is closed on
+ * exec. Only duplicate it. */
+int lf_client_lease_file_fd(lf_client *client);
 
 /* ---- Health and statistics ---- */
 

@@ -7,6 +7,7 @@ tools_leasefence_SOURCES = \
 	tools/cmd-file.c \
 	tools/cmd-leader.c \
 	tools/cmd-put.c \
+	tools/cmd-reap.c \
 	tools/cmd-run.c \
 	tools/cmd-s3.c \
 	tools/cmd-schema.c \

@@ -82,6 +82,10 @@ int settings_load(const struct invocation *call, lf_config **out)
     for (size_t i = 0; i < SETTINGS_MAX && code == 0; i++) {
         code = call->settings[i] ? lf_config_set(*out, lf_setting_key(i), call->settings[i]) : 0;
     }
+    /* A service's environment also reaches the subcommands that only look at it. */
+    if (code == 0 && !call->command->runs_program) {
+        code = lf_config_set(*out, "lease-file", "");
+    }
     if (code == 0 && call->verbose) {
         code = lf_config_set_log(*out, LF_LOG_DEBUG, print_record, NULL);
     }
@@ -156,7 +160,7 @@ int settings_export(const lf_config *config)
         const char *value = lf_config_get(config, lf_setting_key(i));
         const char *path = path_of(config, lf_setting_key(i));
         int result = 0;
-        if (!value || is_pipe(path)) {
+        if (!value || is_pipe(path) || strcmp(lf_setting_key(i), "lease-file") == 0) {
             result = unsetenv(variable);
         } else {
             result = path ? export_path(variable, path) : setenv(variable, value, 1);

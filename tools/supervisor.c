@@ -132,14 +132,16 @@ static int supervise(struct execution_context *context, bool repeats, const lf_c
     return 0;
 }
 
-bool supervisor_start(const struct launch *launch, const lf_config *config, bool repeats,
+bool supervisor_start(const struct launch *launch, lf_config *config, bool repeats,
                       struct supervisor *out)
 {
     struct supervisor_memory *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int ends[2];
+    int keeper[2];
     /* The wrapper is a subreaper too, to inherit the tree if the supervisor dies. */
     if (shared == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, keeper) != 0 ||
         !descendants_adopt()) {
         return false;
     }
@@ -151,12 +153,33 @@ bool supervisor_start(const struct launch *launch, const lf_config *config, bool
     const pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
+        close(keeper[0]);
+        lf_config_set(config, "lease-file", ""); /* it is the wrapper's */
         _exit(supervise(&context, repeats, config));
     }
     pthread_sigmask(SIG_SETMASK, &launch->mask, NULL);
     close(ends[1]);
-    *out = (struct supervisor){.pid = pid, .channel = ends[0], .shared = shared};
+    close(keeper[1]);
+    *out =
+        (struct supervisor){.pid = pid, .channel = ends[0], .keeper = keeper[0], .shared = shared};
     return pid > 0;
+}
+
+/* A descriptor that is sent and never received stays open as long as the receiving socket. So the
+ * supervisor has it from this moment, even if it is stopped, and so does each deputy. */
+bool supervisor_keep_open(const struct supervisor *supervisor, int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    const struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                                   .msg_iovlen = 1,
+                                   .msg_control = control,
+                                   .msg_controllen = sizeof control};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    header->cmsg_len = CMSG_LEN(sizeof fd);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    return sendmsg(supervisor->keeper, &message, MSG_NOSIGNAL) == 1;
 }
 
 void supervisor_send(const struct supervisor *supervisor, struct supervisor_message message)
@@ -182,6 +205,7 @@ void supervisor_dismiss(struct supervisor *supervisor)
         kill(supervisor->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(supervisor->pid, NULL, 0));
         close(supervisor->channel);
+        close(supervisor->keeper);
         supervisor->pid = 0;
     }
 }

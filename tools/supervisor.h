@@ -15,13 +15,18 @@
 struct supervisor {
     pid_t pid;
     int channel; /* readable when an outcome is due, or the supervisor has died */
+    int keeper;  /* the supervisor never reads its end */
     struct supervisor_memory *shared;
 };
 
 /* Forks, so call it before any thread starts. Unless `repeats` is set, it takes one MESSAGE_START
  * only. False, with errno, on failure. */
-bool supervisor_start(const struct launch *launch, const lf_config *config, bool repeats,
+bool supervisor_start(const struct launch *launch, lf_config *config, bool repeats,
                       struct supervisor *out);
+
+/* Keeps that file open until the supervisor and its deputy have ended, and so until the command's
+ * tree is dead. False, with errno, on failure. */
+bool supervisor_keep_open(const struct supervisor *supervisor, int fd);
 
 /* Never blocks. It also resumes a supervisor that someone has stopped. */
 void supervisor_send(const struct supervisor *supervisor, struct supervisor_message message);

@@ -83,6 +83,16 @@ static int start_supervisor(struct wrapper *wrapper, lf_config *config)
     return 0;
 }
 
+/* If the wrapper is killed, nobody may reap its lease while the command still runs. */
+static int share_lease_file(const struct wrapper *wrapper)
+{
+    const int fd = lf_client_lease_file_fd(wrapper->client);
+    return fd < 0 || supervisor_keep_open(&wrapper->supervisor, fd)
+               ? 0
+               : fail(STATUS_SYSTEM, "cannot pass the lease file to the supervisor: %s",
+                      strerror(errno));
+}
+
 int wrapper_open(struct wrapper *wrapper)
 {
     lf_config *config = NULL;
@@ -95,6 +105,7 @@ int wrapper_open(struct wrapper *wrapper)
     }
     if (status == 0) {
         wrapper->notice_at_ms = boot_clock_ms() + settings_duration_ms(config, "connect-timeout");
+        status = share_lease_file(wrapper);
     }
     lf_config_free(config);
     /* Until here there was nothing to give up, and a signal could simply end the process. */

@@ -81,7 +81,7 @@ static void add_advertised(struct conn_settings *settings, struct bytes url)
     }
 }
 
-static int start(lf_client *client)
+static int start(lf_client *client, struct lease_record abandoned)
 {
     const struct settings *settings = &client->settings;
     struct runtime_options options = {
@@ -89,6 +89,8 @@ static int start(lf_client *client)
         .connect_timeout = settings->connect_timeout_ms * MILLISECOND,
         .log = {client->logger ? (int)settings->log_level : 0, lfi_logger_post, client->logger},
         .openers = {lfi_gateway_open},
+        .lease_file = client->lease_file,
+        .abandoned = abandoned,
         .add_advertised = add_advertised,
     };
 #ifdef HAVE_GRPC
@@ -124,7 +126,7 @@ void lfi_client_drop(lf_client *client)
     }
 }
 
-static int start_client(const lf_config *config, lf_client **out)
+static int start_client(const lf_config *config, bool uses_lease_file, lf_client **out)
 {
     lf_client *client = calloc(1, sizeof *client);
     if (!client) {
@@ -147,8 +149,13 @@ static int start_client(const lf_config *config, lf_client **out)
             lfi_logger_start(client->settings.log_hook, client->settings.log_user, &client->logger);
     }
     code = code != 0 ? code : set_label(client, client->settings.label);
-    code = code != 0 ? code : start(client);
+    struct lease_record abandoned = {0};
+    if (code == 0 && uses_lease_file && client->settings.lease_file) {
+        code = lfi_lease_file_open(client->settings.lease_file, &client->lease_file, &abandoned);
+    }
+    code = code != 0 ? code : start(client, abandoned);
     if (code != 0) {
+        lfi_lease_file_close(client->lease_file);
         lfi_logger_stop(client->logger);
         destroy(client);
         return code;
@@ -169,22 +176,35 @@ int lf_client_start(const lf_config *config, lf_client **out)
         return FAIL(LF_EINVAL, "a new client needs a config and a place for the client");
     }
     const int cancellation = defer_cancellation();
-    const int code = start_client(config, out);
+    const int code = start_client(config, true, out);
     restore_cancellation(cancellation);
     return code;
 }
 
-int lf_client_open(const lf_config *config, lf_client **out)
+/* Hands out a client that has started, once etcd has answered. */
+static int finish_open(lf_client *client, lf_client **out)
 {
-    lf_client *client = NULL;
-    int code = lf_client_start(config, out ? &client : NULL);
-    code = code != 0 ? code : lfi_runtime_await_etcd(&client->runtime);
+    const int code = lfi_runtime_await_etcd(&client->runtime);
     if (code == 0) {
         *out = client;
     } else {
         lf_client_close(client);
     }
     return code;
+}
+
+int lf_client_open(const lf_config *config, lf_client **out)
+{
+    lf_client *client = NULL;
+    const int code = lf_client_start(config, out ? &client : NULL);
+    return code != 0 ? code : finish_open(client, out);
+}
+
+int lfi_client_open_without_lease_file(const lf_config *config, lf_client **out)
+{
+    lf_client *client = NULL;
+    const int code = start_client(config, false, &client);
+    return code != 0 ? code : finish_open(client, out);
 }
 
 static int reconfigure(lf_client *client, const lf_config *config)
@@ -228,6 +248,7 @@ void lf_client_close(lf_client *client)
     lfi_runtime_unlock(&client->runtime);
     lfi_reloader_stop(client->reloader);
     lfi_runtime_close(&client->runtime);
+    lfi_lease_file_close(client->lease_file);
     lfi_runtime_lock(&client->runtime);
     lfi_events_close(&client->events, &client->runtime, deadline);
     lfi_runtime_unlock(&client->runtime);

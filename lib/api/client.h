@@ -18,7 +18,8 @@ struct lf_client {
     struct listener listener;
     struct logger *logger;
     struct reloader *reloader;
-    char *holder_info; /* prepared */
+    struct lease_file *lease_file; /* or NULL */
+    char *holder_info;             /* prepared */
     struct tree reentries;
     int64_t timeout; /* of a call that has none of its own */
 
@@ -56,6 +57,9 @@ static inline bool client_forked(const lf_client *client)
 {
     return runtime_forked(&client->runtime);
 }
+
+/* As lf_client_open, whatever the config's lease-file is. */
+int lfi_client_open_without_lease_file(const lf_config *config, lf_client **out);
 
 /* Keeps the client's memory until lfi_client_drop, also across a close on another thread. Or gives
  * LF_EINVAL or LF_EFORKED, with the cause recorded. */

@@ -117,6 +117,9 @@ static int resolve(lf_config *config, struct settings *out)
         const char *value = config_value(config, id);
         code = value ? lfi_setting(id)->parse(value, out) : 0;
     }
+    if (code == 0 && config->values[SETTING_LEASE_FILE]) {
+        code = copy(config->values[SETTING_LEASE_FILE], &out->lease_file);
+    }
     if (code == 0) {
         code = resolve_tls(config, out);
     }
@@ -162,6 +165,7 @@ void lfi_settings_clear(struct settings *settings)
     free(settings->user);
     secret_free(settings->password);
     free(settings->label);
+    free(settings->lease_file);
     for (size_t i = 0; i < CREDENTIAL_COUNT; i++) {
         free(settings->paths[i]);
     }

@@ -144,6 +144,8 @@ static const struct setting table[SETTING_COUNT] = {
                        "text that tells operators who this client is", parse_label},
     [SETTING_DISCOVER] = {"discover", "LEASEFENCE_DISCOVER", NULL, "false",
                           "true to learn the other members from etcd", parse_discover},
+    [SETTING_LEASE_FILE] = {"lease-file", "LEASEFENCE_LEASE_FILE", NULL, NULL,
+                            "file that lets a crash be reaped at once", parse_path},
 };
 
 const struct setting *lfi_setting(enum setting_id id)

@@ -227,8 +227,14 @@ struct conn *lfi_core_conn(struct core *core)
 
 struct client_facts lfi_core_facts(const struct core *core)
 {
-    return (struct client_facts){lfi_lease_id(core->lease), lfi_lease_ttl(core->lease),
-                                 lfi_conn_reach(core->conn), core->telemetry.stats};
+    return (struct client_facts){lfi_conn_cluster_id(core->conn), lfi_lease_id(core->lease),
+                                 lfi_lease_ttl(core->lease), lfi_conn_reach(core->conn),
+                                 core->telemetry.stats};
+}
+
+void lfi_core_revoke(struct core *core, int64_t lease)
+{
+    lfi_lease_revoke(core->lease, lease);
 }
 
 struct locks *lfi_core_locks(struct core *core)

@@ -50,7 +50,8 @@ enum core_phase lfi_core_phase(const struct core *core);
 int lfi_core_obstacle(const struct core *core, const char **error);
 
 struct client_facts {
-    int64_t lease; /* or 0 */
+    uint64_t cluster_id; /* or 0 */
+    int64_t lease; /* or 0. Only a run sends keys, so the driver sees a new lease before its use. */
     int64_t ttl;
     enum reach reach;
     const int64_t *stats; /* by lf_stat; borrowed */
@@ -60,6 +61,9 @@ struct client_facts lfi_core_facts(const struct core *core);
 
 /* The owner hears when etcd is lost and regained. NULL ends that. */
 void lfi_core_report_outages(struct core *core, struct owner *owner);
+
+/* Revokes another client's lease in the background. A close waits for it. */
+void lfi_core_revoke(struct core *core, int64_t lease);
 
 /* For the driver, which may switch its transport. */
 struct conn *lfi_core_conn(struct core *core);

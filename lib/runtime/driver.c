@@ -129,6 +129,7 @@ struct driver {
     char *advertised;
     struct conn_settings *wanted; /* while a switch is due */
     int64_t retry_at;
+    int64_t recorded_lease;
 };
 
 static void notice_changes(struct driver *driver)
@@ -181,6 +182,37 @@ static struct open_transport *switch_transport(struct driver *driver)
     return old;
 }
 
+static void revoke_abandoned_lease(struct runtime *runtime)
+{
+    struct lease_record *abandoned = &runtime->options.abandoned;
+    if (abandoned->lease != 0 &&
+        abandoned->cluster_id == lfi_core_facts(runtime->core).cluster_id) {
+        lfi_core_revoke(runtime->core, abandoned->lease);
+        abandoned->lease = 0;
+    }
+}
+
+/* Comes right before a run, so a new lease is on record before its first key. A client has one
+ * lease at a time, so nothing is held while this writes, and no renewal of a hold can wait for it.
+ */
+static void record_lease(struct driver *driver)
+{
+    struct runtime *runtime = driver->runtime;
+    const struct client_facts facts = lfi_core_facts(runtime->core);
+    if (facts.lease == 0 || facts.lease == driver->recorded_lease) {
+        return;
+    }
+    lfi_runtime_unlock(runtime);
+    const int code = lfi_lease_file_write(runtime->options.lease_file,
+                                          (struct lease_record){facts.cluster_id, facts.lease});
+    lfi_runtime_lock(runtime);
+    if (code == 0) {
+        driver->recorded_lease = facts.lease;
+    } else {
+        lfi_locks_fail_joining(lfi_core_locks(runtime->core), code, lfi_error_text(), false);
+    }
+}
+
 /* False once the core has ended. */
 static bool take_turn(struct driver *driver)
 {
@@ -193,6 +225,10 @@ static bool take_turn(struct driver *driver)
     }
     if (driver->wanted && lfi_conn_drain(lfi_core_conn(runtime->core))) {
         old = switch_transport(driver);
+    }
+    if (runtime->options.lease_file) {
+        revoke_abandoned_lease(runtime);
+        record_lease(driver);
     }
     const int64_t next = lfi_core_run(runtime->core);
     const bool ended = lfi_core_phase(runtime->core) == CORE_ENDED;

@@ -7,6 +7,7 @@
 #include "core/core.h"
 #include "runtime/clock.h"
 #include "runtime/conn_settings.h"
+#include "runtime/lease_file.h"
 #include "runtime/liveness.h"
 #include "util/error.h"
 #include "util/fork.h"
@@ -21,6 +22,8 @@ struct runtime_options {
     int64_t connect_timeout;
     struct log_sink log;
     transport_opener openers[2]; /* the second is for a cluster that the first cannot speak to */
+    const struct lease_file *lease_file; /* or NULL; borrowed until the close */
+    struct lease_record abandoned;       /* by that file's last client */
 
     /* Adds the endpoint that a member advertises, if it is sound, new and safe to use. */
     void (*add_advertised)(struct conn_settings *settings, struct bytes url);

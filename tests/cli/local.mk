@@ -6,6 +6,7 @@ cli_etcd_tests = \
 	tests/cli/loss.sh \
 	tests/cli/operate.sh \
 	tests/cli/paused.sh \
+	tests/cli/reap.sh \
 	tests/cli/run.sh \
 	tests/cli/secrets.sh \
 	tests/cli/signals.sh \

@@ -93,6 +93,16 @@ tests_client_workers_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_workers_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/workers
 
+check_PROGRAMS += tests/client/reaping
+tests_client_reaping_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_reaping_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/reaping
+
+check_PROGRAMS += tests/client/forking-example
+tests_client_forking_example_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_forking_example_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/forking-example
+
 check_PROGRAMS += tests/client/batching
 tests_client_batching_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_batching_LDADD = $(client_libs)

@@ -1,8 +1,11 @@
 /* Scenarios for settings, elections, fenced keys and the operator's calls. */
 #include "sweep.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void ignore_record(const lf_log_record *record, void *user)
 {
@@ -27,6 +30,22 @@ void scenario_open(struct sweep_fixture *fixture)
     lf_config_free(config);
     PERSIST_UNTIL(LF_ENOTFOUND, lf_leader_get(client, fixture->name, NULL, NULL, NULL));
     lf_client_close(client);
+}
+
+void scenario_reap(struct sweep_fixture *fixture)
+{
+    const int fd = memfd_create("lease", MFD_CLOEXEC);
+    EXPECT(fd >= 0);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    PERSIST(lf_config_set(fixture->config, "lease-file", path));
+    lf_client *client = NULL;
+    PERSIST(lf_client_open(fixture->config, &client));
+    lf_lock_free(hold_lock(client, fixture->name));
+    PERSIST_UNTIL(LF_EBUSY, lf_reap(fixture->config, path, false));
+    lf_client_close(client);
+    PERSIST(lf_reap(fixture->config, path, false));
+    close(fd);
 }
 
 static lf_election *lead(lf_client *client, const char *name, const char *value, int64_t *token)

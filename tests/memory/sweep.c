@@ -172,6 +172,7 @@ static const struct sweep_scenario {
     {"observer", scenario_observer},
     {"keys", scenario_fenced_keys},
     {"operator", scenario_operator},
+    {"reap", scenario_reap},
 };
 
 /* Present if LeakSanitizer is, which _exit would pass by. */

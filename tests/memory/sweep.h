@@ -67,6 +67,7 @@ void scenario_close(struct sweep_fixture *fixture);
 
 /* others.c */
 void scenario_open(struct sweep_fixture *fixture);
+void scenario_reap(struct sweep_fixture *fixture);
 void scenario_election(struct sweep_fixture *fixture);
 void scenario_observer(struct sweep_fixture *fixture);
 void scenario_fenced_keys(struct sweep_fixture *fixture);

@@ -141,7 +141,11 @@ static void take_reply(void *context, void *tag, const struct etcd_reply *reply)
         client->highest_rev = max64(client->highest_rev, reply->header.revision);
     }
     client_enter(client);
+    const int64_t lease = lfi_core_facts(client->core).lease;
+    const uint64_t sent = client->host.sent;
     lfi_core_reply(client->core, tag, reply);
+    REQUIRE(lease != 0 || lfi_core_facts(client->core).lease == 0 || client->host.sent == sent,
+            "%s uses a lease before its driver could record it", client->host.name);
     client_leave(client);
 }
 

@@ -76,6 +76,11 @@ int64_t lfi_conn_patience(const struct conn *conn)
     return conn->patience;
 }
 
+uint64_t lfi_conn_cluster_id(const struct conn *conn)
+{
+    return conn->history.cluster_id;
+}
+
 int64_t lfi_conn_revision(const struct conn *conn)
 {
     return conn->history.highest_rev;

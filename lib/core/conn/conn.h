@@ -93,6 +93,9 @@ void lfi_conn_blame_member(struct conn *conn, size_t member, enum etcd_outcome o
 /* Writes "<summary>: <endpoint>: <error>; …" and returns `text`. */
 const char *lfi_conn_report(const struct conn *conn, const char *summary, char *text, size_t size);
 
+/* 0 until a member has named it. */
+uint64_t lfi_conn_cluster_id(const struct conn *conn);
+
 /* The highest revision that the present cluster has shown. */
 int64_t lfi_conn_revision(const struct conn *conn);
 
