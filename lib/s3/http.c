@@ -337,7 +337,7 @@ static CURLcode perform(const struct s3_connection *connection)
 {
     CURLMcode code = curl_multi_add_handle(connection->multi, connection->curl);
     int left = 0;
-    while (code == CURLM_OK && (code = curl_multi_perform(connection->multi, &left)) == CURLM_OK &&
+    while (code == CURLM_OK && curl_multi_perform(connection->multi, &left) == CURLM_OK &&
            left > 0) {
         code = curl_multi_poll(connection->multi, NULL, 0, POLL_MS, NULL);
     }

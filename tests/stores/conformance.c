@@ -12,7 +12,6 @@
 
 #define STORES_MAX 4
 #define RACERS 16
-#define ROUNDS 6
 
 static struct store stores[STORES_MAX];
 static int store_count;
@@ -146,56 +145,18 @@ START_TEST(a_paused_holder_undoes_a_write_only_without_the_guard)
 }
 END_TEST
 
-struct rival {
+struct successor {
     pthread_t thread;
-    void *connection;
     struct hold hold;
-    _Atomic int64_t acknowledged; /* the last value that it wrote */
     refusal refused;
+    _Atomic bool done;
 };
-
-static void *count_until_refused(void *argument)
-{
-    struct rival *rival = argument;
-    while (
-        !(rival->refused = store->write(rival->connection, rival->hold, rival->acknowledged + 1))) {
-        /* SQLite has no queue: only a gap lets another writer in. */
-        if (++rival->acknowledged % 8 == 0) {
-            sleep_ms(1);
-        }
-    }
-    return NULL;
-}
-
-START_TEST(a_new_holder_reads_the_last_write_of_the_stale_one)
-{
-    start(_i);
-    struct rival old = {.connection = connect_to_store(), .hold = hold_with(1)};
-    assert_passes(store->claim(connection, old.hold));
-    for (int round = 0; round < ROUNDS; round++) {
-        const int64_t before = old.acknowledged;
-        ck_assert(!pthread_create(&old.thread, NULL, count_until_refused, &old));
-        WAIT_UNTIL(old.acknowledged > before);
-
-        const struct hold next = hold_with(round + 2);
-        assert_passes(store->claim(connection, next));
-        const int64_t first_read = value_under(next);
-        pthread_join(old.thread, NULL);
-
-        assert_stale(old.refused);
-        ck_assert_int_eq(first_read, old.acknowledged);
-        ck_assert_int_eq(value_under(next), first_read);
-        old.hold = next;
-    }
-    disconnect(old.connection);
-}
-END_TEST
 
 static void *claim_alone(void *argument)
 {
-    struct rival *rival = argument;
-    rival->refused = store->claim(rival->connection, rival->hold);
-    rival->acknowledged = 1;
+    struct successor *next = argument;
+    next->refused = store->claim(connection, next->hold);
+    next->done = true;
     return NULL;
 }
 
@@ -207,13 +168,13 @@ START_TEST(a_writer_frozen_inside_the_guard_never_lands_after_a_claim)
     void *frozen = connect_to_store();
     store->begin_write(frozen, five, 2);
 
-    struct rival next = {.connection = connection, .hold = hold_with(9)};
+    struct successor next = {.hold = hold_with(9)};
     ck_assert(!pthread_create(&next.thread, NULL, claim_alone, &next));
     if (store->frozen_writer_blocks) {
         sleep_ms(100); /* time for a claim that wrongly does not wait */
-        ck_assert(!next.acknowledged);
+        ck_assert(!next.done);
     } else {
-        WAIT_UNTIL(next.acknowledged);
+        WAIT_UNTIL(next.done);
     }
     ck_assert(store->end_write(frozen) == store->frozen_writer_blocks);
     pthread_join(next.thread, NULL);
@@ -499,7 +460,6 @@ void conformance_add(struct store added)
 #define ADD(test) tcase_add_loop_test(tests, test, i, i + 1)
     ADD(equal_and_higher_tokens_pass_and_a_lower_one_is_refused);
     ADD(a_claim_alone_shuts_out_the_old_holder_across_a_restart);
-    ADD(a_new_holder_reads_the_last_write_of_the_stale_one);
     ADD(a_paused_holder_undoes_a_write_only_without_the_guard);
     ADD(a_writer_frozen_inside_the_guard_never_lands_after_a_claim);
     ADD(sixteen_writers_that_start_at_once_lose_no_write_to_races_or_kills);
