@@ -44,6 +44,31 @@ START_TEST(a_slow_cluster_grants_and_gets_each_request_once)
 }
 END_TEST
 
+/* As when etcd checks many passwords: the login takes long, and one ping gets no turn. */
+static void starve_login(struct client *client, const struct etcd_request *rpc,
+                         struct delivery *delivery)
+{
+    count_rpcs(client, rpc, delivery);
+    if (rpc->method == ETCD_AUTHENTICATE) {
+        delivery->reply_delay = 10 * SECOND;
+    } else if (rpc->method == ETCD_MEMBER_LIST && sent[ETCD_MEMBER_LIST] == 1) {
+        delivery->reply_delay = NEVER;
+    }
+}
+
+START_TEST(a_login_that_waits_for_the_processor_is_not_repeated)
+{
+    model.member_count = 1;
+    model.wants_login = true;
+    struct client *client = world_add_client(60);
+    client->intercept = starve_login;
+    client_start(client);
+    const struct caller *caller = wait_for(client, 60 * SECOND);
+    EXPECT_WITHIN(11 * SECOND, caller->hold);
+    EXPECT(sent[ETCD_AUTHENTICATE] == 1);
+}
+END_TEST
+
 START_TEST(a_slow_link_grants)
 {
     model.member_count = _i ? 3 : 1;
@@ -151,6 +176,7 @@ void add_availability_scenarios(void)
     tcase_add_test(tests, a_wait_covers_an_etcd_that_is_not_up_yet);
     tcase_add_loop_test(tests, an_idle_client_reports_the_loss_of_quorum, 0, 2);
     tcase_add_test(tests, an_observer_doubts_within_a_ttl);
+    tcase_add_test(tests, a_login_that_waits_for_the_processor_is_not_repeated);
     tcase_add_test(tests, the_shortest_wait_includes_one_try);
     tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
 }

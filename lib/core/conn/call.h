@@ -34,6 +34,7 @@ struct call_terms {
     int64_t lost_after;    /* from this age on, if its member serves later calls quickly; NEVER */
     bool outlasts_silence; /* not when the client leaves its member */
     bool outlasts_loss;    /* not when it seems lost either: its owner sends another beside it */
+    bool costly;           /* a silence of its member does not make it seem lost any sooner */
 
     /* For the connection's own calls. A probe is not watched over, and its outcome is not judged:
      * its verdict is VERDICT_DONE for any answer of the cluster. */

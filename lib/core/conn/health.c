@@ -46,7 +46,8 @@ void lfi_health_note_reply(struct conn *conn, const struct call *call)
 static bool may_be_lost(const struct call *call)
 {
     return call->terms.lost_after != NEVER && !call->seems_lost &&
-           (call->met_silence || call->conn->timers->now - call->sent_at >= call->terms.lost_after);
+           ((call->met_silence && !call->terms.costly) ||
+            call->conn->timers->now - call->sent_at >= call->terms.lost_after);
 }
 
 /* Whether it is an ordinary call that the probe's member has had for longer than the probe. */

@@ -217,6 +217,7 @@ static void attempt_next_member(struct timer *timer)
             .timeout = NEVER,
             .lost_after = conn->patience * (conn->options.user ? LOGIN_PATIENCE_FACTOR : 1),
             .outlasts_silence = true,
+            .costly = conn->options.user && !conn->ready, /* later, a lease may be at stake */
             .anonymous = true,
         };
         lfi_call_send_to(conn, call, conn->options.user ? &authenticate : &probe, member, terms,
