@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define FLAGS_MAX 8
+#define FLAGS_MAX 16
 #define SETTINGS_MAX 32
 
 struct flag {
