@@ -36,7 +36,7 @@ void sweep_excuse(const char *file, int line, const char *what, int code, const 
 
 /* What a handle's callback has been told. */
 struct inbox {
-    bool seen[LF_EVENT_LEADER + 1];
+    bool seen[64]; /* by type */
     int64_t token;
     int code; /* of the latest event that had one */
     char error[512];

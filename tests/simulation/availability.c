@@ -110,6 +110,19 @@ START_TEST(the_shortest_wait_includes_one_try)
 }
 END_TEST
 
+START_TEST(an_earlier_outage_does_not_cost_a_short_wait_its_try)
+{
+    model.member_count = 1;
+    struct client *client = scenario_client();
+    model_fail_member(0, HEALTH_KILLED, SECOND);
+    const struct caller *during = wait_for(client, MICROSECOND);
+    EXPECT_WITHIN(SECOND / 2, during->code == LF_EUNAVAILABLE);
+    world_run_for(2 * SECOND);
+    const struct caller *after = wait_for(client, MICROSECOND);
+    EXPECT_WITHIN(A_MOMENT, after->hold);
+}
+END_TEST
+
 /* Once etcd dies during the wait, and once it freezes. */
 START_TEST(an_outage_is_not_reported_as_contention)
 {
@@ -177,6 +190,7 @@ void add_availability_scenarios(void)
     tcase_add_loop_test(tests, an_idle_client_reports_the_loss_of_quorum, 0, 2);
     tcase_add_test(tests, an_observer_doubts_within_a_ttl);
     tcase_add_test(tests, a_login_that_waits_for_the_processor_is_not_repeated);
+    tcase_add_test(tests, an_earlier_outage_does_not_cost_a_short_wait_its_try);
     tcase_add_test(tests, the_shortest_wait_includes_one_try);
     tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
 }

@@ -64,6 +64,9 @@ const char *lfi_conn_conflict(struct conn *conn);
 
 enum reach lfi_conn_reach(const struct conn *conn);
 
+/* Whether etcd is lost, as an exchange that failed at that time or later has confirmed. */
+bool lfi_conn_lost_since(const struct conn *conn, int64_t time);
+
 /* False while a login is needed. */
 bool lfi_conn_logged_in(const struct conn *conn);
 

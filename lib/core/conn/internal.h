@@ -22,6 +22,7 @@ struct members {
     struct member all[TRANSPORT_MEMBERS_MAX];
     size_t current;
     size_t failures; /* in a row, of any member */
+    int64_t failed_at;
     struct timer pause;
 };
 

@@ -65,6 +65,11 @@ enum reach lfi_conn_reach(const struct conn *conn)
                                                                   : REACH_LOST;
 }
 
+bool lfi_conn_lost_since(const struct conn *conn, int64_t time)
+{
+    return lfi_conn_reach(conn) == REACH_LOST && conn->members.failed_at >= time;
+}
+
 bool lfi_conn_may_send(const struct conn *conn)
 {
     return conn->ready && conn->login.usable && !timer_armed(&conn->members.pause) &&
@@ -125,6 +130,7 @@ void lfi_conn_blame_member(struct conn *conn, size_t member, enum etcd_outcome o
         lfi_health_survey_soon(conn);
     }
     if (in_use || !conn->ready) {
+        members->failed_at = conn->timers->now;
         const size_t rounds = ++members->failures / lfi_conn_member_count(conn);
         if (rounds > 0) {
             timer_arm_within(&members->pause, lfi_back_off(conn, PAUSE_MIN, PAUSE_MAX, rounds));

@@ -283,7 +283,8 @@ static void wait_timed_out(struct timer *timer)
     } else if (is_contended(request) && reach == REACH_FINE) {
         time_out(request, request->trying ? LF_EBUSY : LF_ETIMEDOUT,
                  request->trying ? "it is held" : "timed out waiting for its holder");
-    } else if (!request->blocked && reach != REACH_LOST && now < try_ends) {
+    } else if (!request->blocked && !lfi_conn_lost_since(locks->conn, request->since) &&
+               now < try_ends) {
         request->overdue = true;
         lfi_timer_arm_at(timer, min64(now + OUTAGE_CHECK_PERIOD, try_ends));
         lfi_request_touch_queues(request);
