@@ -202,7 +202,7 @@ static void *run_racer(void *argument)
     struct racer *racer = argument;
     void *link = connect_to_store();
     racer->ready = true;
-    WAIT_UNTIL(racer->token != 0);
+    WAIT_UNTIL_WITHIN((int64_t)RACERS * PATIENCE_MS, racer->token != 0);
     const struct hold hold = {"sale", 0, racer->token};
     int64_t count = -1;
     refusal refused = store->claim(link, hold);
