@@ -23,15 +23,16 @@
 extern "C" {
 #endif
 
-#define LF_NAMES_MAX 32                 /* names of one lock */
-#define LF_PERMITS_MAX 10000            /* permits of a counted lock */
-#define LF_KEYS_MAX 20000               /* names that one client holds or waits for at a time */
-#define LF_ELECTION_VALUE_MAX 16384     /* bytes of a candidate's value */
-#define LF_TXN_WRITES_MAX 128           /* writes and reads of one fenced txn */
-#define LF_TXN_EXPECTS_MAX 127          /* its expectations and deletes by prefix */
-#define LF_TXN_BYTES_MAX (1024L * 1024) /* bytes of its keys and values */
-#define LF_ASYNC_MAX 16384              /* async commits of a client that await their callback */
-#define LF_ASYNC_BYTES_MAX (1L << 28)   /* bytes of their keys and values: 256 MiB */
+#define LF_NAMES_MAX 32                  /* names of one lock */
+#define LF_PERMITS_MAX 10000             /* permits of a counted lock */
+#define LF_KEYS_MAX 20000                /* names that one client holds or waits for at a time */
+#define LF_ELECTION_VALUE_MAX 16384      /* bytes of a candidate's value */
+#define LF_TXN_WRITES_MAX 128            /* writes and reads of one fenced txn */
+#define LF_TXN_EXPECTS_MAX 127           /* its expectations and deletes by prefix */
+#define LF_TXN_BYTES_MAX (1024L * 1024)  /* bytes of its keys and values */
+#define LF_ASYNC_MAX 16384               /* async commits of a client that await their callback */
+#define LF_ASYNC_BYTES_MAX (1L << 28)    /* bytes of their keys and values: 256 MiB */
+#define LF_WATCH_BUFFER_BYTES (1L << 22) /* undispatched events at which a watch pauses: 4 MiB */
 
 typedef struct lf_config lf_config;
 typedef struct lf_client lf_client;
@@ -41,6 +42,7 @@ typedef struct lf_observer lf_observer;
 typedef struct lf_event lf_event;
 typedef struct lf_txn lf_txn;
 typedef struct lf_result lf_result;
+typedef struct lf_watch lf_watch;
 typedef struct lf_request lf_request;
 typedef struct lf_server lf_server;
 typedef struct lf_log_record lf_log_record;
@@ -162,7 +164,7 @@ typedef enum {
     LF_EVENT_WAITING = 1,    /* the request stands in the queue behind others */
     LF_EVENT_ACQUIRED,       /* an async acquire succeeded */
     LF_EVENT_ELECTED,        /* a term has begun */
-    LF_EVENT_FAILED,         /* an async acquire or a campaign ended without a hold */
+    LF_EVENT_FAILED,         /* an async acquire, a campaign or a watch cannot go on */
     LF_EVENT_AT_RISK,        /* renewals are failing; see lf_event_remaining_ms */
     LF_EVENT_SAFE,           /* they work again */
     LF_EVENT_LOST,           /* the hold or term has ended, for good; see lf_event_loss */
@@ -172,7 +174,10 @@ typedef enum {
     LF_EVENT_LEADER_UNKNOWN, /* to an observer: etcd has not confirmed the last report for a TTL */
     LF_EVENT_WANTED,         /* someone waits behind this hold; see lf_lock_set_notify_wanted */
     LF_EVENT_ETCD_LOST,      /* to a client: no member answers, or etcd has no leader */
-    LF_EVENT_ETCD_REGAINED   /* to a client: etcd answers again */
+    LF_EVENT_ETCD_REGAINED,  /* to a client: etcd answers again */
+    LF_EVENT_RESET,          /* to a watch: forget its keys, for a listing follows */
+    LF_EVENT_KEYS,           /* a page of it, or a revision's changes; see lf_event_result */
+    LF_EVENT_SYNCED          /* the listing is whole, and changes follow */
 } lf_event_type;
 
 /* Why a hold or a term has ended. */
@@ -441,6 +446,23 @@ const char *lf_result_key(const lf_result *result, size_t index, size_t *size);
 const char *lf_result_value(const lf_result *result, size_t index, size_t *size);
 int64_t lf_result_key_revision(const lf_result *result, size_t index); /* of its last write */
 void lf_result_free(lf_result *result);
+
+/* ---- Watching the keys under a prefix ---- */
+
+/* Returns at once, and waits for etcd for as long as that takes. The callback gets LF_EVENT_RESET,
+ * LF_EVENT_KEYS for each page of a listing at one revision, and LF_EVENT_SYNCED. Then each revision
+ * that changes such keys comes as one LF_EVENT_KEYS: whole, once and in order, also across
+ * reconnects. A deleted key has a NULL value. If etcd has compacted what comes next, or was
+ * restored, it starts over with LF_EVENT_RESET. Past LF_WATCH_BUFFER_BYTES it pauses, and loses
+ * nothing.
+ *
+ * LF_EVENT_FAILED is the last event: LF_EAUTH, or LF_ESTALE once `token` no longer holds `lock`.
+ * With a hold of this client, no other event is dispatched after the hold's end. With a NULL lock
+ * and a token of 0, it is tied to no hold. The free waits for a running callback, unless that is
+ * the caller. */
+int lf_watch_new(lf_client *client, const char *lock, int64_t token, const char *prefix,
+                 lf_event_fn callback, void *user, lf_watch **out);
+void lf_watch_free(lf_watch *watch);
 
 /* ---- Listing and breaking locks ----
  *

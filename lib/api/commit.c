@@ -92,11 +92,12 @@ static void retire(struct async_commit *async)
 }
 
 /* It makes room before the callback runs, so that one can commit again. */
-static void on_dispatch(struct listener *listener, lf_event *event)
+static bool on_dispatch(struct listener *listener, lf_event *event)
 {
     struct async_commit *async = CONTAINER_OF(listener, struct async_commit, listener);
     retire(async);
     event->spent = async;
+    return true;
 }
 
 /* NULL without memory. */

@@ -26,6 +26,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/server.c \
 	lib/api/setting.c lib/api/setting.h \
 	lib/api/txn.c \
-	lib/api/validity.h
+	lib/api/validity.h \
+	lib/api/watch.c
 lib_libapi_la_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(CJSON_CFLAGS)
 lib_libapi_la_LIBADD = $(CURL_LIBS) $(CRYPTO_LIBS) $(CJSON_LIBS)

@@ -16,6 +16,7 @@ struct core {
     struct locks *locks;
     struct operations operations;
     struct outage outage;
+    int64_t holds_ended;
 
     enum core_phase phase;
     struct timer close_timer;
@@ -30,11 +31,17 @@ void lfi_core_report_outages(struct core *core, struct owner *owner)
     lfi_outage_report_to(&core->outage, owner);
 }
 
+static void close_operations(struct core *core, bool patient)
+{
+    lfi_prefix_watches_fail(&core->operations, LF_ECANCELED, "the client is closed");
+    lfi_operations_close(&core->operations, patient);
+}
+
 static void end(struct core *core)
 {
     lfi_timer_stop(&core->close_timer);
     lfi_core_report_outages(core, NULL);
-    lfi_operations_close(&core->operations, false);
+    close_operations(core, false);
     lfi_locks_close(core->locks);
     lfi_lease_stop(core->lease);
     lfi_conn_stop(core->conn);
@@ -58,7 +65,7 @@ static void give_up_closing(struct timer *timer)
 static void begin_closing(struct timer *timer)
 {
     struct core *core = CONTAINER_OF(timer, struct core, close_timer);
-    lfi_operations_close(&core->operations, true);
+    close_operations(core, true);
     lfi_locks_close(core->locks);
     lfi_lease_close(core->lease);
     timer->fire = give_up_closing;
@@ -82,13 +89,14 @@ static void refuse_work(struct core *core, int code, const char *cause)
     core->obstacle_code = code;
     snprintf(core->obstacle, sizeof core->obstacle, "%s", cause);
     lfi_locks_fail_joining(core->locks, code, core->obstacle, code == LF_ENOMEM);
+    if (code != LF_ENOMEM && !lfi_conn_ready(core->conn)) {
+        lfi_locks_fail_observers(core->locks, code, core->obstacle);
+        lfi_prefix_watches_fail(&core->operations, code, core->obstacle);
+    }
     if (code == LF_EAUTH) {
         lfi_retries_abort_waiting(core->conn, code, core->obstacle);
     } else if (code == LF_ENOMEM || !lfi_conn_ready(core->conn)) {
         lfi_operations_abort(&core->operations, code, core->obstacle);
-    }
-    if (code != LF_ENOMEM && !lfi_conn_ready(core->conn)) {
-        lfi_locks_fail_observers(core->locks, code, core->obstacle);
     }
 }
 
@@ -97,6 +105,7 @@ static void take_conn_event(struct core *core, enum conn_event event)
     char report[ERROR_TEXT_MAX];
     if (event == CONN_CLUSTER_CHANGED) {
         lfi_lease_lose(core->lease, LF_LOSS_CLUSTER_CHANGED);
+        lfi_prefix_watches_start_over(&core->operations);
     } else if (event == CONN_REVISION_DOUBTED) {
         lfi_lease_renew_now(core->lease);
     } else if (event == CONN_UNUSABLE) {
@@ -132,6 +141,16 @@ void lfi_core_watch_reply(struct core *core, void *tag, const struct etcd_watch_
     deliver_events(core);
 }
 
+static void end_watches_of_ended_holds(struct core *core)
+{
+    const int64_t *stats = core->telemetry.stats;
+    const int64_t ended = stats[LF_STAT_ACQUISITIONS] - stats[LF_STAT_HELD];
+    if (ended != core->holds_ended) {
+        core->holds_ended = ended;
+        lfi_prefix_watches_check_holds(&core->operations);
+    }
+}
+
 int64_t lfi_core_run(struct core *core)
 {
     const char *conflict = core->phase == CORE_OPEN ? lfi_conn_conflict(core->conn) : NULL;
@@ -147,6 +166,7 @@ int64_t lfi_core_run(struct core *core)
             busy = lfi_locks_settle_next(core->locks);
         }
     }
+    end_watches_of_ended_holds(core);
     if (lfi_lease_closed(core->lease) && operations_idle(&core->operations)) {
         end(core);
     }
@@ -245,4 +265,9 @@ struct locks *lfi_core_locks(struct core *core)
 void lfi_core_submit(struct core *core, struct operation *operation)
 {
     lfi_operation_submit(&core->operations, operation);
+}
+
+struct prefix_watch *lfi_core_watch(struct core *core, const struct prefix_watch_spec *spec)
+{
+    return lfi_prefix_watch_start(&core->operations, spec);
 }

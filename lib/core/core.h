@@ -8,7 +8,7 @@
 #define LF_CORE_CORE_H
 
 #include "core/lock/locks.h"
-#include "core/ops/operation.h"
+#include "core/ops/prefix_watch.h"
 
 struct core;
 
@@ -71,5 +71,6 @@ struct conn *lfi_core_conn(struct core *core);
 /* Start requests, observers and operations only while the core is open. */
 struct locks *lfi_core_locks(struct core *core);
 void lfi_core_submit(struct core *core, struct operation *operation);
+struct prefix_watch *lfi_core_watch(struct core *core, const struct prefix_watch_spec *spec);
 
 #endif

@@ -41,6 +41,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/ops/key_pages.c lib/core/ops/key_pages.h \
 	lib/core/ops/listing.c lib/core/ops/listing.h \
 	lib/core/ops/operation.c lib/core/ops/operation.h \
+	lib/core/ops/prefix_watch.c lib/core/ops/prefix_watch.h \
 	lib/core/ops/result.c lib/core/ops/result.h \
 	lib/core/ops/steps.h \
 	lib/core/ops/submit.c

@@ -155,11 +155,14 @@ struct etcd_reply {
     size_t voter_count;
 };
 
-/* A watch always starts at the member's present revision: one that starts earlier lags 100 ms. */
 struct etcd_watch_request {
     struct bytes key;
     struct bytes range_end;
     bool deletes_only;
+
+    /* The first revision to report, or 0 for those after the member's present one. A watch that
+     * starts in the past lags by up to 100 ms until it has caught up. */
+    int64_t start_revision;
 };
 
 struct etcd_event {
@@ -172,7 +175,9 @@ struct etcd_watch_reply {
     const char *error;
     struct etcd_header header;
 
-    /* Events follow from header.revision + 1. It may come again: then some may have been missed. */
+    /* Events follow from the start revision, or else from header.revision + 1. It may come again:
+     * with a start revision some may then be repeated, and without one some may have been missed.
+     */
     bool created;
     const struct etcd_event *events; /* whole revisions, in order */
     size_t event_count;

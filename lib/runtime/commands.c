@@ -71,6 +71,26 @@ void lfi_runtime_stop_observing(struct runtime *runtime, struct observer *observ
     lfi_observer_stop(observer);
 }
 
+struct prefix_watch *lfi_runtime_watch(struct runtime *runtime,
+                                       const struct prefix_watch_spec *spec)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_core_watch(runtime->core, spec);
+}
+
+bool lfi_runtime_consume(struct runtime *runtime, struct prefix_watch *watch,
+                         const lf_result *result)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_prefix_watch_consume(watch, result);
+}
+
+void lfi_runtime_stop_watching(struct runtime *runtime, struct prefix_watch *watch)
+{
+    lfi_runtime_wake(runtime);
+    lfi_prefix_watch_stop(watch);
+}
+
 static void complete(struct operation *operation, int code, const char *error)
 {
     lfi_completion_finish(operation->context, code, error);

@@ -33,6 +33,12 @@ struct observer *lfi_runtime_observe(struct runtime *runtime, const char *name,
                                      struct owner *owner);
 void lfi_runtime_stop_observing(struct runtime *runtime, struct observer *observer);
 
+struct prefix_watch *lfi_runtime_watch(struct runtime *runtime,
+                                       const struct prefix_watch_spec *spec);
+bool lfi_runtime_consume(struct runtime *runtime, struct prefix_watch *watch,
+                         const lf_result *result);
+void lfi_runtime_stop_watching(struct runtime *runtime, struct prefix_watch *watch);
+
 /* The result goes to the completion. */
 void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
                         struct completion *completion);

@@ -158,16 +158,14 @@ static bool deliver(struct event_queue *queue, struct runtime *runtime, lf_event
     lf_event event = *posted;
     event.name = bytes_store(name, bytes_of(listener->name)).data;
     recycle(posted);
-    if (listener->on_dispatch) {
-        listener->on_dispatch(listener, &event);
-    }
+    const bool wanted = !listener->on_dispatch || listener->on_dispatch(listener, &event);
 
     queue->running = listener;
     lfi_runtime_unlock(runtime);
     if (event.code != 0) {
         lfi_error_set("%s", event.text ? event.text : lfi_error_summary(event.code));
     }
-    if (callback) {
+    if (callback && wanted) {
         /* A callback that never returned would keep the handle's free waiting for ever. */
         const int cancellation = defer_cancellation();
         callback(&event, user);
@@ -260,10 +258,8 @@ int lfi_listener_reserve(struct listener *listener)
     return 0;
 }
 
-void lfi_listener_clear(struct listener *listener, struct event_queue *queue,
-                        struct runtime *runtime)
+void lfi_listener_drop_events(struct listener *listener, struct event_queue *queue)
 {
-    listener->callback = NULL;
     for (struct list *link; (link = list_pop(&listener->events));) {
         lf_event *event = CONTAINER_OF(link, lf_event, listener_link);
         take_out(queue, event);
@@ -271,6 +267,13 @@ void lfi_listener_clear(struct listener *listener, struct event_queue *queue,
         free(event->result);
         free(event);
     }
+}
+
+void lfi_listener_clear(struct listener *listener, struct event_queue *queue,
+                        struct runtime *runtime)
+{
+    listener->callback = NULL;
+    lfi_listener_drop_events(listener, queue);
     while (queue->running == listener && !in_callback(queue)) {
         lfi_runtime_await(runtime, NEVER);
     }

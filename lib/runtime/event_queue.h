@@ -42,8 +42,8 @@ struct listener {
     const char *name;
     struct event_handles handles;
 
-    /* Optional. Runs with the mutex held just before each callback, and may change the event. */
-    void (*on_dispatch)(struct listener *listener, lf_event *event);
+    /* Optional. Runs with the mutex held just before each callback, which false skips. */
+    bool (*on_dispatch)(struct listener *listener, lf_event *event);
 
     struct list events;
     size_t event_count;
@@ -81,6 +81,8 @@ void lfi_listener_init(struct listener *listener, const char *name);
 /* Sets memory aside for the events that end a wait or a hold, which must not be lost. Gives 0, or
  * LF_ENOMEM with the cause recorded. */
 int lfi_listener_reserve(struct listener *listener);
+
+void lfi_listener_drop_events(struct listener *listener, struct event_queue *queue);
 
 /* Drops its events, and waits for its callback unless that is the caller. */
 void lfi_listener_clear(struct listener *listener, struct event_queue *queue,

@@ -170,7 +170,7 @@ void client_submit(struct client *client, struct operation *operation, enum oper
 {
     operation->kind = kind;
     operation->done = done;
-    operation->timeout = client->connect_timeout;
+    operation->timeout = operation->timeout ? operation->timeout : client->connect_timeout;
     client_enter(client);
     client->window_work++;
     client->operations++;

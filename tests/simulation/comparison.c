@@ -198,12 +198,16 @@ void comparison_watch(struct etcd_watch_request request, enum etcd_outcome expec
         side->event_count = 0;
         side->watch_answered = false;
         side->watch = side->transport->watch(side->transport, &route, &request);
-        for (const int64_t began = now_ms(); !side->watch_answered;) {
+        for (const int64_t began = now_ms();
+             !side->watch_answered || (expected != ETCD_OK && side->watch);) {
             let_work(side, began);
         }
         ck_assert_int_eq(side->watch_outcome, expected);
     }
-    ck_assert_str_eq(real.watched, modelled.watched);
+    /* Past events may come with the answer. */
+    if (!request.start_revision) {
+        ck_assert_str_eq(real.watched, modelled.watched);
+    }
 }
 
 void comparison_expect_events(size_t total)

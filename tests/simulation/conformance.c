@@ -36,7 +36,7 @@ enum {
     LONG_TTL_S = 600
 };
 
-static const struct etcd_watch_request whole_queue = {B("a/"), B("a0"), false};
+static const struct etcd_watch_request whole_queue = {B("a/"), B("a0"), .deletes_only = false};
 
 static struct etcd_reply about_lease(enum etcd_method method, int64_t lease,
                                      enum etcd_outcome expected)
@@ -175,7 +175,7 @@ START_TEST(watches_and_expiry)
     TXN(ETCD_OK, OPS(DELETE("a/2"), PUT("a/1", .ignore_lease = true)));
     comparison_expect_events(6);
 
-    comparison_watch((struct etcd_watch_request){B("a/"), B("a0"), true}, ETCD_OK);
+    comparison_watch((struct etcd_watch_request){B("a/"), B("a0"), .deletes_only = true}, ETCD_OK);
     TXN(ETCD_OK, OPS(PUT("a/2", .lease = 0)));
     about_lease(ETCD_LEASE_REVOKE, LEASE, ETCD_OK);
     comparison_expect_events(2);
@@ -185,6 +185,28 @@ START_TEST(watches_and_expiry)
     TXN(ETCD_OK, OPS(PUT("a/5", .lease = OTHER_LEASE), PUT("a/55", .lease = OTHER_LEASE)));
     comparison_expect_events(1);
     about_lease(ETCD_LEASE_KEEPALIVE, OTHER_LEASE, ETCD_OK);
+    comparison_stop();
+}
+END_TEST
+
+START_TEST(watches_from_a_revision)
+{
+    const struct cluster *cluster = comparison_start(CLUSTER_AUTH_OFF);
+    fill_queue();
+    struct etcd_watch_request request = whole_queue;
+    request.start_revision = 3;
+    comparison_watch(request, ETCD_OK);
+    TXN(ETCD_OK, OPS(DELETE("a/1"), PUT("a/4", .lease = 0)));
+    comparison_expect_events(5);
+
+    TXN(ETCD_OK, OPS(PUT("a/5", .lease = 0)));
+    cluster_etcdctl(cluster, ARGV("compact", format_text("%d", (int)store.revision)));
+    store_compact();
+    request.start_revision = store.revision;
+    comparison_watch(request, ETCD_OK);
+    comparison_expect_events(1);
+    request.start_revision--;
+    comparison_watch(request, ETCD_COMPACTED);
     comparison_stop();
 }
 END_TEST
@@ -247,6 +269,7 @@ int main(void)
     tcase_add_test(tests, ranges_and_compaction);
     tcase_add_test(tests, leases);
     tcase_add_test(tests, watches_and_expiry);
+    tcase_add_test(tests, watches_from_a_revision);
     tcase_add_test(tests, a_restore);
     tcase_add_test(tests, logins);
     tcase_add_test(tests, a_login_that_nobody_wants);

@@ -16,10 +16,12 @@ check_LTLIBRARIES += tests/simulation/libworld.la
 tests_simulation_libworld_la_SOURCES = \
 	tests/simulation/client.c tests/simulation/client.h \
 	tests/simulation/heap.c tests/simulation/heap.h \
+	tests/simulation/ledger.c tests/simulation/ledger.h \
 	tests/simulation/operator.c tests/simulation/operator.h \
 	tests/simulation/referee.c tests/simulation/referee.h \
 	tests/simulation/register.c tests/simulation/register.h \
 	tests/simulation/checked_observer.c tests/simulation/checked_observer.h \
+	tests/simulation/checked_watch.c tests/simulation/checked_watch.h \
 	tests/simulation/caller.c tests/simulation/caller.h \
 	tests/simulation/world.c tests/simulation/world.h
 WORLD_LIBS = tests/simulation/libworld.la tests/simulation/libmodel.la lib/libcore.la \

@@ -1,6 +1,7 @@
 #include "referee.h"
 
 #include "checked_observer.h"
+#include "ledger.h"
 #include "pool.h"
 #include "register.h"
 #include "tally.h"
@@ -146,6 +147,7 @@ void referee_review(void)
         const struct change *change = store.log[referee.reviewed++];
         (change->event.deleted ? review_deletion : review_put)(change);
         registers_review(change);
+        ledger_review(change);
         checked_observers_review(change);
     }
 }

@@ -37,6 +37,11 @@ void streams_reset(void)
     review_due = 0;
 }
 
+static bool is_observer(const struct stream *stream)
+{
+    return !stream->request.deletes_only && !stream->request.start_revision;
+}
+
 static void deliver(void *subject)
 {
     struct stream *stream = subject;
@@ -48,7 +53,7 @@ static void deliver(void *subject)
     }
     const struct message *message = CONTAINER_OF(list_pop(&stream->messages), struct message, link);
     TELL(host->name, "#%" PRIu64 " <- %s", exchange->number, describe_watch_reply(&message->reply));
-    host->observer_watches += message->reply.created && !stream->request.deletes_only;
+    host->observer_watches += message->reply.created && is_observer(stream);
     if (message->reply.outcome != ETCD_OK) {
         exchange_end(exchange);
     }
@@ -70,17 +75,23 @@ static void fail(struct stream *stream, enum etcd_outcome outcome, const char *e
     post(stream, (struct etcd_watch_reply){.outcome = outcome, .error = error});
 }
 
-/* The watch starts where its member is, which may be behind the leader. */
+/* Without a start revision, the watch starts where its member is, which may be behind the leader.
+ */
 static void start(struct stream *stream, int64_t revision)
 {
     struct etcd_watch_reply reply = {.header = model_header(stream->exchange.route.member),
                                      .created = true};
     reply.header.revision = revision;
+    const int64_t wanted = stream->request.start_revision;
+    const int64_t first = wanted ? wanted : revision + 1;
     stream->cursor = store.log_count;
-    while (stream->cursor > 0 && store.log[stream->cursor - 1]->event.kv.mod_revision > revision) {
+    while (stream->cursor > 0 && store.log[stream->cursor - 1]->event.kv.mod_revision >= first) {
         stream->cursor--;
     }
     post(stream, reply);
+    if (wanted && wanted < store.compacted) {
+        fail(stream, ETCD_COMPACTED, "the watch fell behind a compaction");
+    }
 }
 
 static bool selects(const struct stream *stream, const struct change *change)
@@ -110,6 +121,7 @@ static bool meets_fault(struct stream *stream, size_t from)
         TELL("etcd", "#%" PRIu64 " of %s goes silent", stream->exchange.number,
              stream->exchange.host->name);
         stream->silent = true;
+        stream->exchange.host->misled |= stream->request.start_revision != 0;
     } else if (!chance_percent(network.break_percent)) {
         return false;
     } else if (chance_percent(50)) {
@@ -141,6 +153,10 @@ static void send_events(struct stream *stream)
     for (size_t i = from; i < stream->cursor; i++) {
         if (selects(stream, store.log[i])) {
             events[reply.event_count++] = store.log[i]->event;
+            /* Where a restart resumes. */
+            if (stream->request.start_revision) {
+                stream->request.start_revision = store.log[i]->event.kv.mod_revision;
+            }
         }
     }
     post(stream, reply);
@@ -214,8 +230,9 @@ struct exchange *stream_open(struct transport *transport, const struct route *ro
     struct stream *stream = pool_take(sizeof *stream);
     stream->exchange.is_watch = true;
     exchange_begin(&stream->exchange, transport, route);
-    stream->request = (struct etcd_watch_request){
-        pool_bytes(request->key), pool_bytes(request->range_end), request->deletes_only};
+    stream->request = *request;
+    stream->request.key = pool_bytes(request->key);
+    stream->request.range_end = pool_bytes(request->range_end);
     list_init(&stream->link);
     list_init(&stream->messages);
     TELL(stream->exchange.host->name, "#%" PRIu64 " -> m%zu watch %s%s", stream->exchange.number,

@@ -86,6 +86,13 @@
     X(PROCLAIMED, "values proclaimed")                                                             \
     X(GUARDED_WRITE, "writes that the guard accepted")                                             \
     X(GUARD_REFUSED, "stale writes that the guard refused")                                        \
+    X(COMMITS_SHARED, "commits that shared a revision")                                            \
+    X(COMMIT_CANCELED, "commits cancelled before they were sent")                                  \
+    X(EXPECTATION_FAILED, "expectations that failed")                                              \
+    X(PREFIX_DELETE_REFUSED, "deletes by prefix that would have reached a lock")                   \
+    X(CHANGE_WATCHED, "revisions reported to watches on a prefix")                                 \
+    X(WATCH_STARTED_OVER, "watches on a prefix that started over")                                 \
+    X(WATCH_ENDED_WITH_HOLD, "watches on a prefix that ended with their hold")                     \
     X(FENCED_WRITE, "fenced writes to etcd")                                                       \
     X(FENCE_REFUSED, "fenced calls that etcd refused")                                             \
     X(FENCED_UNKNOWN, "fenced writes of unknown outcome")

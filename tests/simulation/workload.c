@@ -2,6 +2,8 @@
 
 #include "chance.h"
 #include "checked_observer.h"
+#include "checked_watch.h"
+#include "ledger.h"
 #include "operator.h"
 #include "pool.h"
 #include "referee.h"
@@ -31,6 +33,7 @@ static struct mix {
     int campaign_percent;
     int impatient_percent;
     int limited_percent;
+    int ledger_percent;
 } mix;
 
 struct worker {
@@ -141,6 +144,15 @@ static void lose_interest(void *subject)
     }
 }
 
+static void watch_under(void *subject)
+{
+    const struct hold *hold = subject;
+    struct client *client = chance_percent(70) ? hold->caller->client : draw_client();
+    if (client_is_open(client) && agenda_now() >= client->host.paused_until) {
+        checked_watch_start(client, hold, NEVER);
+    }
+}
+
 static void use_hold(struct hold *hold)
 {
     const struct caller *caller = hold->caller;
@@ -157,6 +169,12 @@ static void use_hold(struct hold *hold)
     register_work_guarded(hold);
     if (chance_percent(20)) {
         register_work_fenced(hold, chance_percent(70) ? caller->client : draw_client());
+    }
+    if (chance_percent(mix.ledger_percent)) {
+        ledger_work(hold, chance_percent(70) ? caller->client : draw_client());
+    }
+    if (chance_percent(mix.ledger_percent / 4)) {
+        agenda_in(0, watch_under, hold);
     }
     if (caller->spec.campaign && chance_percent(50)) {
         register_proclaim(hold);
@@ -227,6 +245,20 @@ static void observe(void *subject)
     }
 }
 
+static void watch_ledger(void *subject)
+{
+    struct client *client = subject;
+    if (winding_down() || host_defers(&client->host, watch_ledger, client)) {
+        return;
+    }
+    if (client_is_open(client)) {
+        checked_watch_start(client, NULL,
+                            chance_percent(70) ? NEVER : chance_between(0, mix.until));
+    } else {
+        agenda_in(SECOND / 4, watch_ledger, client);
+    }
+}
+
 static void operate(void *subject)
 {
     struct client *client = draw_client();
@@ -284,6 +316,7 @@ static void draw_mix(size_t worker_count, int64_t until)
     mix.several_percent = draw_share();
     mix.campaign_percent = draw_share() / 2;
     mix.impatient_percent = draw_share();
+    mix.ledger_percent = draw_share() / 2;
     mix.limited_percent = draw_share() / 2;
 }
 
@@ -317,6 +350,9 @@ int64_t workload_start(struct client *const *clients, size_t client_count, int64
     }
     while (chance_percent(30)) {
         agenda_in(0, observe, draw_client());
+    }
+    while (mix.ledger_percent > 0 && chance_percent(50)) {
+        agenda_in(chance_between(0, until), watch_ledger, draw_client());
     }
     if (chance_percent(20)) {
         agenda_in(chance_between(0, until), toggle_foreign_key, foreign_key);

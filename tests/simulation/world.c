@@ -2,7 +2,9 @@
 
 #include "chance.h"
 #include "checked_observer.h"
+#include "checked_watch.h"
 #include "heap.h"
+#include "ledger.h"
 #include "pool.h"
 #include "register.h"
 #include "stream.h"
@@ -27,7 +29,9 @@ void world_begin(uint64_t seed)
     referee_reset();
     callers_reset();
     checked_observers_reset();
+    checked_watches_reset();
     registers_reset();
+    ledger_reset();
     heap = (struct heap){0};
     client_count = 0;
 }
@@ -103,6 +107,8 @@ void world_come_to_rest(void)
     REQUIRE(!key, "the key %s has no owner, and stays", key);
     const char *client = run_while(checked_observer_behind, REST_PATIENCE);
     REQUIRE(!client, "an observer on %s never learns who leads", client);
+    client = run_while(checked_watch_behind, REST_PATIENCE);
+    REQUIRE(!client, "a watch on %s never catches up, or outlives its hold", client);
 }
 
 static const char *running_client(void)

@@ -43,8 +43,9 @@ END_TEST
 
 START_TEST(a_range_of_deletes_comes_in_whole_revisions)
 {
-    const struct watcher *watcher = driver_add_watch(
-        driver, (struct etcd_watch_request){bytes_of("gone/"), bytes_of("gone0"), true});
+    const struct watcher *watcher =
+        driver_add_watch(driver, (struct etcd_watch_request){bytes_of("gone/"), bytes_of("gone0"),
+                                                             .deletes_only = true});
     DRIVE_UNTIL(driver, watcher->times_created);
     const int64_t lease = cluster_grant(cluster, 0, 600);
     cluster_put(cluster, "gone/a", "", lease);
@@ -63,7 +64,7 @@ START_TEST(a_refused_watch_leaves_the_others_alone)
     struct watcher *watchers[MANY_WATCHES];
     for (size_t i = 0; i < MANY_WATCHES; i++) {
         const struct etcd_watch_request request = {bytes_of("m"), bytes_of(i == 50 ? "a" : "n"),
-                                                   false};
+                                                   .deletes_only = false};
         watchers[i] = driver_add_watch(driver, request);
     }
     for (size_t i = 0; i < MANY_WATCHES; i++) {

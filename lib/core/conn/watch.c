@@ -111,7 +111,27 @@ static void ended(struct watch *watch, const struct etcd_watch_reply *reply)
     if (verdict == VERDICT_REFUSED && lfi_refusal_code(reply->outcome) == LF_EAUTH) {
         timer_arm_in(&watch->timer, RETRY_MAX);
         watch->listener(watch, reply);
+    } else if (watch->request.start_revision &&
+               (reply->outcome == ETCD_COMPACTED || reply->outcome == ETCD_BAD_REPLY)) {
+        watch->listener(watch, reply);
     }
+}
+
+/* A watch resumes at the last revision that it has delivered, and drops the repeats. Before etcd
+ * 3.4.36 and 3.5.18, one that resumed at the next could lose a delete to a compaction. */
+static void deliver_new_events(struct watch *watch, struct etcd_watch_reply reply)
+{
+    int64_t *delivered = &watch->request.start_revision;
+    while (reply.event_count > 0 && reply.events->kv.mod_revision <= *delivered) {
+        reply.events++;
+        reply.event_count--;
+    }
+    if (reply.event_count > 0) {
+        watch->failures = 0;
+        watch->reached_rev = reply.events[reply.event_count - 1].kv.mod_revision;
+        *delivered = *delivered ? watch->reached_rev : 0;
+    }
+    watch->listener(watch, &reply);
 }
 
 void lfi_watch_receive(struct watch *watch, const struct etcd_watch_reply *reply)
@@ -137,11 +157,7 @@ void lfi_watch_receive(struct watch *watch, const struct etcd_watch_reply *reply
             conn_queue_event(conn, CONN_REVISION_DOUBTED);
         }
     }
-    if (watch->live && reply->event_count > 0) {
-        watch->failures = 0;
-        watch->reached_rev = reply->events[reply->event_count - 1].kv.mod_revision;
-    }
     if (watch->live) {
-        watch->listener(watch, reply);
+        deliver_new_events(watch, *reply);
     }
 }

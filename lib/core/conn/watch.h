@@ -15,7 +15,10 @@ typedef void (*watch_listener)(struct watch *watch, const struct etcd_watch_repl
 struct watch {
     struct etcd_watch_request request; /* borrows from the owner */
 
-    /* While it is live, every event in (from_rev, reached_rev] has been delivered. */
+    /* With a start revision, it delivers each later revision once, whatever breaks. It then also
+     * reports ETCD_COMPACTED and ETCD_BAD_REPLY, after which trying again may be in vain. */
+
+    /* Without one: while it is live, every event in (from_rev, reached_rev] has been delivered. */
     bool live;
     int64_t from_rev;
     int64_t reached_rev;
@@ -31,6 +34,11 @@ struct watch {
     unsigned failures;
     unsigned slow_opens; /* in a row */
 };
+
+static inline bool watch_started(const struct watch *watch)
+{
+    return watch->listener != NULL;
+}
 
 void lfi_watch_start(struct conn *conn, struct watch *watch, struct etcd_watch_request request,
                      watch_listener listener);

@@ -100,6 +100,7 @@ void lfi_observer_stop(struct observer *observer);
 struct held_key {
     struct bytes key; /* borrowed until the next step; empty if there is none */
     uint64_t request_id;
+    int64_t deadline; /* of the hold */
 };
 
 /* The key with which this client holds the name under that token. */

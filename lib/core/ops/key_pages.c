@@ -20,6 +20,7 @@ void lfi_pages_clear(struct key_pages *pages)
 static void take_page(struct key_pages *pages, lf_result *page)
 {
     const struct etcd_op_result keys = {page->keys, page->count, .more = page->more};
+    pages->first = pages->pager.revision == 0;
     if (lfi_pager_advance(&pages->pager, &keys, page->revision) != 0) {
         free(page);
         lfi_operation_fail(&pages->operation, LF_ENOMEM, "out of memory");

@@ -14,6 +14,7 @@ struct key_pages {
 
     /* After a success. The caller frees it. The last one leaves the pager done. */
     lf_result *page;
+    bool first;
     struct pager pager;
 
     /* Private. */

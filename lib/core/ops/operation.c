@@ -18,6 +18,7 @@ void lfi_operations_init(struct operations *operations, struct conn *conn, struc
                                       .connect_timeout = connect_timeout,
                                       .random = seed};
     list_init(&operations->running);
+    list_init(&operations->prefix_watches);
 }
 
 void lfi_operation_begin(struct operations *operations, struct operation *operation)

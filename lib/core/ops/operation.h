@@ -55,6 +55,7 @@ struct operations {
     uint64_t random;
     int64_t connect_timeout;
     struct list running;
+    struct list prefix_watches;
     struct tree commit_queues; /* by lock name */
     bool closed;
 };

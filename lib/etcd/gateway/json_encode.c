@@ -169,6 +169,9 @@ void lfi_json_encode_watch(struct buffer *out, const struct etcd_watch_request *
 {
     put_bytes(out, "{\"create_request\":{\"key\":", request->key);
     put_bytes_if_any(out, ",\"range_end\":", request->range_end);
+    if (request->start_revision) {
+        put_number(out, ",\"start_revision\":", request->start_revision);
+    }
     put_number(out, ",\"watch_id\":", watch_id);
     put_text(out, request->deletes_only ? ",\"filters\":[\"NOPUT\"]}}\n" : "}}\n");
 }

@@ -90,9 +90,9 @@ struct exchange *lfi_watches_add(struct gateway_watches *watches, const struct r
         return NULL;
     }
     char *range_end = watch->storage + request->key.size + 1;
+    watch->request = *request;
     watch->request.key = bytes_store(watch->storage, request->key);
     watch->request.range_end = bytes_store(range_end, request->range_end);
-    watch->request.deletes_only = request->deletes_only;
     if (route->auth_token) {
         watch->auth_token = bytes_store(range_end + request->range_end.size + 1, auth_token).data;
     }
@@ -290,6 +290,11 @@ static bool deliver_message(struct gateway_watches *watches, struct watch_stream
         lfi_explain_cancel(&decoder->failure, &message);
         fail_watch(watches, watch);
     } else if (watch) {
+        const size_t count = message.reply.event_count;
+        if (watch->request.start_revision && count > 0) {
+            /* Where it resumes if a merge restarts it. */
+            watch->request.start_revision = message.reply.events[count - 1].kv.mod_revision;
+        }
         report(watches, watch->exchange.tag, &message.reply);
     }
     return true;

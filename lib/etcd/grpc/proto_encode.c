@@ -191,6 +191,7 @@ void lfi_proto_encode_watch(struct buffer *out, const struct etcd_watch_request 
     Lfi__WatchCreate create = LFI__WATCH_CREATE__INIT;
     create.key = binary(request->key);
     create.range_end = binary(request->range_end);
+    create.start_revision = request->start_revision;
     create.n_filters = request->deletes_only;
     create.filters = &filter;
     create.watch_id = watch_id;
