@@ -33,6 +33,16 @@ extern "C" {
 #define LF_ASYNC_MAX 16384               /* async commits of a client that await their callback */
 #define LF_ASYNC_BYTES_MAX (1L << 28)    /* bytes of their keys and values: 256 MiB */
 #define LF_WATCH_BUFFER_BYTES (1L << 22) /* undispatched events at which a watch pauses: 4 MiB */
+#define LF_NAMES_MAX 32                  /* names of one lock */
+#define LF_PERMITS_MAX 10000             /* permits of a counted lock */
+#define LF_KEYS_MAX 20000                /* names that one client holds or waits for at a time */
+#define LF_ELECTION_VALUE_MAX 16384      /* bytes of a candidate's value */
+#define LF_TXN_WRITES_MAX 128            /* writes and reads of one fenced txn */
+#define LF_TXN_EXPECTS_MAX 127           /* its expectations and deletes by prefix */
+#define LF_TXN_BYTES_MAX (1024L * 1024)  /* bytes of its keys and values */
+#define LF_ASYNC_MAX 16384               /* async commits of a client that await their callback */
+#define LF_ASYNC_BYTES_MAX (1L << 28)    /* bytes of their keys and values: 256 MiB */
+#define LF_ADVANCE_MAX 10000000          /* revisions that one advance may add */
 
 typedef struct lf_config lf_config;
 typedef struct lf_client lf_client;
@@ -548,6 +558,7 @@ int64_t lf_server_round_trip_us(const lf_server *server);
 int64_t lf_server_granted_ttl_ms(const lf_server *server);
 int64_t lf_server_write_us(const lf_server *server); /* one write, through the disks of a quorum */
 uint64_t lf_server_member_id(const lf_server *server);
+int64_t lf_server_revision(const lf_server *server);
 bool lf_server_is_grpc_proxy(const lf_server *server);
 
 /* The voting members that it lists, or 0; and their first 16 client URLs, then NULL. */
@@ -555,6 +566,12 @@ size_t lf_server_member_count(const lf_server *server);
 const char *lf_server_advertised_url(const lf_server *server, size_t index);
 
 void lf_server_free(lf_server *server);
+
+/* After a restore: raises etcd's revision above `past`, and gives it in *revision unless that is
+ * NULL. It writes the key "<prefix>.leasefence/advance" once for each revision, and deletes it at
+ * the end; `prefix` may be NULL. Calls on several threads share the work. LF_ELIMIT if the gap is
+ * above LF_ADVANCE_MAX. */
+int lf_server_advance(lf_client *client, const char *prefix, int64_t past, int64_t *revision);
 
 /* Counted since the client was opened. Later releases may add more. */
 typedef enum {

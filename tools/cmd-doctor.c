@@ -194,6 +194,7 @@ static void check_endpoint(lf_config *config, const char *endpoint,
         printf("  round trip  %.1f ms\n", (double)lf_server_round_trip_us(server) / 1000);
         printf("  write       %.1f ms\n", (double)lf_server_write_us(server) / 1000);
         printf("  cluster     %" PRIx64 "\n", lf_server_cluster_id(server));
+        printf("  revision    %" PRId64 "\n", lf_server_revision(server));
         print_line("version", version ? version : "unknown: etcd does not tell this user");
         findings->warnings += version ? etcd_bugs_print(version) : 0;
         check_route_and_speed(config, endpoint, &visit, findings);

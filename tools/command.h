@@ -43,6 +43,7 @@ struct command {
     int (*run)(const struct invocation *call); /* gives the exit status */
 };
 
+extern const struct command command_advance;
 extern const struct command command_break;
 extern const struct command command_doctor;
 extern const struct command command_elect;

@@ -1,6 +1,7 @@
 bin_PROGRAMS += tools/leasefence
 tools_leasefence_SOURCES = \
 	tools/arguments.c tools/arguments.h \
+	tools/cmd-advance.c \
 	tools/cmd-break.c \
 	tools/cmd-doctor.c \
 	tools/cmd-elect.c \

@@ -1,5 +1,9 @@
-/* Facts about the member that a client is using. */
+/* Facts about the member that a client is using, and the cure for a revision that went back. */
 #include "api/client.h"
+
+#include <stdio.h>
+
+#define ADVANCE_KEY ".leasefence/advance"
 
 struct lf_server {
     struct inspection inspection;
@@ -57,6 +61,11 @@ uint64_t lf_server_member_id(const lf_server *server)
     return server ? server->inspection.member_id : 0;
 }
 
+int64_t lf_server_revision(const lf_server *server)
+{
+    return server ? server->inspection.revision : 0;
+}
+
 size_t lf_server_member_count(const lf_server *server)
 {
     return server ? server->inspection.voter_count : 0;
@@ -75,4 +84,22 @@ bool lf_server_is_grpc_proxy(const lf_server *server)
 void lf_server_free(lf_server *server)
 {
     free(server);
+}
+
+int lf_server_advance(lf_client *client, const char *prefix, int64_t past, int64_t *revision)
+{
+    char key[LF_NAME_MAX + sizeof ADVANCE_KEY];
+    if (snprintf(key, sizeof key, "%s" ADVANCE_KEY, prefix ? prefix : "") >= (int)sizeof key) {
+        return FAIL(LF_ELIMIT, "the prefix is longer than %d bytes", LF_NAME_MAX);
+    }
+    if (past < 0) {
+        return FAIL(LF_EINVAL, "a revision cannot be negative");
+    }
+    struct advance advance = {
+        .operation.kind = OPERATION_ADVANCE, .write.key = bytes_of(key), .past = past};
+    const int code = lfi_client_perform(client, &advance.operation);
+    if (code == 0 && revision) {
+        *revision = advance.revision;
+    }
+    return code;
 }

@@ -33,6 +33,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/sequence.c lib/core/lock/sequence.h \
 	lib/core/lock/spare_key.c lib/core/lock/spare_key.h \
 	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
+	lib/core/ops/advance.c lib/core/ops/advance.h \
 	lib/core/ops/break.c lib/core/ops/break.h \
 	lib/core/ops/commit.c lib/core/ops/commit.h \
 	lib/core/ops/fenced.c lib/core/ops/fenced.h \

@@ -4,6 +4,7 @@
 #ifndef LF_RUNTIME_COMMANDS_H
 #define LF_RUNTIME_COMMANDS_H
 
+#include "core/ops/advance.h"
 #include "core/ops/break.h"
 #include "core/ops/inspect.h"
 #include "core/ops/key_pages.h"

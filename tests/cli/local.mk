@@ -1,4 +1,5 @@
 cli_etcd_tests = \
+	tests/cli/advance.sh \
 	tests/cli/availability.sh \
 	tests/cli/bad-server.sh \
 	tests/cli/elect.sh \

@@ -180,9 +180,9 @@ static void assert_old_holders_are_refused(int64_t token)
 START_TEST(advancing_the_revision_cures_a_restore)
 {
     const int64_t last = restore_behind_a_mark();
-    /* The first line of the block is the reader's to fill in. */
-    shell(format_text("etcd=%s target=%" PRId64 "\n%s", cluster->endpoints, last,
-                      after(block("Without it", 0), "target=20000\n")));
+    /* The number is the reader's to fill in. */
+    ck_assert_contains(block("Without it", 0), "leasefence advance --past 20000");
+    shell(format_text("leasefence advance --past %" PRId64, last));
     assert_new_holders_pass();
     assert_old_holders_are_refused(last);
 }

@@ -65,6 +65,7 @@ static void take_lease(struct operation *operation, int code, const struct etcd_
     if (inspection->renewals == 0) {
         inspection->cluster_id = reply->header.cluster_id;
         inspection->member_id = reply->header.member_id;
+        inspection->revision = reply->header.revision;
         inspection->write_time = now - inspection->sent_at;
         inspection->ttl_s = reply->ttl_s;
         inspection->round_trip = NEVER;

@@ -12,6 +12,7 @@ struct inspection {
     char version[64]; /* empty if etcd does not tell this user */
     uint64_t cluster_id;
     uint64_t member_id;
+    int64_t revision;
     int64_t round_trip;
     int64_t write_time; /* of the grant, which waits for the disks of a quorum */
 

@@ -15,6 +15,7 @@ enum operation_kind {
     OPERATION_BREAK,      /* struct lock_break */
     OPERATION_LISTING,    /* struct listing */
     OPERATION_LEASE_TIME, /* struct listing */
+    OPERATION_ADVANCE,    /* struct advance */
     OPERATION_REVOKE,     /* struct lease_revoke */
     OPERATION_INSPECT,    /* struct inspection */
 };

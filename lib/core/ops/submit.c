@@ -1,4 +1,5 @@
 /* Starts an operation of any kind. */
+#include "core/ops/advance.h"
 #include "core/ops/break.h"
 #include "core/ops/fenced.h"
 #include "core/ops/inspect.h"
@@ -15,6 +16,7 @@ void lfi_operation_submit(struct operations *operations, struct operation *opera
         [OPERATION_LEASE_TIME] = lfi_lease_time_start,
         [OPERATION_REVOKE] = lfi_revoke_start,
         [OPERATION_INSPECT] = lfi_inspect_start,
+        [OPERATION_ADVANCE] = lfi_advance_start,
         [OPERATION_COMMIT] = lfi_commit_start,
         [OPERATION_PAGE] = lfi_page_start,
     };
