@@ -13,7 +13,7 @@ noinst_PROGRAMS =
 pkgconfig_DATA =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = NEWS README.md autogen.sh docs
+EXTRA_DIST = CONTRIBUTING.md NEWS README.md autogen.sh debian docs
 EXTRA_PROGRAMS =
 TESTS =
 
@@ -27,6 +27,14 @@ include docs/local.mk
 aclocaldir = $(datadir)/aclocal
 dist_aclocal_DATA = m4/leasefence.m4
 
-# A project of its own, which builds against the installed library.
+# Projects of their own, which build against the installed library.
 EXTRA_DIST += examples/autotools/Makefile.am examples/autotools/configure.ac \
-	examples/autotools/counter.c
+	examples/autotools/counter.c examples/cmake/CMakeLists.txt examples/meson/meson.build
+
+# Programs have no suffix by which git could ignore them, so a build lists them.
+ignore_lists = bench/.gitignore examples/.gitignore tests/.gitignore
+BUILT_SOURCES += $(ignore_lists)
+DISTCLEANFILES = $(ignore_lists)
+$(ignore_lists): Makefile
+	$(AM_V_at)$(MKDIR_P) $(@D) && printf '%s\n' $@ $(check_PROGRAMS) $(noinst_PROGRAMS) \
+		$(EXTRA_PROGRAMS) | $(SED) -n 's|^$(@D)/|/|p' >$@

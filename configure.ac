@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([leasefence], [0.1.0])
+AC_INIT([leasefence], [0.2.0])
 AC_CONFIG_SRCDIR([lib/leasefence.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
@@ -44,6 +44,7 @@ AS_IF([test "$with_grpc" != no], [
         [no:*], [AC_MSG_NOTICE([$grpc_missing])])])
 AS_IF([test "$have_grpc" = yes], [
     AC_DEFINE([HAVE_GRPC], [1], [The gRPC transport is built.])
+    AC_SUBST([GRPC_MODULES], ["libnghttp2 libprotobuf-c"])
     GRPC_LIBS="$GRPC_LIBS -ldl"], [GRPC_LIBS=])
 AM_CONDITIONAL([HAVE_GRPC], [test "$have_grpc" = yes])
 

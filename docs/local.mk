@@ -1,6 +1,8 @@
 # The library's manual pages are made from the public headers. Each function gets a link to its page.
-MAN_DATE = 2026-12-25
-MAN_INPUT = $(srcdir)/lib/leasefence-error.h $(srcdir)/lib/leasefence.h \
+MAN_DATE = 2026-12-29
+MAN_INPUT = $(srcdir)/docs/man/examples.md $(srcdir)/lib/leasefence.sym \
+	$(srcdir)/lib/leasefence-guard.sym $(srcdir)/lib/leasefence-s3.sym \
+	$(srcdir)/lib/leasefence-error.h $(srcdir)/lib/leasefence.h \
 	$(srcdir)/lib/leasefence-guard.h $(srcdir)/lib/leasefence-s3.h
 MAN_AWK = $(AWK) -f $(srcdir)/docs/man/page.awk -v version=$(VERSION) -v date=$(MAN_DATE)
 

@@ -1,6 +1,13 @@
-/* Result codes and limits that the leasefence libraries share. */
+/* The version, result codes and limits that the leasefence libraries share. */
 #ifndef LEASEFENCE_ERROR_H
 #define LEASEFENCE_ERROR_H
+
+/* The release of these headers. The manual page of each call says in which one it appeared. */
+#define LF_VERSION_MAJOR 0
+#define LF_VERSION_MINOR 2
+#define LF_VERSION_PATCH 0
+#define LF_VERSION_AT_LEAST(major, minor) \
+    (LF_VERSION_MAJOR > (major) || (LF_VERSION_MAJOR == (major) && LF_VERSION_MINOR >= (minor)))
 
 /* Calls return 0 or one of these. Later releases may add codes. */
 enum {

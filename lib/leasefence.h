@@ -57,7 +57,7 @@ typedef struct lf_request lf_request;
 typedef struct lf_server lf_server;
 typedef struct lf_log_record lf_log_record;
 
-/* The library's release, such as "0.1.0". The string is static. */
+/* The library's release, such as "0.2.0". The string is static. */
 const char *lf_version(void);
 
 /* A few words for a result code. The string is static. */
@@ -385,14 +385,16 @@ void lf_observer_free(lf_observer *observer);
  * name that the client uses, is LF_EINVAL.
  *
  * A client's calls under one lock take effect in the order in which they were made, blocking or
- * async. When the timeout runs out, LF_EUNAVAILABLE means that nothing was written. A write is
- * never repeated: LF_EUNKNOWN means that it may have happened, or may yet while the token holds,
- * even after later ones. LF_ENOSPACE leaves the same doubt, since etcd applies the write that fills
- * it. */
+ * async. They give LF_EUNAVAILABLE if etcd is out of reach until the timeout, and LF_EAUTH without
+ * the permission. */
 
 /* LF_ENOTFOUND for a missing key. Free *value, which has a NUL after it, with free(). */
 int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *key, char **value,
               size_t *size);
+
+/* After LF_EUNAVAILABLE nothing was written. A write is never repeated: LF_EUNKNOWN means that it
+ * may have happened, or may yet while the token holds, even after later ones. LF_ENOSPACE leaves the
+ * same doubt, since etcd applies the write that fills it. */
 int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *key,
               const void *value, size_t size);
 int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key);
@@ -429,7 +431,7 @@ int lf_txn_expect(lf_txn *txn, const char *key, int64_t revision);
 /* Each commit ends within this time of its call. With 0, the client's timeout applies. */
 int lf_txn_set_timeout(lf_txn *txn, int timeout_ms);
 
-/* Both block, and are fenced as lf_kv_put is. Free *out with lf_result_free. */
+/* Both block, and are fenced as lf_kv_put is: LF_ESTALE, LF_EUNAVAILABLE, LF_EUNKNOWN, LF_ENOSPACE and LF_EAUTH mean the same. Free *out with lf_result_free. */
 int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
 int lf_txn_commit_result(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
                          lf_result **out);

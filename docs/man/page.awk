@@ -1,10 +1,10 @@
 # Makes a manual page of one section of a public header, so that the two cannot disagree.
 #
-#   awk -f page.awk -v page=NAME -v version=V -v date=D leasefence-error.h HEADER...
+#   awk -f page.awk -v page=NAME -v version=V -v date=D examples.md SYM... leasefence-error.h HEADER...
 #
 # A section starts at "/* ---- Title ----", and its page is named for its first function. What comes
 # before the first section is the page of the library. With -v links=1, it prints "FUNCTION PAGE"
-# for each other function instead.
+# for each other function instead. The .sym files say in which release each function appeared.
 
 function escape(text) {
     gsub(/\\/, "\\\\e", text)
@@ -53,6 +53,23 @@ FNR == 1 {
     sub(/.*\//, "", header)
 }
 
+header == "examples.md" {
+    if (/^## /) example_page = $2
+    else if (/^```/) in_example = !in_example
+    else if (in_example) example[example_page] = example[example_page] escape($0) "\n"
+    next
+}
+
+header ~ /\.sym$/ {
+    if (/^LEASEFENCE/) {
+        release = $1
+        sub(/.*_/, "", release)
+    } else if ($1 ~ /^lf_/) {
+        since[substr($1, 1, length($1) - 1)] = release
+    }
+    next
+}
+
 header == "leasefence-error.h" {
     if (match($0, /\/\* .* \*\//) && $1 ~ /^LF_E/) {
         errors[++error_count] = $1
@@ -93,6 +110,18 @@ in_comment || /^\/\*/ {
     }
 }
 
+function print_releases(s,    names, count, i, calls, releases, release_count) {
+    count = split(named[s] others[s], names)
+    for (i = 1; i <= count; i++) {
+        if (!(names[i] in since)) continue
+        if (since[names[i]] in calls) calls[since[names[i]]] = calls[since[names[i]]] ", " names[i]
+        else calls[releases[++release_count] = since[names[i]]] = names[i]
+    }
+    for (i = 1; i <= release_count; i++) {
+        printf "%s.TP\nSince %s\n%s\n", i == 1 ? ".SH HISTORY\n" : "", releases[i], calls[releases[i]]
+    }
+}
+
 function print_page(s,    names, i, listed) {
     names = named[s] others[s]
     gsub(/ /, ", ", names)
@@ -108,6 +137,8 @@ function print_page(s,    names, i, listed) {
             printf "%s.TP\n.B %s\n%s\n", listed++ ? "" : ".SH ERRORS\n", errors[i], escape(meaning[errors[i]])
         }
     }
+    print_releases(s)
+    if (named[s] in example) printf ".SH EXAMPLES\n.EX\n%s.EE\n", example[named[s]]
     print ".SH \"SEE ALSO\""
     for (i = 1; i <= sections; i++) {
         if (i != s && (overview[i] || header_of[i] == header_of[s])) printf ".BR %s (3),\n", escape(named[i])

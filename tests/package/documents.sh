@@ -7,7 +7,7 @@ export PKG_CONFIG_PATH=${1:?name the prefix}/lib/pkgconfig
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 read -ra flags < <(pkg-config --cflags leasefence leasefence-guard)
-pages=(README.md docs/*.md)
+pages=(README.md CONTRIBUTING.md docs/*.md docs/man/examples.md)
 
 awk -v scratch="$scratch" '
     /^```c$/ { name = FILENAME; gsub(/\//, "-", name); out = scratch "/" name "-" FNR ".c"; next }

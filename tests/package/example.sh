@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # example.sh PREFIX
-# Builds examples/autotools against an installed copy alone, and runs it on a real etcd.
+# Builds the README's program against an installed copy alone, with autotools, CMake and Meson, and
+# runs it on a real etcd.
 set -euo pipefail
 source_dir=$(cd "$(dirname "$0")/../.." && pwd)
 prefix=${1:?name the prefix}
@@ -12,7 +13,7 @@ cp -r "$source_dir/examples/autotools" "$SCRATCH/counter"
 cd "$SCRATCH/counter"
 ACLOCAL_PATH=$prefix/share/aclocal autoreconf --install
 without=$(PKG_CONFIG_LIBDIR=$SCRATCH PKG_CONFIG_PATH='' ./configure 2>&1 || true)
-[[ $without == *"error: leasefence 0.1.0 or later is missing"* ]]
+[[ $without == *"error: leasefence 0.2.0 or later is missing"* ]]
 
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 ./configure --quiet LDFLAGS="-Wl,-rpath,$prefix/lib"
@@ -22,10 +23,15 @@ read -ra static < <(pkg-config --static --cflags --libs leasefence leasefence-gu
 cc counter.c "${static[@]}" -o static-counter
 [[ $(ldd static-counter) != *leasefence* ]]
 
+cmake -S "$source_dir/examples/cmake" -B cmake -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+cmake --build cmake >/dev/null
+meson setup meson "$source_dir/examples/meson" >/dev/null
+meson compile -C meson >/dev/null
+
 cluster_start --members 1
 export LEASEFENCE_ENDPOINTS=$ENDPOINTS
 counters=()
-for program in counter static-counter counter static-counter counter static-counter; do
+for program in counter static-counter counter static-counter cmake/counter meson/counter; do
     "./$program" &
     counters+=($!)
 done

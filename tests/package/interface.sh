@@ -44,7 +44,11 @@ done
     echo '#include <leasefence-guard.h>'
     sed -E 's/^([A-Z_]+) (.*)/_Static_assert(\1 == \2, "\1");/' "$here/constants.txt"
 } | gcc -I"$prefix/include" -xc -fsyntax-only -
-cat "$prefix"/include/*.h | grep -oE '\bLF_[A-Z_]{3,}\b' | sort -u |
+cat "$prefix"/include/*.h | grep -oE '\bLF_[A-Z_]{3,}\b' | grep -v ^LF_VERSION | sort -u |
     diff <(cut -d' ' -f1 "$here/constants.txt") - || fail "constants.txt (<) and the headers (>) differ"
+
+version=$(echo 'LF_VERSION_MAJOR LF_VERSION_MINOR LF_VERSION_PATCH' |
+    gcc -E -P -imacros "$prefix/include/leasefence-error.h" - | xargs | tr ' ' .)
+grep -qx "Version: $version" "$prefix"/lib/pkgconfig/leasefence.pc || fail "the headers say $version"
 
 find "$prefix/share/man" -type f -exec mandoc -Tlint -Wwarning {} +

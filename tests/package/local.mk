@@ -1,5 +1,6 @@
 EXTRA_DIST += \
 	tests/package/constants.txt \
+	tests/package/debian.sh \
 	tests/package/documents.sh \
 	tests/package/example.sh \
 	tests/package/fragment.h \
