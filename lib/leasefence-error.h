@@ -6,7 +6,7 @@
 #define LF_VERSION_MAJOR 0
 #define LF_VERSION_MINOR 2
 #define LF_VERSION_PATCH 0
-#define LF_VERSION_AT_LEAST(major, minor) \
+#define LF_VERSION_AT_LEAST(major, minor)                                                          \
     (LF_VERSION_MAJOR > (major) || (LF_VERSION_MAJOR == (major) && LF_VERSION_MINOR >= (minor)))
 
 /* Calls return 0 or one of these. Later releases may add codes. */

@@ -393,8 +393,8 @@ int lf_kv_get(lf_client *client, const char *lock, int64_t token, const char *ke
               size_t *size);
 
 /* After LF_EUNAVAILABLE nothing was written. A write is never repeated: LF_EUNKNOWN means that it
- * may have happened, or may yet while the token holds, even after later ones. LF_ENOSPACE leaves the
- * same doubt, since etcd applies the write that fills it. */
+ * may have happened, or may yet while the token holds, even after later ones. LF_ENOSPACE leaves
+ * the same doubt, since etcd applies the write that fills it. */
 int lf_kv_put(lf_client *client, const char *lock, int64_t token, const char *key,
               const void *value, size_t size);
 int lf_kv_delete(lf_client *client, const char *lock, int64_t token, const char *key);
@@ -431,7 +431,8 @@ int lf_txn_expect(lf_txn *txn, const char *key, int64_t revision);
 /* Each commit ends within this time of its call. With 0, the client's timeout applies. */
 int lf_txn_set_timeout(lf_txn *txn, int timeout_ms);
 
-/* Both block, and are fenced as lf_kv_put is: LF_ESTALE, LF_EUNAVAILABLE, LF_EUNKNOWN, LF_ENOSPACE and LF_EAUTH mean the same. Free *out with lf_result_free. */
+/* Both block, and are fenced as lf_kv_put is: LF_ESTALE, LF_EUNAVAILABLE, LF_EUNKNOWN, LF_ENOSPACE
+ * and LF_EAUTH mean the same. Free *out with lf_result_free. */
 int lf_txn_commit(const lf_txn *txn, lf_client *client, const char *lock, int64_t token);
 int lf_txn_commit_result(const lf_txn *txn, lf_client *client, const char *lock, int64_t token,
                          lf_result **out);

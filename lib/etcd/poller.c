@@ -1,12 +1,11 @@
 #include "etcd/poller.h"
 
 #include "util/error.h"
+#include "util/multi.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,31 +58,6 @@ static int on_timer(CURLM *multi, long timeout_ms, void *context)
     poller->timer_ms =
         timeout_ms < 0 ? INT64_MAX : lfi_poller_now_ms() + timeout_ms + (timeout_ms > 0);
     return 0;
-}
-
-static int bytes_waiting(int fd)
-{
-    int count = 0;
-    return ioctl(fd, FIONREAD, &count) == 0 ? count : -1;
-}
-
-/* libcurl 7.88 gives each multi handle a socket pair that survives exec, and no way to reach it.
- * It takes the lowest free descriptors; a wake-up through it proves that these are the ones. */
-static CURLM *new_multi_closed_on_exec(void)
-{
-    int pair[2];
-    if (pipe2(pair, O_CLOEXEC) != 0) {
-        return NULL;
-    }
-    close(pair[0]);
-    close(pair[1]);
-    CURLM *multi = curl_multi_init();
-    if (multi && bytes_waiting(pair[0]) == 0 && curl_multi_wakeup(multi) == CURLM_OK &&
-        bytes_waiting(pair[0]) == 1) {
-        fcntl(pair[0], F_SETFD, FD_CLOEXEC);
-        fcntl(pair[1], F_SETFD, FD_CLOEXEC);
-    }
-    return multi;
 }
 
 int lfi_poller_open(struct poller *poller)
