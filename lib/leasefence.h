@@ -150,6 +150,11 @@ void lf_client_close(lf_client *client);
  * connect-timeout. */
 int lf_client_set_timeout(lf_client *client, int timeout_ms);
 
+/* fork(2), at a moment when the client's thread holds no lock inside libcurl or OpenSSL, so that
+ * the child can use them or open a client of its own. Gives the child's pid, 0 in the child, or a
+ * code. */
+int lf_client_fork(lf_client *client);
+
 /* Readable while callbacks are due. Only poll it; take it out of your loop before the close. */
 int lf_client_fd(const lf_client *client);
 

@@ -72,14 +72,14 @@ static void campaign(struct master *master)
     }
 }
 
-/* A client does not survive a fork, so this comes after daemonize. It does not wait for etcd. */
-static void start_client(struct master *master)
+/* A client does not survive a fork, so this comes after daemonize. */
+static void open_client(struct master *master)
 {
     lf_config *config = read_config(master->config_path);
     if (!config) {
         exit(EXIT_FAILURE);
     }
-    if (lf_client_start(config, &master->client) != 0 ||
+    if (lf_client_open(config, &master->client) != 0 ||
         lf_election_new(master->client, master->name, &master->election) != 0 ||
         lf_election_set_callback(master->election, on_event, master) != 0) {
         errx(EXIT_FAILURE, "cannot start: %s", lf_last_error());
@@ -92,9 +92,12 @@ static void start_workers(struct master *master)
 {
     for (int i = 0; i < WORKER_COUNT; i++) {
         int ends[2];
-        const pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 ? fork() : -1;
-        if (pid < 0) {
+        if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) != 0) {
             err(EXIT_FAILURE, "cannot start a worker");
+        }
+        const int pid = lf_client_fork(master->client);
+        if (pid < 0) {
+            errx(EXIT_FAILURE, "cannot start a worker: %s", lf_last_error());
         }
         master->channels[i] = ends[0];
         if (pid == 0) {
@@ -213,7 +216,7 @@ int main(int argc, char **argv)
     }
     const int ready_fd = pid_path ? daemonize(pid_path) : -1;
     const int signals = catch_signals();
-    start_client(&master); /* while it may still create the lease file in /run */
+    open_client(&master); /* while it may still create the lease file in /run */
     if (user) {
         become_user(user);
     }

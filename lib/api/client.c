@@ -330,6 +330,16 @@ int lf_client_set_timeout(lf_client *client, int timeout_ms)
     return lfi_client_leave(client, 0);
 }
 
+int lf_client_fork(lf_client *client)
+{
+    int result = lfi_client_retain(client);
+    if (result == 0) {
+        result = lfi_runtime_fork(&client->runtime);
+        lfi_client_drop(client);
+    }
+    return result;
+}
+
 int lf_client_fd(const lf_client *client)
 {
     const int code = check_usable(client);

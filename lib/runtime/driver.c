@@ -213,6 +213,16 @@ static void record_lease(struct driver *driver)
     }
 }
 
+/* One fork in each turn, so that no stream of them holds up a renewal. */
+static void pause_for_fork(struct runtime *runtime)
+{
+    runtime->fork_pause = FORK_PAUSE_OFFERED;
+    lfi_runtime_broadcast(runtime);
+    while (runtime->fork_pause != FORK_PAUSE_NONE) {
+        lfi_runtime_await(runtime, NEVER);
+    }
+}
+
 /* False once the core has ended. */
 static bool take_turn(struct driver *driver)
 {
@@ -230,7 +240,11 @@ static bool take_turn(struct driver *driver)
         revoke_abandoned_lease(runtime);
         record_lease(driver);
     }
-    const int64_t next = lfi_core_run(runtime->core);
+    int64_t next = lfi_core_run(runtime->core);
+    if (runtime->forks_waiting > 0) {
+        pause_for_fork(runtime);
+        next = 0; /* other threads may have changed the core meanwhile */
+    }
     const bool ended = lfi_core_phase(runtime->core) == CORE_ENDED;
     if (runtime->awaits_etcd) {
         lfi_runtime_broadcast(runtime);

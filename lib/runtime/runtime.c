@@ -3,7 +3,9 @@
 
 #include "runtime/thread.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* The condition's clock stops in a suspend, so a long wait looks at ours this often. */
 #define AWAIT_MAX SECOND
@@ -94,6 +96,42 @@ int lfi_runtime_reconfigure(struct runtime *runtime, const struct conn_settings 
     lfi_runtime_unlock(runtime);
     lfi_conn_settings_free(old);
     return 0;
+}
+
+/* False if the thread has ended instead. */
+static bool take_fork_pause(struct runtime *runtime)
+{
+    lfi_runtime_lock(runtime);
+    runtime->forks_waiting++;
+    lfi_runtime_wake(runtime);
+    while (runtime->fork_pause != FORK_PAUSE_OFFERED &&
+           lfi_core_phase(runtime->core) != CORE_ENDED) {
+        lfi_runtime_await(runtime, NEVER);
+    }
+    runtime->forks_waiting--;
+    const bool offered = runtime->fork_pause == FORK_PAUSE_OFFERED;
+    if (offered) {
+        runtime->fork_pause = FORK_PAUSE_TAKEN;
+    }
+    lfi_runtime_unlock(runtime);
+    return offered;
+}
+
+int lfi_runtime_fork(struct runtime *runtime)
+{
+    if (!take_fork_pause(runtime)) {
+        return FAIL(LF_ECANCELED, "the client is closed");
+    }
+    const pid_t pid = fork();
+    if (pid == 0) {
+        return 0;
+    }
+    const int result = pid > 0 ? pid : FAIL(LF_ENOMEM, "cannot fork: %s", strerror(errno));
+    lfi_runtime_lock(runtime);
+    runtime->fork_pause = FORK_PAUSE_NONE;
+    lfi_runtime_broadcast(runtime);
+    lfi_runtime_unlock(runtime);
+    return result;
 }
 
 void lfi_runtime_close(struct runtime *runtime)

@@ -38,6 +38,13 @@ struct completion {
     char error[ERROR_TEXT_MAX];
 };
 
+/* The thread waits between two turns while another thread forks. */
+enum fork_pause {
+    FORK_PAUSE_NONE,
+    FORK_PAUSE_OFFERED,
+    FORK_PAUSE_TAKEN,
+};
+
 struct runtime {
     const char *_Atomic transport_name;
 
@@ -54,6 +61,8 @@ struct runtime {
     struct conn_settings *given;
     bool settings_changed;
     bool awaits_etcd; /* a thread is in lfi_runtime_await_etcd */
+    size_t forks_waiting;
+    enum fork_pause fork_pause;
     bool asleep;
     bool wake_due;
     pthread_mutex_t transport_mutex; /* keeps a wake-up apart from the transport's end */
@@ -94,6 +103,10 @@ int lfi_runtime_await_etcd(struct runtime *runtime);
 /* From any thread, while unlocked: copies the settings, and has the client switch to them. The
  * lease and every hold are kept. Gives 0, or LF_ENOMEM with the cause recorded. */
 int lfi_runtime_reconfigure(struct runtime *runtime, const struct conn_settings *settings);
+
+/* While unlocked: forks at a moment when the thread holds no lock of any library. Gives what fork
+ * gives, or a code with the cause recorded. */
+int lfi_runtime_fork(struct runtime *runtime);
 
 /* Returns once the core has ended and the thread is gone. The core can still be read. */
 void lfi_runtime_close(struct runtime *runtime);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* A worker's latest answer about the term with `token`. */
@@ -163,6 +164,60 @@ START_TEST(a_worker_sees_a_locks_hold_limit)
 }
 END_TEST
 
+/* The client's thread is busiest while it connects. A plain fork then hangs some children under
+ * AddressSanitizer, whose allocator is one of the locks that they inherit. */
+START_TEST(a_worker_writes_with_its_parents_token_through_a_client_of_its_own)
+{
+    lf_config *config = make_config(etcd->endpoints, NULL);
+    for (int round = 0; round < 10; round++) {
+        lf_client *client = NULL;
+        ck_assert_ok(lf_client_start(config, &client));
+        lf_election *election = new_election(client, "job");
+        struct answers *answers = new_answers();
+        const int worker = lf_client_fork(client);
+        if (worker == 0) {
+            alarm(PATIENCE_MS / 1000);
+            lf_client *own = NULL;
+            const int code = lf_client_open(config, &own);
+            WAIT_UNTIL(lf_election_leads(election, answers->token));
+            _exit(code != 0 || lf_client_fork(client) != LF_EFORKED ||
+                  lf_kv_put(own, "job", answers->token, "result", "", 0) != 0);
+        }
+        ck_assert_int_gt(worker, 0);
+        answers->token = lead(election);
+        ck_assert_int_eq(process_wait(worker), 0);
+        ck_assert(cluster_delete(etcd, "result"));
+        lf_election_free(election);
+        lf_client_close(client);
+    }
+    lf_config_free(config);
+}
+END_TEST
+
+static void *fork_until_renewed(void *client)
+{
+    while (statistic(client, LF_STAT_RENEWALS) < 2) {
+        const int child = lf_client_fork(client);
+        if (child == 0) {
+            _exit(0);
+        }
+        ck_assert_int_gt(child, 0);
+        ck_assert_int_eq(waitpid(child, NULL, 0), child);
+    }
+    return NULL;
+}
+
+START_TEST(a_hold_is_renewed_while_threads_fork_without_a_break)
+{
+    lf_client *client = open_client_at(etcd->endpoints, ARGV("ttl", SHORT_TTL));
+    const lf_lock *lock = hold(client, "job");
+    const pthread_t other = start_thread(fork_until_renewed, client);
+    fork_until_renewed(client);
+    pthread_join(other, NULL);
+    ck_assert(lf_lock_held(lock));
+}
+END_TEST
+
 int main(void)
 {
     TCase *tests = test_case_on_etcd("workers");
@@ -172,5 +227,7 @@ int main(void)
                    a_worker_sees_renewals_and_stops_before_a_frozen_parents_successor_begins);
     tcase_add_test(tests, a_worker_stops_as_soon_as_its_parent_is_dead);
     tcase_add_test(tests, a_worker_sees_a_locks_hold_limit);
+    tcase_add_test(tests, a_worker_writes_with_its_parents_token_through_a_client_of_its_own);
+    tcase_add_test(tests, a_hold_is_renewed_while_threads_fork_without_a_break);
     return test_run();
 }
