@@ -33,15 +33,6 @@ extern "C" {
 #define LF_ASYNC_MAX 16384               /* async commits of a client that await their callback */
 #define LF_ASYNC_BYTES_MAX (1L << 28)    /* bytes of their keys and values: 256 MiB */
 #define LF_WATCH_BUFFER_BYTES (1L << 22) /* undispatched events at which a watch pauses: 4 MiB */
-#define LF_NAMES_MAX 32                  /* names of one lock */
-#define LF_PERMITS_MAX 10000             /* permits of a counted lock */
-#define LF_KEYS_MAX 20000                /* names that one client holds or waits for at a time */
-#define LF_ELECTION_VALUE_MAX 16384      /* bytes of a candidate's value */
-#define LF_TXN_WRITES_MAX 128            /* writes and reads of one fenced txn */
-#define LF_TXN_EXPECTS_MAX 127           /* its expectations and deletes by prefix */
-#define LF_TXN_BYTES_MAX (1024L * 1024)  /* bytes of its keys and values */
-#define LF_ASYNC_MAX 16384               /* async commits of a client that await their callback */
-#define LF_ASYNC_BYTES_MAX (1L << 28)    /* bytes of their keys and values: 256 MiB */
 #define LF_ADVANCE_MAX 10000000          /* revisions that one advance may add */
 
 typedef struct lf_config lf_config;
