@@ -1,4 +1,4 @@
-EXTRA_DIST += examples/demo.sh
+EXTRA_DIST += examples/demo.sh examples/deployment/kubernetes.yaml
 
 include examples/store/local.mk
 include examples/flash-sale/local.mk

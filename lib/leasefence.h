@@ -502,6 +502,10 @@ bool lf_request_holds(const lf_request *request);
 lf_mode lf_request_mode(const lf_request *request);
 int lf_request_permits(const lf_request *request);
 
+/* A request for several names holds none until it is admitted to all. If it is admitted to this
+ * one, this gives another name that it waits for; else NULL. */
+const char *lf_request_waits_for(const lf_request *request);
+
 /* A stray key is ordinary data directly under "<name>/": it is not on the lease that a request's
  * key names. It holds nothing, but blocks the lock until lf_break removes it. Its value is not
  * read. lf_list visits only the oldest of a queue, and only where there are requests too. */

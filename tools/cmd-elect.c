@@ -10,6 +10,7 @@
 
 enum {
     FLAG_VALUE,
+    FLAG_STATUS_FILE,
     FLAG_GRACE,
     FLAG_LEFTOVER
 };
@@ -64,6 +65,7 @@ static int serve(struct wrapper *wrapper)
 static int run(const struct invocation *call)
 {
     struct wrapper wrapper = {.call = call,
+                              .status_file = call->flags[FLAG_STATUS_FILE],
                               .grace_ms = GRACE_DEFAULT,
                               .leftover_ms = LEFTOVER_DEFAULT_MS,
                               .repeats = true};
@@ -92,6 +94,7 @@ const struct command command_elect = {
         "`run`. After a loss it stops COMMAND and stands again; each term has a new token.\n"
         "It ends when COMMAND exits by itself, with that exit status.",
     .flags = {[FLAG_VALUE] = {"value", 0, "TEXT", "what observers see; host:pid by default"},
+              [FLAG_STATUS_FILE] = STATUS_FILE_FLAG,
               [FLAG_GRACE] = GRACE_FLAG,
               [FLAG_LEFTOVER] = LEFTOVER_FLAG},
     .operands_min = 1,

@@ -43,7 +43,7 @@ static void on_event(const lf_event *event, void *user)
         print_value(value ? value : "", value ? size : 0, follower->raw);
         follower->status = fflush(stdout) == 0 ? 0 : STATUS_IO;
         if (!value) {
-            queue_report(follower->client, lf_event_name(event), false);
+            queue_report(follower->client, lf_event_name(event), QUEUE_SILENT);
         }
     }
 }
@@ -76,7 +76,7 @@ static int ask(lf_client *client, const char *name, bool raw)
     }
     const int status = checked(code);
     if (code == LF_ENOTFOUND) {
-        queue_report(client, name, false);
+        queue_report(client, name, QUEUE_SILENT);
     }
     return status;
 }

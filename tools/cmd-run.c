@@ -11,6 +11,7 @@ enum {
     FLAG_NONBLOCK,
     FLAG_WAIT,
     FLAG_CONFLICT_STATUS,
+    FLAG_STATUS_FILE,
     FLAG_GRACE,
     FLAG_LEFTOVER,
     FLAG_MAX_HOLD,
@@ -98,8 +99,10 @@ static int run_and_release(struct wrapper *wrapper)
 
 static int run(const struct invocation *call)
 {
-    struct wrapper wrapper = {
-        .call = call, .grace_ms = GRACE_DEFAULT, .leftover_ms = LEFTOVER_DEFAULT_MS};
+    struct wrapper wrapper = {.call = call,
+                              .status_file = call->flags[FLAG_STATUS_FILE],
+                              .grace_ms = GRACE_DEFAULT,
+                              .leftover_ms = LEFTOVER_DEFAULT_MS};
     struct run_options options;
     int status = read_options(call, &options, &wrapper);
     if (status == 0) {
@@ -135,6 +138,7 @@ const struct command command_run = {
             [FLAG_WAIT] = {"wait", 'w', "DURATION", "give up after this long"},
             [FLAG_CONFLICT_STATUS] = {"conflict-exit-code", 'E', "CODE",
                                       "the exit status for giving up, instead of 75"},
+            [FLAG_STATUS_FILE] = STATUS_FILE_FLAG,
             [FLAG_GRACE] = GRACE_FLAG,
             [FLAG_LEFTOVER] = LEFTOVER_FLAG,
             [FLAG_MAX_HOLD] = {"max-hold", 0, "DURATION", "stop the command within this time"},

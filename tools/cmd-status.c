@@ -8,11 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
 #define WATCH_PERIOD_S 1
 #define TIME_TEXT_MAX 32
+#define WHO_TEXT_MAX (HOLDER_TEXT_MAX + LF_NAME_MAX + 32)
 #define CLEAR_SCREEN "\033[H\033[J"
 
 /* Why a visitor ends a listing. */
@@ -33,7 +35,12 @@ struct table_listing {
 
 struct json_listing {
     size_t locks;
-    bool in_holders;
+    size_t holders;
+
+    /* The present queue's waiters, which may stand between its holders. */
+    FILE *waiters;
+    char *waiters_text;
+    size_t waiters_size;
 };
 
 /* Passes requests on to `visit`, except those of one lock. */
@@ -90,6 +97,31 @@ static bool format_since(const lf_request *request, char out[TIME_TEXT_MAX])
            strftime(out, TIME_TEXT_MAX, "%FT%TZ", &parts) > 0;
 }
 
+/* The seconds since a holder asked, or -1. The grant itself writes nothing, so has no time. */
+static int64_t held_at_most_s(const lf_request *request)
+{
+    const int64_t since_s = lf_request_since_unix_ms(request) / 1000;
+    return lf_request_holds(request) && since_s > 0 ? MAX(time(NULL) + 1 - since_s, 1) : -1;
+}
+
+static void describe_with_note(const lf_request *request, char out[WHO_TEXT_MAX])
+{
+    queue_describe(request, out);
+    char *note = strchr(out, '\0');
+    const size_t room = WHO_TEXT_MAX - (size_t)(note - out);
+    const int64_t held_s = held_at_most_s(request);
+    if (lf_request_waits_for(request)) {
+        snprintf(note, room, " (waits for %s)", lf_request_waits_for(request));
+    } else if (held_s >= 3600) {
+        snprintf(note, room, " (held up to %" PRId64 "h%02dm)", held_s / 3600,
+                 (int)(held_s / 60 % 60));
+    } else if (held_s >= 60) {
+        snprintf(note, room, " (held up to %dm%02ds)", (int)held_s / 60, (int)held_s % 60);
+    } else if (held_s >= 0) {
+        snprintf(note, room, " (held up to %ds)", (int)held_s);
+    }
+}
+
 static int add_row(const lf_request *request, void *user)
 {
     struct table_listing *listing = user;
@@ -101,7 +133,7 @@ static int add_row(const lf_request *request, void *user)
     char token[32] = "-";
     char lease[32] = "-";
     char since[TIME_TEXT_MAX];
-    char who[HOLDER_TEXT_MAX];
+    char who[WHO_TEXT_MAX];
     snprintf(mode, sizeof mode, "%s/%d", mode_name(request), lf_request_permits(request));
     if (holds || lf_request_stray(request)) {
         snprintf(token, sizeof token, "%" PRId64, lf_request_revision(request));
@@ -109,7 +141,7 @@ static int add_row(const lf_request *request, void *user)
     if (lf_request_lease_remaining_s(request) >= 0) {
         snprintf(lease, sizeof lease, "%" PRId64 "s", lf_request_lease_remaining_s(request));
     }
-    queue_describe(request, who);
+    describe_with_note(request, who);
     const char *const cells[COLUMN_COUNT] = {
         lf_request_name(request),
         state_name(request),
@@ -138,69 +170,83 @@ static int list_table(lf_client *client, const char *prefix, FILE *out, size_t r
     return code;
 }
 
-static void print_json_field(const char *key, const char *text)
+static void print_json_field(FILE *out, const char *key, const char *text)
 {
-    putchar(',');
-    print_json_text(stdout, key, text, strlen(text));
+    fputc(',', out);
+    print_json_text(out, key, text, strlen(text));
 }
 
 /* 64-bit numbers are strings, because many readers of JSON round numbers above 2^53. */
-static void print_json_request(const lf_request *request)
+static void print_json_request(FILE *out, const lf_request *request)
 {
     const int64_t lease = lf_request_lease(request);
-    printf("{\"token\":\"%" PRId64 "\",\"mode\":\"%s\",\"lease\":\"%" PRId64
-           "\",\"lease_hex\":\"%" PRIx64 "\"",
-           lf_request_revision(request), mode_name(request), lease, (uint64_t)lease);
+    fprintf(out,
+            "{\"token\":\"%" PRId64 "\",\"mode\":\"%s\",\"lease\":\"%" PRId64
+            "\",\"lease_hex\":\"%" PRIx64 "\"",
+            lf_request_revision(request), mode_name(request), lease, (uint64_t)lease);
     if (lf_request_lease_remaining_s(request) >= 0) {
-        printf(",\"lease_remaining_s\":%" PRId64, lf_request_lease_remaining_s(request));
+        fprintf(out, ",\"lease_remaining_s\":%" PRId64, lf_request_lease_remaining_s(request));
     }
     if (lf_request_mode(request) == LF_MODE_COUNTED) {
-        printf(",\"permits\":%d", lf_request_permits(request));
+        fprintf(out, ",\"permits\":%d", lf_request_permits(request));
     }
     if (lf_request_stray(request)) {
         size_t size = 0;
         const char *key = lf_request_key(request, &size);
-        fputs(",\"stray\":true,", stdout);
-        print_json_text(stdout, "key", key, size);
+        fputs(",\"stray\":true,", out);
+        print_json_text(out, "key", key, size);
     } else if (lf_request_host(request)) {
-        print_json_field("host", lf_request_host(request));
-        printf(",\"pid\":%" PRId64, lf_request_pid(request));
-        print_json_field("label", lf_request_label(request) ? lf_request_label(request) : "");
+        print_json_field(out, "host", lf_request_host(request));
+        fprintf(out, ",\"pid\":%" PRId64, lf_request_pid(request));
+        print_json_field(out, "label", lf_request_label(request) ? lf_request_label(request) : "");
     } else {
         size_t size = 0;
         const char *value = lf_request_value(request, &size);
-        putchar(',');
-        print_json_text(stdout, "value", value, size);
+        fputc(',', out);
+        print_json_text(out, "value", value, size);
     }
     char since[TIME_TEXT_MAX];
     if (format_since(request, since)) {
-        print_json_field("since", since);
+        print_json_field(out, "since", since);
     }
-    putchar('}');
+    if (held_at_most_s(request) >= 0) {
+        fprintf(out, ",\"held_at_most_s\":%" PRId64, held_at_most_s(request));
+    }
+    if (lf_request_waits_for(request)) {
+        print_json_field(out, "waits_for", lf_request_waits_for(request));
+    }
+    if (queue_is_candidate(request)) {
+        fputs(",\"candidate\":true", out);
+    }
+    fputc('}', out);
 }
 
-/* A queue's holders come before its waiters, so each list can be written as it arrives. */
 static int add_json(const lf_request *request, void *user)
 {
     struct json_listing *listing = user;
     const size_t position = lf_request_position(request);
-    const char *separator = ",";
     if (position == 0) {
         const char *name = lf_request_name(request);
         fputs(listing->locks++ ? ",{" : "{", stdout);
         print_json_text(stdout, "name", name, strlen(name));
         fputs(",\"holders\":[", stdout);
-        listing->in_holders = true;
-        separator = "";
+        listing->holders = 0;
+        if (fseek(listing->waiters, 0, SEEK_SET) != 0) {
+            return CANNOT_WRITE;
+        }
     }
-    if (listing->in_holders && !lf_request_holds(request)) {
-        listing->in_holders = false;
-        separator = "],\"waiters\":[";
-    }
-    fputs(separator, stdout);
-    print_json_request(request);
+    const bool holds = lf_request_holds(request);
+    FILE *out = holds ? stdout : listing->waiters;
+    fputs((holds ? listing->holders : position - listing->holders) > 0 ? "," : "", out);
+    listing->holders += holds;
+    print_json_request(out, request);
     if (position + 1 == lf_request_queue_length(request)) {
-        fputs(listing->in_holders ? "],\"waiters\":[]}" : "]}", stdout);
+        if (fflush(listing->waiters) != 0 || ferror(listing->waiters)) {
+            return CANNOT_WRITE;
+        }
+        fputs("],\"waiters\":[", stdout);
+        fwrite(listing->waiters_text, 1, listing->waiters_size, stdout);
+        fputs("]}", stdout);
     }
     return ferror(stdout) ? CANNOT_WRITE : 0;
 }
@@ -208,9 +254,16 @@ static int add_json(const lf_request *request, void *user)
 /* A listing that fails lacks its end, so that no reader takes it for the whole. */
 static int list_json(lf_client *client, const char *prefix)
 {
+    struct json_listing listing = {0};
+    listing.waiters = open_memstream(&listing.waiters_text, &listing.waiters_size);
+    if (!listing.waiters) {
+        return CANNOT_WRITE;
+    }
     fputs("{\"locks\":[", stdout);
-    const int code = list_locks(client, prefix, add_json, &(struct json_listing){0});
+    const int code = list_locks(client, prefix, add_json, &listing);
     fputs(code == 0 ? "]}\n" : "\n", stdout);
+    fclose(listing.waiters);
+    free(listing.waiters_text);
     return code;
 }
 

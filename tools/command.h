@@ -49,6 +49,7 @@ extern const struct command command_doctor;
 extern const struct command command_elect;
 extern const struct command command_file;
 extern const struct command command_leader;
+extern const struct command command_probe;
 extern const struct command command_put;
 extern const struct command command_reap;
 extern const struct command command_run;

@@ -7,6 +7,7 @@ tools_leasefence_SOURCES = \
 	tools/cmd-elect.c \
 	tools/cmd-file.c \
 	tools/cmd-leader.c \
+	tools/cmd-probe.c \
 	tools/cmd-put.c \
 	tools/cmd-reap.c \
 	tools/cmd-run.c \
@@ -22,9 +23,11 @@ tools_leasefence_SOURCES = \
 	tools/execution.c tools/execution.h \
 	tools/expiry.c tools/expiry.h \
 	tools/fence.c tools/fence.h \
+	tools/health.c tools/health.h \
 	tools/help.c tools/help.h \
 	tools/launch.c tools/launch.h \
 	tools/main.c \
+	tools/notify.c tools/notify.h \
 	tools/pid-probe.c tools/pid-probe.h tools/pid-set.h \
 	tools/producer.c tools/producer.h \
 	tools/queue.c tools/queue.h \
@@ -32,6 +35,7 @@ tools_leasefence_SOURCES = \
 	tools/schema-mysql.c tools/schema-mysql.h \
 	tools/schema-sqlite.c tools/schema-sqlite.h \
 	tools/settings.c tools/settings.h \
+	tools/status-file.c tools/status-file.h \
 	tools/stop.c tools/stop.h \
 	tools/supervisor.c tools/supervisor.h \
 	tools/wrapper.c tools/wrapper.h

@@ -12,10 +12,13 @@
 #include <unistd.h>
 
 const struct command *const commands[] = {
-    &command_run,   &command_elect,  &command_leader, &command_status,
-    &command_break, &command_reap,   &command_file,   &command_s3,
-    &command_put,   &command_schema, &command_doctor, &command_advance,
-    NULL,
+    &command_run,    &command_elect,
+    &command_leader, &command_status,
+    &command_break,  &command_reap,
+    &command_file,   &command_s3,
+    &command_put,    &command_schema,
+    &command_doctor, &command_advance,
+    &command_probe,  NULL,
 };
 
 /* Keeps a socket from taking the number of a closed standard stream. /dev/null is opened in its

@@ -15,8 +15,18 @@ struct queue_summary {
     size_t ahead;
     bool must_wait;
     int strays;
+    int64_t token;
+    const char *verb;
     char holder[HOLDER_TEXT_MAX]; /* empty if a stray key is first */
 };
+
+/* Keys of this library end in "<lease>-<sequence>". Only a candidate's has no host. */
+bool queue_is_candidate(const lf_request *request)
+{
+    return !lf_request_stray(request) && !lf_request_host(request) &&
+           lf_request_mode(request) == LF_MODE_EXCLUSIVE &&
+           strchr(lf_request_key(request, NULL) + strlen(lf_request_name(request)), '-');
+}
 
 void queue_describe(const lf_request *request, char out[HOLDER_TEXT_MAX])
 {
@@ -31,7 +41,8 @@ void queue_describe(const lf_request *request, char out[HOLDER_TEXT_MAX])
         snprintf(out, HOLDER_TEXT_MAX, "%s:%" PRId64 "%s%s", host, lf_request_pid(request),
                  label && *label ? " " : "", label ? label : "");
     } else if (size > 0) {
-        snprintf(out, HOLDER_TEXT_MAX, "\"%.*s\"%s",
+        snprintf(out, HOLDER_TEXT_MAX, "%s\"%.*s\"%s",
+                 queue_is_candidate(request) ? "candidate " : "",
                  size > VALUE_SHOWN_MAX ? VALUE_SHOWN_MAX : (int)size, value,
                  size > VALUE_SHOWN_MAX ? "..." : "");
     } else {
@@ -60,15 +71,17 @@ static int summarize(const lf_request *request, void *user)
         }
     } else if (lf_request_lease(request) == summary->own_lease) {
         summary->ahead = lf_request_position(request);
-        summary->must_wait = !lf_request_holds(request);
+        summary->must_wait = !lf_request_holds(request) && !lf_request_waits_for(request);
         return 1;
     } else if (lf_request_position(request) == 0) {
+        summary->token = lf_request_revision(request);
+        summary->verb = lf_request_holds(request) ? "held" : "reserved";
         queue_describe(request, summary->holder);
     }
     return 0;
 }
 
-int queue_report(lf_client *client, const char *name, bool say_holder)
+int queue_report(lf_client *client, const char *name, enum queue_news news)
 {
     struct queue_summary summary = {.own_lease = lf_client_lease(client)};
     const int code = lf_list_lock(client, name, summarize, &summary);
@@ -76,10 +89,14 @@ int queue_report(lf_client *client, const char *name, bool say_holder)
         say("%d stray keys block \"%s\" in all; `leasefence status` with that name lists them",
             summary.strays, name);
     }
-    if (say_holder && code < 0) {
+    if (news == QUEUE_WAITING && code < 0) {
         say("waiting for \"%s\"", name);
-    } else if (say_holder && summary.must_wait && *summary.holder) {
-        say("waiting for \"%s\", held by %s (%zu ahead)", name, summary.holder, summary.ahead);
+    } else if (news == QUEUE_WAITING && summary.must_wait && *summary.holder) {
+        say("waiting for \"%s\", %s by %s (%zu ahead)", name, summary.verb, summary.holder,
+            summary.ahead);
+    } else if (news == QUEUE_GAVE_UP && *summary.holder) {
+        say("\"%s\" is %s by %s, with token %" PRId64, name, summary.verb, summary.holder,
+            summary.token);
     }
     return code < 0 ? code : summary.strays;
 }

@@ -7,12 +7,20 @@
 
 #define HOLDER_TEXT_MAX 1024
 
+bool queue_is_candidate(const lf_request *request);
+
 /* Who made the request, or which stray key it is. Not escaped, and possibly cut short. */
 void queue_describe(const lf_request *request, char out[HOLDER_TEXT_MAX]);
 
-/* Names the stray keys that stand ahead of this client in the lock's queue, and the cure. With
- * `say_holder`, it also says whom the client waits for. Gives the number of stray keys, or the
- * library's code if the queue cannot be read. */
-int queue_report(lf_client *client, const char *name, bool say_holder);
+/* What to say of the holder. */
+enum queue_news {
+    QUEUE_SILENT,
+    QUEUE_WAITING, /* whom this client waits for */
+    QUEUE_GAVE_UP  /* who has the lock */
+};
+
+/* Names the stray keys that stand ahead of this client in the lock's queue, and the cure. Gives
+ * their number, or the library's code if the queue cannot be read. */
+int queue_report(lf_client *client, const char *name, enum queue_news news);
 
 #endif

@@ -172,6 +172,15 @@ int settings_export(const lf_config *config)
     return 0;
 }
 
+/* Never with the arguments, which may be secret. A name that is too long is left out. */
+void settings_default_label(lf_config *config, const char *program)
+{
+    if (!lf_config_get(config, "label")) {
+        const char *slash = strrchr(program, '/');
+        lf_config_set(config, "label", slash ? slash + 1 : program);
+    }
+}
+
 /* Gives a descriptor of a file in memory with the pipe's content, or -1. */
 static int drain_pipe(const char *path)
 {

@@ -19,6 +19,10 @@ int64_t settings_duration_ms(const lf_config *config, const char *key);
 /* Puts the settings into the environment, for a command to inherit. */
 int settings_export(const lf_config *config);
 
+/* Unless a label is set, makes the program's name the label. Call it after settings_export, so that
+ * a nested call finds its own. */
+void settings_default_label(lf_config *config, const char *program);
+
 /* Makes settings that name a pipe readable by a forked process too. */
 int settings_share_pipes(lf_config *config);
 

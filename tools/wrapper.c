@@ -101,11 +101,16 @@ int wrapper_open(struct wrapper *wrapper)
         status = start_supervisor(wrapper, config);
     }
     if (status == 0) {
+        settings_default_label(config, wrapper->call->program[0]);
         status = checked(lf_client_start(config, &wrapper->client));
     }
     if (status == 0) {
         wrapper->notice_at_ms = boot_clock_ms() + settings_duration_ms(config, "connect-timeout");
         status = share_lease_file(wrapper);
+    }
+    if (status == 0) {
+        status = health_open(wrapper->status_file, wrapper->call->operands[0], wrapper->client,
+                             &wrapper->health);
     }
     lf_config_free(config);
     /* Until here there was nothing to give up, and a signal could simply end the process. */
@@ -179,6 +184,9 @@ static int64_t publish_deadline(const struct wrapper *wrapper,
     const int64_t remaining_ms = wrapper_remaining_ms(wrapper);
     atomic_store(&wrapper->supervisor.shared->deadline_ms,
                  remaining_ms > 0 ? now_ms + remaining_ms : 0);
+    health_update(wrapper->health,
+                  remaining_ms > 0 ? (struct health_holds){1, wrapper->token, now_ms + remaining_ms}
+                                   : (struct health_holds){0});
     return remaining_ms - start->kill_margin_ms - start->grace_ms;
 }
 
@@ -249,11 +257,11 @@ static bool can_start(struct wrapper *wrapper)
 
 /* Looks at the queue of each name, as queue_report does. Gives the number of stray keys, or the
  * library's code for the first queue that cannot be read. */
-static int report_queues(const struct wrapper *wrapper, bool say_holder)
+static int report_queues(const struct wrapper *wrapper, enum queue_news news)
 {
     int strays = 0;
     for (size_t i = 0; i < wrapper->call->operand_count; i++) {
-        const int result = queue_report(wrapper->client, wrapper->call->operands[i], say_holder);
+        const int result = queue_report(wrapper->client, wrapper->call->operands[i], news);
         if (result < 0) {
             return result;
         }
@@ -266,7 +274,8 @@ static int report_queues(const struct wrapper *wrapper, bool say_holder)
  * would be skipped for ever. Gives the exit status. */
 static int explain_refusal(const struct wrapper *wrapper)
 {
-    if (report_queues(wrapper, false) <= 0 && !wrapper->quiet_refusal) {
+    if (report_queues(wrapper, wrapper->quiet_refusal ? QUEUE_SILENT : QUEUE_GAVE_UP) <= 0 &&
+        !wrapper->quiet_refusal) {
         say("%s", wrapper->refusal ? wrapper->refusal : "the lock was not acquired");
     }
     return STATUS_NOT_ACQUIRED;
@@ -297,9 +306,12 @@ int wrapper_await_hold(struct wrapper *wrapper)
             say(STILL_WAITING_TEXT);
         }
         if (wrapper->began_waiting && !wrapper->granted) {
-            report_queues(wrapper, isatty(STDERR_FILENO));
+            report_queues(wrapper, isatty(STDERR_FILENO) ? QUEUE_WAITING : QUEUE_SILENT);
         }
         wrapper->began_waiting = false;
+        if (!wrapper->granted) {
+            health_update(wrapper->health, (struct health_holds){0});
+        }
         if (dispatch_events(wrapper, wrapper->granted ? KILL_MARGIN_MIN_MS : REFRESH_MAX_MS)) {
             return collect_outcome(wrapper, &(struct command_outcome){0});
         }
@@ -338,6 +350,7 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
     for (struct supervisor_message message; next_signal(wrapper, &message);) {
     }
     const int status = collect_outcome(wrapper, out);
+    health_update(wrapper->health, (struct health_holds){0});
     stop_set_status(status != 0                  ? status
                     : wrapper_ended_in_time(out) ? exit_status(out)
                                                  : STATUS_LOST);
@@ -414,11 +427,13 @@ int wrapper_close(struct wrapper *wrapper, int status)
     if (stop_requested()) {
         supervisor_dismiss(&wrapper->supervisor);
     }
+    health_end(wrapper->health);
     /* The close revokes the lease, which ends any hold or wait in one step. */
     lf_client_close(wrapper->client);
     lf_lock_free(wrapper->lock);
     lf_election_free(wrapper->election);
     supervisor_dismiss(&wrapper->supervisor);
+    health_close(wrapper->health);
     free(wrapper->refusal);
     if ((wrapper->keyboard_interrupt || stop_came_from_keyboard()) &&
         status == STATUS_SIGNAL + SIGINT) {

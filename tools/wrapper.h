@@ -4,6 +4,7 @@
 #define LF_TOOLS_WRAPPER_H
 
 #include "command.h"
+#include "health.h"
 #include "supervisor.h"
 
 #define GRACE_DEFAULT (-1)
@@ -21,6 +22,7 @@
 struct wrapper {
     /* The subcommand sets these before wrapper_open. */
     const struct invocation *call;
+    const char *status_file; /* or NULL */
     int64_t grace_ms;
     int64_t leftover_ms;
     int64_t max_hold_ms; /* 0 for no limit */
@@ -40,6 +42,7 @@ struct wrapper {
     /* Private. */
     struct launch launch;
     struct supervisor supervisor;
+    struct health *health;
     int signals;
     int64_t notice_at_ms; /* when to say that etcd is silent */
     bool began_waiting;   /* and has not yet looked at the queue */

@@ -23,9 +23,11 @@ static int start(lf_lock *lock, int timeout_ms, struct completion *completion)
     clock_gettime(CLOCK_REALTIME, &now);
     const int64_t unix_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
     char value[HOLDER_VALUE_MAX];
-    return lfi_acquisition_start(lock,
-                                 lfi_holder_info_stamp(lock->client->holder_info, unix_ms, value),
-                                 clock_span(timeout_ms), completion);
+    struct bytes info = lfi_holder_info_stamp(lock->client->holder_info, unix_ms, value);
+    if (lock->name_count > 1) {
+        info = lfi_holder_info_add_names(value, lock->names, lock->name_count);
+    }
+    return lfi_acquisition_start(lock, info, clock_span(timeout_ms), completion);
 }
 
 int lf_lock_acquire(lf_lock *lock, int timeout_ms)

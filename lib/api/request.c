@@ -1,4 +1,4 @@
-/* Listing and breaking the requests of any client. */
+/* Listing the requests of any client. */
 #include "api/client.h"
 #include "util/holder_info.h"
 
@@ -7,6 +7,7 @@ struct lf_request {
     const struct listed_queue *queue;
     const struct queue_entry *entry;
     size_t position;
+    const char *waits_for;
     bool has_holder_info;
     struct holder_info holder_info;
 };
@@ -18,7 +19,76 @@ struct visit {
     lf_request_fn visitor;
     void *user;
     bool lease_times_fail; /* once etcd has failed to tell one, it is not asked again */
+
+    /* The request for several names that was looked up last. Its keys often follow each other. */
+    struct {
+        int64_t create_rev;
+        char value[HOLDER_VALUE_MAX];
+        struct holder_names names;
+        const char *waits_for; /* one of those, or NULL */
+    } several;
 };
+
+/* Whether the entry's request has a key in that other queue, and is not admitted there. */
+static bool waits_in(const struct listed_queue *queue, const struct queue_entry *entry)
+{
+    size_t position = 0;
+    LIST_EACH (link, &queue->entries) {
+        const struct queue_entry *other = entry_at(link);
+        if (other->create_rev == entry->create_rev && other->lease == entry->lease &&
+            bytes_equal(other->value, entry->value)) {
+            return position >= queue->holder_count;
+        }
+        position++;
+    }
+    return false;
+}
+
+/* Reads that name's queue. One that this user may not read counts as no obstacle. */
+static int find_whether_waits(lf_client *client, const char *name, const struct queue_entry *entry,
+                              bool *waits)
+{
+    struct listing *listing = lfi_runtime_new_listing(name, true);
+    if (!listing) {
+        return FAIL(LF_ENOMEM, "out of memory");
+    }
+    int code = 0;
+    while (code == 0 && !listing->complete) {
+        listing->operation.kind = OPERATION_LISTING;
+        code = lfi_client_perform(client, &listing->operation);
+    }
+    *waits = code == 0 && !list_empty(&listing->finished) &&
+             waits_in(CONTAINER_OF(listing->finished.next, struct listed_queue, link), entry);
+    lfi_runtime_free_listing(listing);
+    return code == LF_EAUTH ? 0 : code;
+}
+
+/* For a request of ours that is admitted in its own queue. */
+static int check_other_names(struct visit *visit, lf_request *request)
+{
+    const struct queue_entry *entry = request->entry;
+    if (visit->several.create_rev != entry->create_rev ||
+        !bytes_equal(bytes_of(visit->several.value), entry->value)) {
+        visit->several.create_rev = entry->create_rev;
+        bytes_store(visit->several.value, entry->value);
+        lfi_holder_names_decode(entry->value, &visit->several.names);
+        visit->several.waits_for = NULL;
+        const char *name = visit->several.names.text;
+        for (size_t i = 0; i < visit->several.names.count && !visit->several.waits_for; i++) {
+            bool waits = false;
+            const int code = strcmp(name, request->queue->name.data) == 0
+                                 ? 0
+                                 : find_whether_waits(visit->client, name, entry, &waits);
+            if (code != 0) {
+                return code;
+            }
+            visit->several.waits_for = waits ? name : NULL;
+            name += strlen(name) + 1;
+        }
+    }
+    request->waits_for = visit->several.waits_for;
+    return 0;
+}
 
 static int visit_queue(struct visit *visit, const struct listed_queue *queue)
 {
@@ -28,7 +98,10 @@ static int visit_queue(struct visit *visit, const struct listed_queue *queue)
             .visit = visit, .queue = queue, .entry = entry_at(link), .position = position++};
         request.has_holder_info =
             lfi_holder_info_decode(request.entry->value, &request.holder_info);
-        const int result = visit->visitor(&request, visit->user);
+        int result = request.has_holder_info && request.position < queue->holder_count
+                         ? check_other_names(visit, &request)
+                         : 0;
+        result = result != 0 ? result : visit->visitor(&request, visit->user);
         if (result != 0) {
             return result;
         }
@@ -59,7 +132,10 @@ static int list(lf_client *client, const char *wanted, bool one_name, lf_request
     if (result != 0) {
         return result;
     }
-    struct visit visit = {client, lfi_runtime_new_listing(wanted, one_name), visitor, user, false};
+    struct visit visit = {.client = client,
+                          .listing = lfi_runtime_new_listing(wanted, one_name),
+                          .visitor = visitor,
+                          .user = user};
     if (visit.listing) {
         result = visit_pages(&visit);
         lfi_runtime_free_listing(visit.listing);
@@ -102,7 +178,12 @@ size_t lf_request_queue_length(const lf_request *request)
 
 bool lf_request_holds(const lf_request *request)
 {
-    return request->position < request->queue->holder_count;
+    return request->position < request->queue->holder_count && !request->waits_for;
+}
+
+const char *lf_request_waits_for(const lf_request *request)
+{
+    return request->waits_for;
 }
 
 bool lf_request_stray(const lf_request *request)

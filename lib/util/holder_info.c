@@ -32,6 +32,50 @@ struct bytes lfi_holder_info_stamp(const char *prepared, int64_t since_unix_ms,
     return (struct bytes){value, (size_t)size};
 }
 
+/* Gives the size of the JSON string, or 0 if there is no room for it. */
+static size_t quote(char *text, char *out, size_t room)
+{
+    cJSON item = {.type = cJSON_String};
+    item.valuestring = text;
+    return cJSON_PrintPreallocated(&item, out, (int)room, false) ? strlen(out) : 0;
+}
+
+struct bytes lfi_holder_info_add_names(char value[HOLDER_VALUE_MAX], char *const *names,
+                                       size_t count)
+{
+    size_t size = strlen(value) - 1;
+    size += (size_t)snprintf(value + size, HOLDER_VALUE_MAX - size, ",\"names\":[");
+    for (size_t i = 0; i < count && size + sizeof "]}" < HOLDER_VALUE_MAX; i++) {
+        const size_t added = quote(names[i], value + size, HOLDER_VALUE_MAX - sizeof "]}" - size);
+        if (added > 0) {
+            size += added;
+            value[size++] = ',';
+        }
+    }
+    size -= value[size - 1] == ',';
+    memcpy(value + size, "]}", sizeof "]}");
+    return (struct bytes){value, size + strlen("]}")};
+}
+
+void lfi_holder_names_decode(struct bytes value, struct holder_names *out)
+{
+    out->count = 0;
+    if (value.size == 0 || value.size >= HOLDER_VALUE_MAX ||
+        !memmem(value.data, value.size, "\"names\":", strlen("\"names\":"))) {
+        return;
+    }
+    cJSON *object = lfi_json_parse(value);
+    const cJSON *names = cJSON_GetObjectItemCaseSensitive(object, "names");
+    char *end = out->text;
+    for (const cJSON *name = names ? names->child : NULL; name; name = name->next) {
+        if (cJSON_IsString(name)) {
+            bytes_push(&end, bytes_of(name->valuestring));
+            out->count++;
+        }
+    }
+    cJSON_Delete(object);
+}
+
 static bool read_text(const cJSON *object, const char *field, char *out, size_t room)
 {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, field));

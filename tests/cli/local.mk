@@ -3,6 +3,7 @@ cli_etcd_tests = \
 	tests/cli/availability.sh \
 	tests/cli/bad-server.sh \
 	tests/cli/elect.sh \
+	tests/cli/health.sh \
 	tests/cli/large.sh \
 	tests/cli/loss.sh \
 	tests/cli/operate.sh \
@@ -20,6 +21,8 @@ ETCD_TESTS += $(cli_etcd_tests)
 TESTS += $(cli_tests)
 EXTRA_DIST += $(cli_etcd_tests) $(cli_tests) tests/cli/common.sh \
 	tests/cli/commands/linger tests/cli/commands/none-alive tests/cli/commands/stubborn
+
+check_PROGRAMS += tests/cli/listen
 
 check_PROGRAMS += tests/cli/etcd-bugs
 tests_cli_etcd_bugs_SOURCES = tests/cli/etcd-bugs.c tools/etcd-bugs.c

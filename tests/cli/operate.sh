@@ -18,8 +18,8 @@ test_status_shows_holder_and_queue() {
     leasefence status "$NAME/" >table
     equal "$(wc -l <table)" 4
     grep -Eq "^LOCK +STATE +MODE +TOKEN +LEASE +SINCE +WHO$" table
-    grep -Eq "^$NAME/a +holds +exclusive +$token +[0-9]{3}s +2[-0-9T:]+Z +$HOSTNAME:$holder nightly$" table
-    grep -Eq "^$NAME/a +waits +shared +- .*:$waiter$" table
+    grep -Eq "^$NAME/a +holds +exclusive +$token +[0-9]{3}s +2[-0-9T:]+Z +$HOSTNAME:$holder nightly \(held up to [0-9]+s\)$" table
+    grep -Eq "^$NAME/a +waits +shared +- .*:$waiter true$" table
     grep -Eq "^$NAME/b +holds +counted/3 " table
 
     leasefence status --json "$NAME/" >json
@@ -30,6 +30,45 @@ test_status_shows_holder_and_queue() {
     stop $!
     stop $holder
     ends_with 0 $waiter
+}
+
+test_a_request_for_several_names_waits_until_it_has_all() {
+    local busy="$NAME/\"billing"
+    hold "$busy"
+    local holder=$!
+    start leasefence run --shared "$NAME/a" "$busy" -- linger pids
+    local both=$!
+    wait_until has_keys "$NAME/a/" 1
+    hold --shared "$NAME/a"
+
+    leasefence status "$NAME/a" >table
+    grep -Eq "^$NAME/a +waits +shared +- .*:$both linger \(waits for $busy\)$" table
+    leasefence status --json "$NAME/" >json
+    equal "$(jq -c '[.locks[] | [.holders[].pid], [.waiters[].pid]]' json)" "[[$holder],[$both],[$!],[$both]]"
+    equal "$(jq -r '.locks[1].waiters[0].waits_for' json)" "$busy"
+    stop $holder
+    wait_until test -s pids
+    equal "$(leasefence status "$NAME/" | grep -c " holds .*:$both ")" 2
+    stop $!
+    stop $both
+}
+
+test_status_and_a_run_that_gives_up_say_who_holds() {
+    start leasefence run "$NAME/lock" -- "$(command -v linger)" secret
+    local holder=$!
+    start leasefence elect "$NAME/election" -- linger pids
+    wait_until test -s secret -a -s pids
+    leasefence status "$NAME/" >table
+    has table "candidate \"$HOSTNAME:$!\""
+    not has table secret
+    refuses 75 "held by $HOSTNAME:$holder linger, with token $(token_of "$NAME/lock")" run -n "$NAME/lock" -- true
+    refuses 75 "held by candidate" run -w 100ms free "$NAME/election" -- true
+    exits 0 leasefence run -n -E 0 "$NAME/lock" -- true
+    [[ ! -s err ]]
+    exits 0 leasefence run outer -- env leasefence run inner -- leasefence status --json inner
+    equal "$(jq -r '.locks[0].holders[0].label' out)" leasefence
+    stop $!
+    stop $holder
 }
 
 test_names_and_labels_stay_text() {

@@ -4,7 +4,7 @@
 # shellcheck source=tests/cli/common.sh
 . "$TEST_SOURCE_DIR/tests/cli/common.sh"
 
-SUBCOMMANDS=(run elect leader status break reap file s3 put schema doctor advance)
+SUBCOMMANDS=(run elect leader status break reap file s3 put schema doctor advance probe)
 LEASEFENCE_ENDPOINTS=127.0.0.1:$(free_port)
 export LEASEFENCE_ENDPOINTS
 

@@ -40,7 +40,7 @@
 for harness_name in $(compgen -e); do
     case $harness_name in
     LEASEFENCE_TRANSPORT) ;;
-    AWS_* | ETCD_* | ETCDCTL_* | LEASEFENCE_* | *_PROXY | *_proxy) unset "$harness_name" ;;
+    AWS_* | ETCD_* | ETCDCTL_* | LEASEFENCE_* | *_PROXY | *_proxy | NOTIFY_SOCKET | SYSTEMD_*) unset "$harness_name" ;;
     esac
 done
 # True of every test, and a container may have nothing but FUSE or 9p for scratch files.

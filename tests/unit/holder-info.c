@@ -39,6 +39,28 @@ START_TEST(the_longest_texts_of_any_byte_survive)
 }
 END_TEST
 
+START_TEST(names_are_added_as_far_as_they_fit)
+{
+    struct holder_info info = {.pid = INT32_MAX, .since_unix_ms = INT64_C(1) << 53};
+    for (size_t size = 0; size < sizeof info.label; size++) {
+        memset(info.host, 1, sizeof info.host - 1);
+        memset(info.label, 1, size);
+        char wide[1001] = "";
+        char odd[] = "a\"\n\xff";
+        memset(wide, 'x', sizeof wide - 1);
+        char value[HOLDER_VALUE_MAX];
+        encode(&info, value);
+        const struct bytes encoded =
+            lfi_holder_info_add_names(value, (char *[]){odd, wide, wide, odd}, 4);
+        ck_assert(lfi_holder_info_decode(encoded, &(struct holder_info){0}));
+        struct holder_names names;
+        lfi_holder_names_decode(encoded, &names);
+        ck_assert_uint_ge(names.count, size == 0 ? 3 : 1);
+        ck_assert_str_eq(names.text, odd);
+    }
+}
+END_TEST
+
 static bool decodes(const char *version, const char *host, const char *pid)
 {
     struct holder_info unused;
@@ -70,6 +92,7 @@ int main(void)
     TCase *tests = test_case("holder_info");
     tcase_add_test(tests, the_stored_form_is_fixed);
     tcase_add_test(tests, the_longest_texts_of_any_byte_survive);
+    tcase_add_test(tests, names_are_added_as_far_as_they_fit);
     tcase_add_test(tests, other_values_are_not_taken_for_ours);
     return test_run();
 }
