@@ -1,4 +1,4 @@
-EXTRA_DIST += examples/demo.sh examples/deployment/kubernetes.yaml
+EXTRA_DIST += examples/demo.sh examples/python/motto.py examples/deployment/kubernetes.yaml
 
 include examples/store/local.mk
 include examples/flash-sale/local.mk

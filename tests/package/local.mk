@@ -5,8 +5,11 @@ EXTRA_DIST += \
 	tests/package/example.sh \
 	tests/package/fragment.h \
 	tests/package/interface.sh \
+	tests/package/languages.sh \
 	tests/package/old-writers.sh \
-	tests/package/released.sh
+	tests/package/recipes.go \
+	tests/package/released.sh \
+	tests/package/tutorial.sh
 
 # released.sh runs it.
 if HAVE_LIBPQ
