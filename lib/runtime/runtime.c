@@ -12,7 +12,7 @@
 
 int lfi_runtime_init(struct runtime *runtime)
 {
-    *runtime = (struct runtime){0};
+    *runtime = (struct runtime){.core = NULL};
     list_init(&runtime->finished);
     pthread_mutex_init(&runtime->mutex, NULL);
     pthread_mutex_init(&runtime->transport_mutex, NULL);
