@@ -11,7 +11,9 @@ lib_libcore_la_SOURCES = \
 	lib/core/conn/pager.c lib/core/conn/pager.h \
 	lib/core/conn/retry.c lib/core/conn/retry.h \
 	lib/core/conn/watch.c lib/core/conn/watch.h \
+	lib/core/lease/internal.h \
 	lib/core/lease/lease.c lib/core/lease/lease.h \
+	lib/core/lease/renewal.c \
 	lib/core/lock/admission.c lib/core/lock/admission.h \
 	lib/core/lock/batch.c lib/core/lock/batch.h \
 	lib/core/lock/batch_reply.c \
