@@ -18,6 +18,7 @@ man3_MANS = \
 	man3/lf_kv_get.3 \
 	man3/lf_txn_new.3 \
 	man3/lf_watch_new.3 \
+	man3/lf_once_begin.3 \
 	man3/lf_list.3 \
 	man3/lf_server_inspect.3 \
 	man3/libleasefence-guard.3 \

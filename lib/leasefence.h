@@ -328,6 +328,10 @@ int lf_election_new(lf_client *client, const char *name, lf_election **out);
 /* Receives the candidate's events, inside lf_client_dispatch. Set it before the campaign. */
 int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *user);
 
+/* Each term is lost this long after it began, and the candidate then stands again at the back. 0
+ * means no limit. Set it before the campaign. */
+int lf_election_set_max_hold(lf_election *election, int64_t limit_ms);
+
 /* Stands as a candidate and returns at once. It stands again after each loss, until it resigns or
  * LF_EVENT_FAILED says why it cannot. LF_ELIMIT past LF_ELECTION_VALUE_MAX. */
 int lf_election_campaign(lf_election *election, const void *value, size_t size);
@@ -472,6 +476,28 @@ void lf_result_free(lf_result *result);
 int lf_watch_new(lf_client *client, const char *lock, int64_t token, const char *prefix,
                  lf_event_fn callback, void *user, lf_watch **out);
 void lf_watch_free(lf_watch *watch);
+
+/* ---- Running a job once a period ----
+ *
+ * For timers that fire together on several hosts, as cron's do. Each host notes the time of the
+ * tick, takes the lock, and calls lf_once_begin. The record is the key ".leasefence/once/<lock>".
+ * The calls are fenced as lf_kv_put is, and give LF_ECORRUPT for a damaged record. */
+
+/* LF_EBUSY if a recorded start's tick is less than half a period from this one: skip the job. Else
+ * it records the start, which spends the tick whatever becomes of the job. */
+int lf_once_begin(lf_client *client, const char *lock, int64_t token, int64_t period_ms,
+                  int64_t tick_unix_ms);
+
+/* Records how the job ended, as a number from 0 up. LF_ENOTFOUND unless this token began it. */
+int lf_once_end(lf_client *client, const char *lock, int64_t token, int status);
+
+/* The start that was recorded last; LF_ENOTFOUND if there is none. It needs no hold. *status is -1
+ * until lf_once_end. Free *host with free(). Any output may be NULL. */
+int lf_once_last(lf_client *client, const char *lock, int64_t *since_unix_ms, int64_t *token,
+                 char **host, int *status);
+
+/* Removes the record, even a damaged one, so that any tick may run again. */
+int lf_once_clear(lf_client *client, const char *lock, int64_t token);
 
 /* ---- Listing and breaking locks ----
  *

@@ -35,6 +35,11 @@ int lf_election_set_callback(lf_election *election, lf_event_fn callback, void *
     return lf_lock_set_callback(lock_of(election), callback, user);
 }
 
+int lf_election_set_max_hold(lf_election *election, int64_t limit_ms)
+{
+    return lf_lock_set_max_hold(lock_of(election), limit_ms);
+}
+
 void lf_election_free(lf_election *election)
 {
     lf_lock_free(lock_of(election));

@@ -17,6 +17,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/metrics.c \
 	lib/api/mirror.c lib/api/mirror.h \
 	lib/api/observer.c \
+	lib/api/once.c \
 	lib/api/reap.c \
 	lib/api/reentry.c lib/api/reentry.h \
 	lib/api/reloader.c lib/api/reloader.h \

@@ -43,6 +43,11 @@ tests_client_connecting_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_connecting_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/connecting
 
+check_PROGRAMS += tests/client/once
+tests_client_once_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_once_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/once
+
 check_PROGRAMS += tests/client/login
 tests_client_login_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_login_LDADD = $(client_libs)
