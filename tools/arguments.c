@@ -7,8 +7,11 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <leasefence.h>
+#include <paths.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define MAX_HOLD_MIN_MS 200
 
 /* What getopt_long returns, apart from letters. */
 enum {
@@ -20,9 +23,26 @@ enum {
 };
 
 struct syntax {
-    struct option options[3 + FLAGS_MAX + SETTINGS_MAX + 1];
-    char letters[sizeof "-:h" + (size_t)2 * FLAGS_MAX];
+    struct option options[3 + FLAGS_MAX + ALIASES_MAX + SETTINGS_MAX + 1];
+    char letters[sizeof "-:h" + (size_t)2 * (FLAGS_MAX + ALIASES_MAX)];
 };
+
+/* Adds one spelling of the command's flag with that index. */
+static void add_spelling(const struct command *command, struct alias spelling,
+                         struct option **option, char **letter)
+{
+    const bool takes_value = command->flags[spelling.flag].value != NULL;
+    if (spelling.name) {
+        *(*option)++ = (struct option){spelling.name, takes_value ? required_argument : no_argument,
+                                       NULL, OPTION_FLAG + spelling.flag};
+    }
+    if (spelling.letter) {
+        *(*letter)++ = spelling.letter;
+    }
+    if (spelling.letter && takes_value) {
+        *(*letter)++ = ':';
+    }
+}
 
 static void describe_syntax(const struct command *command, struct syntax *out)
 {
@@ -38,14 +58,10 @@ static void describe_syntax(const struct command *command, struct syntax *out)
     }
     for (int i = 0; command && command->flags[i].name; i++) {
         const struct flag *flag = &command->flags[i];
-        *option++ = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
-                                    OPTION_FLAG + i};
-        if (flag->letter) {
-            *letter++ = flag->letter;
-        }
-        if (flag->letter && flag->value) {
-            *letter++ = ':';
-        }
+        add_spelling(command, (struct alias){flag->name, flag->letter, i}, &option, &letter);
+    }
+    for (size_t i = 0; command && i < ALIASES_MAX; i++) {
+        add_spelling(command, command->aliases[i], &option, &letter);
     }
 }
 
@@ -74,6 +90,10 @@ static int take_setting(struct invocation *call, size_t index, char *value)
 
 static void take_flag(struct invocation *call, int option, const char *value)
 {
+    for (size_t i = 0; call->command && i < ALIASES_MAX; i++) {
+        const struct alias *alias = &call->command->aliases[i];
+        option = option == alias->letter ? OPTION_FLAG + alias->flag : option;
+    }
     for (int i = 0; call->command && call->command->flags[i].name; i++) {
         const struct flag *flag = &call->command->flags[i];
         if (option == OPTION_FLAG + i || option == flag->letter) {
@@ -208,6 +228,28 @@ static int find_optional_program(struct invocation *call, bool after_separator)
                : 0;
 }
 
+/* As in flock(1), the flag "command" gives the program as text for the user's shell. */
+static int take_shell_text(struct invocation *call)
+{
+    for (size_t i = 0; call->command && call->command->flags[i].name; i++) {
+        if (!call->flags[i] || strcmp(call->command->flags[i].name, "command") != 0) {
+            continue;
+        }
+        if (*call->program || call->repeated[i]) {
+            return fail_usage(call->command, "there are two commands: give -c once, or \"--\"");
+        }
+        static char default_shell[] = _PATH_BSHELL;
+        static char option[] = "-c";
+        char *shell = getenv("SHELL");
+        call->shell[0] = shell && *shell ? shell : default_shell;
+        call->shell[1] = option;
+        call->shell[2] = strdup(call->flags[i]);
+        call->program = call->shell;
+        return call->shell[2] ? 0 : fail(STATUS_SYSTEM, "out of memory");
+    }
+    return 0;
+}
+
 int arguments_parse(int argc, char **argv, struct invocation *call)
 {
     call->operands = calloc((size_t)argc + 1, sizeof *call->operands);
@@ -241,7 +283,8 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
     while (call->command && !call->command->runs_program && *call->program) {
         call->operands[call->operand_count++] = *call->program++;
     }
-    return check_shape(call);
+    const int status = take_shell_text(call);
+    return status == 0 ? check_shape(call) : status;
 }
 
 void arguments_clear(struct invocation *call)
@@ -249,6 +292,7 @@ void arguments_clear(struct invocation *call)
     for (size_t i = 0; i < SETTINGS_MAX; i++) {
         free(call->settings[i]);
     }
+    free(call->shell[2]);
     free(call->operands);
 }
 
@@ -267,6 +311,16 @@ int flag_duration(const struct invocation *call, size_t flag, int64_t most_ms, i
                     most_ms / 3600000);
     }
     return 0;
+}
+
+int flag_max_hold(const struct invocation *call, size_t flag, int64_t *out_ms)
+{
+    const int status = flag_duration(call, flag, YEAR_MS, out_ms);
+    if (status == 0 && *out_ms > 0 && *out_ms < MAX_HOLD_MIN_MS) {
+        return fail(STATUS_USAGE, "--max-hold must be at least %dms, to leave time for stopping",
+                    MAX_HOLD_MIN_MS);
+    }
+    return status;
 }
 
 int flag_number(const struct invocation *call, size_t flag, int64_t least, int64_t most,

@@ -1,4 +1,5 @@
 #include "arguments.h"
+#include "nesting.h"
 #include "report.h"
 #include "wrapper.h"
 
@@ -12,6 +13,7 @@ enum {
     FLAG_VALUE,
     FLAG_STATUS_FILE,
     FLAG_GRACE,
+    FLAG_MAX_HOLD,
     FLAG_LEFTOVER
 };
 
@@ -62,6 +64,13 @@ static int serve(struct wrapper *wrapper)
     return status;
 }
 
+static int refuse_nesting(const struct wrapper *wrapper)
+{
+    const char *name = NULL;
+    const int status = nesting_find(wrapper->call, wrapper->client, 1, &name);
+    return name ? fail(STATUS_USAGE, NESTED_TEXT, name) : status;
+}
+
 static int run(const struct invocation *call)
 {
     struct wrapper wrapper = {.call = call,
@@ -74,10 +83,22 @@ static int run(const struct invocation *call)
         status = flag_duration(call, FLAG_LEFTOVER, INT_MAX, &wrapper.leftover_ms);
     }
     if (status == 0) {
+        status = flag_max_hold(call, FLAG_MAX_HOLD, &wrapper.max_hold_ms);
+    }
+    if (status == 0) {
+        status = nesting_export();
+    }
+    if (status == 0) {
         status = wrapper_open(&wrapper);
     }
     if (status == 0) {
+        status = refuse_nesting(&wrapper);
+    }
+    if (status == 0) {
         status = checked(lf_election_new(wrapper.client, call->operands[0], &wrapper.election));
+    }
+    if (status == 0) {
+        status = checked(lf_election_set_max_hold(wrapper.election, wrapper.max_hold_ms));
     }
     if (status == 0) {
         status = checked(lf_election_set_callback(wrapper.election, wrapper_on_event, &wrapper));
@@ -96,6 +117,7 @@ const struct command command_elect = {
     .flags = {[FLAG_VALUE] = {"value", 0, "TEXT", "what observers see; host:pid by default"},
               [FLAG_STATUS_FILE] = STATUS_FILE_FLAG,
               [FLAG_GRACE] = GRACE_FLAG,
+              [FLAG_MAX_HOLD] = {"max-hold", 0, "DURATION", "end each term within this time"},
               [FLAG_LEFTOVER] = LEFTOVER_FLAG},
     .operands_min = 1,
     .operands_max = 1,

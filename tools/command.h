@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define FLAGS_MAX 16
+#define ALIASES_MAX 4
 #define SETTINGS_MAX 32
 
 struct flag {
@@ -13,6 +14,13 @@ struct flag {
     char letter;       /* 0 if it has no short form */
     const char *value; /* what the help calls its value; NULL if it takes none */
     const char *help;
+};
+
+/* Another spelling of a flag. */
+struct alias {
+    const char *name; /* NULL if it is a letter */
+    char letter;
+    int flag; /* its index */
 };
 
 /* The command line, taken apart. The strings are argv's. */
@@ -24,6 +32,7 @@ struct invocation {
     char **operands;              /* the array is owned */
     size_t operand_count;
     char **program; /* what follows "--", for a command that runs one */
+    char *shell[4]; /* the program, if the flag "command" gives its text, which is owned */
     bool verbose;
     bool help;
     bool version;
@@ -34,7 +43,8 @@ struct command {
     const char *synopsis;
     const char *summary;
     const char *description;
-    struct flag flags[FLAGS_MAX + 1]; /* ends with a NULL name */
+    struct flag flags[FLAGS_MAX + 1];  /* ends with a NULL name */
+    struct alias aliases[ALIASES_MAX]; /* the unused ones are zero */
     size_t operands_min;
     size_t operands_max;
     bool runs_program;
@@ -45,10 +55,14 @@ struct command {
 
 extern const struct command command_advance;
 extern const struct command command_break;
+extern const struct command command_check;
+extern const struct command command_delete;
 extern const struct command command_doctor;
 extern const struct command command_elect;
 extern const struct command command_file;
+extern const struct command command_get;
 extern const struct command command_leader;
+extern const struct command command_once;
 extern const struct command command_probe;
 extern const struct command command_put;
 extern const struct command command_reap;

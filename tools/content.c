@@ -114,14 +114,6 @@ static enum action find_action(const struct content_guard *guard, const char *wo
     return action == DELETE && !guard->remove ? ACTIONS : action;
 }
 
-/* A shared or counted hold exports the token 0. */
-static bool has_no_token(const struct invocation *call)
-{
-    const char *token = getenv(TOKEN_VARIABLE);
-    return !call->flags[FENCE_FLAG_LOCK] && !call->flags[FENCE_FLAG_TOKEN] &&
-           (token ? strcmp(token, "0") == 0 : !getenv(LOCK_VARIABLE));
-}
-
 int content_run(const struct invocation *call, const struct content_guard *guard)
 {
     const enum action action = find_action(guard, call->operands[0]);
@@ -135,7 +127,7 @@ int content_run(const struct invocation *call, const struct content_guard *guard
         return fail_usage(call->command, "unknown action \"%s\"", call->operands[0]);
     }
     struct target target = {.name = call->operands[1]};
-    const bool only_looks = action == READ && guard->reads_without_token && has_no_token(call);
+    const bool only_looks = action == READ && guard->reads_without_token && fence_is_absent(call);
     int status = action >= CLAIM && !only_looks ? fence_read(call, &target.fence) : 0;
     if (status == 0 && guard->open) {
         status = content_checked(guard, guard->open(&target));

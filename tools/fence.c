@@ -37,12 +37,39 @@ int fence_read(const struct invocation *call, struct fence *out)
     return 0;
 }
 
+bool fence_is_absent(const struct invocation *call)
+{
+    const char *token = getenv(TOKEN_VARIABLE);
+    return !call->flags[FENCE_FLAG_LOCK] && !call->flags[FENCE_FLAG_TOKEN] &&
+           (token ? strcmp(token, "0") == 0 : !getenv(LOCK_VARIABLE));
+}
+
+int fence_holds(lf_client *client, const struct fence *fence)
+{
+    lf_txn *empty = NULL;
+    int code = lf_txn_new(&empty);
+    code = code != 0 ? code : lf_txn_commit(empty, client, fence->lock, fence->token);
+    lf_txn_free(empty);
+    return code;
+}
+
 /* A name may hold any character, so each has a variable of its own, numbered from 1. Gives its
  * value, or NULL. */
 static const char *held_name(size_t number, char variable[HELD_VARIABLE_MAX])
 {
     snprintf(variable, HELD_VARIABLE_MAX, "LEASEFENCE_HELD_%zu", number);
     return getenv(variable);
+}
+
+size_t fence_count_held(const char *name)
+{
+    size_t count = 0;
+    char variable[HELD_VARIABLE_MAX];
+    const char *held = NULL;
+    for (size_t number = 1; (held = held_name(number, variable)); number++) {
+        count += strcmp(held, name) == 0;
+    }
+    return count;
 }
 
 int fence_export_names(const struct invocation *call)

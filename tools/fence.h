@@ -1,10 +1,10 @@
-/* The lock and token under which `file` and `put` write. */
+/* The lock and token under which a subcommand reads and writes. */
 #ifndef LF_TOOLS_FENCE_H
 #define LF_TOOLS_FENCE_H
 
 #include "command.h"
 
-#include <stdint.h>
+#include <leasefence.h>
 
 #define LOCK_VARIABLE "LEASEFENCE_LOCK"
 #define TOKEN_VARIABLE "LEASEFENCE_TOKEN"
@@ -25,6 +25,15 @@ struct fence {
 
 /* Gives 0, or reports and gives the exit status. */
 int fence_read(const struct invocation *call, struct fence *out);
+
+/* Whether nothing names a token. A shared or counted hold exports 0, which is none. */
+bool fence_is_absent(const struct invocation *call);
+
+/* Asks etcd. Gives the library's code, which is LF_ESTALE if the token does not hold. */
+int fence_holds(lf_client *client, const struct fence *fence);
+
+/* How often the name is among those that fence_export_names has exported. */
+size_t fence_count_held(const char *name);
 
 /* Tells a command the names of the locks that it runs under: those of this invocation, in addition
  * to those of enclosing ones. Gives 0, or reports and gives the exit status. */

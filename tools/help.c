@@ -14,6 +14,20 @@ static void print_flag(const struct flag *flag)
     }
 }
 
+static void print_aliases(const struct command *command, int index)
+{
+    const struct flag *flag = &command->flags[index];
+    char help[64];
+    snprintf(help, sizeof help, "the same as --%s", flag->name);
+    for (size_t i = 0; i < ALIASES_MAX; i++) {
+        const struct alias *alias = &command->aliases[i];
+        if (alias->flag == index && (alias->name || alias->letter)) {
+            print_flag(&(struct flag){alias->name ? alias->name : flag->name, alias->letter,
+                                      flag->value, alias->name ? help : "the same"});
+        }
+    }
+}
+
 static void print_settings(void)
 {
     puts("\nSettings, before or after the subcommand, or in the environment:");
@@ -47,8 +61,9 @@ void help_print(const struct command *command)
         print_overview();
     }
     puts("\nOptions:");
-    for (size_t i = 0; command && command->flags[i].name; i++) {
+    for (int i = 0; command && command->flags[i].name; i++) {
         print_flag(&command->flags[i]);
+        print_aliases(command, i);
     }
     print_flag(&(struct flag){"verbose", 0, NULL, "print the library's log on standard error"});
     print_flag(&(struct flag){"version", 0, NULL, "print the version"});

@@ -3,10 +3,14 @@ tools_leasefence_SOURCES = \
 	tools/arguments.c tools/arguments.h \
 	tools/cmd-advance.c \
 	tools/cmd-break.c \
+	tools/cmd-check.c \
+	tools/cmd-delete.c \
 	tools/cmd-doctor.c \
 	tools/cmd-elect.c \
 	tools/cmd-file.c \
+	tools/cmd-get.c \
 	tools/cmd-leader.c \
+	tools/cmd-once.c \
 	tools/cmd-probe.c \
 	tools/cmd-put.c \
 	tools/cmd-reap.c \
@@ -27,6 +31,7 @@ tools_leasefence_SOURCES = \
 	tools/help.c tools/help.h \
 	tools/launch.c tools/launch.h \
 	tools/main.c \
+	tools/nesting.c tools/nesting.h \
 	tools/notify.c tools/notify.h \
 	tools/pid-probe.c tools/pid-probe.h tools/pid-set.h \
 	tools/producer.c tools/producer.h \

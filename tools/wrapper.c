@@ -319,6 +319,15 @@ int wrapper_await_hold(struct wrapper *wrapper)
     return wrapper->failure == STATUS_NOT_ACQUIRED ? explain_refusal(wrapper) : wrapper->failure;
 }
 
+int wrapper_prepare(struct wrapper *wrapper, int (*step)(struct wrapper *, const void *),
+                    const void *user)
+{
+    relay_stop_signals(false);
+    const int status = step(wrapper, user);
+    wrapper->granted = true;
+    return status != 0 ? status : wrapper_await_hold(wrapper);
+}
+
 static int exit_status(const struct command_outcome *outcome)
 {
     const int status = outcome->wait_status;

@@ -63,6 +63,11 @@ void wrapper_on_event(const lf_event *event, void *user);
 /* Waits for a hold that has time enough left to start the command, or has been lost already. */
 int wrapper_await_hold(struct wrapper *wrapper);
 
+/* Takes a step that may wait for etcd between the grant and the command. TERM and INT end it as
+ * they end a wait. Afterwards the hold is as wrapper_await_hold leaves it. */
+int wrapper_prepare(struct wrapper *wrapper, int (*step)(struct wrapper *, const void *),
+                    const void *user);
+
 /* Runs the command under that hold, until its whole tree is gone. */
 int wrapper_run(struct wrapper *wrapper, struct command_outcome *out);
 

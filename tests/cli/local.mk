@@ -6,10 +6,12 @@ cli_etcd_tests = \
 	tests/cli/health.sh \
 	tests/cli/large.sh \
 	tests/cli/loss.sh \
+	tests/cli/once.sh \
 	tests/cli/operate.sh \
 	tests/cli/paused.sh \
 	tests/cli/reap.sh \
 	tests/cli/run.sh \
+	tests/cli/scripts.sh \
 	tests/cli/secrets.sh \
 	tests/cli/signals.sh \
 	tests/cli/strays.sh \

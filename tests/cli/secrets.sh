@@ -41,6 +41,22 @@ test_a_password_file_serves_nested_calls_from_any_directory() {
     refuses 64 nowhere run --user app --password-file nowhere app/job -- true
 }
 
+test_the_subcommands_for_scripts_work_without_seeing_a_password() {
+    echo "$PASSWORD" >password
+    export LEASEFENCE_USER=app LEASEFENCE_PASSWORD_FILE=password
+    exits 0 leasefence run app/job -c 'set -e; leasefence check; leasefence put app/n 5
+        leasefence get app/n; leasefence get --prefix app/n; leasefence delete app/n
+        leasefence leader --token app/job; env; cat /proc/$$/cmdline'
+    has out $'5app/n\t5'
+    not has out s3cret
+    refuses 77 '".leasefence/once/app/job"' run --once-per 1d app/job -- touch ran
+    [[ ! -e ran ]]
+    "${ETCDCTL[@]}" role grant-permission app --prefix=true readwrite .leasefence/once/app/ >granted
+    exits 0 leasefence run --once-per 1d app/job -- true
+    exits 0 leasefence once app/job
+    exits 0 leasefence once --clear app/job
+}
+
 test_a_piped_password_serves_the_revoke_for_a_killed_wrapper() {
     start leasefence run --ttl 5m --user app --password-file <(echo "$PASSWORD") app/piped -- linger pids
     wait_until test -s pids

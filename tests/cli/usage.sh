@@ -4,7 +4,7 @@
 # shellcheck source=tests/cli/common.sh
 . "$TEST_SOURCE_DIR/tests/cli/common.sh"
 
-SUBCOMMANDS=(run elect leader status break reap file s3 put schema doctor advance probe)
+SUBCOMMANDS=(run elect leader status break reap file s3 check get put delete once schema doctor advance probe)
 LEASEFENCE_ENDPOINTS=127.0.0.1:$(free_port)
 export LEASEFENCE_ENDPOINTS
 
@@ -48,7 +48,7 @@ test_mistakes_on_the_command_line_are_named() {
     refuses 64 '"lock"' lock job
     refuses 64 --colour run --colour job -- true
     refuses 64 --endpoint run --endpoint 127.0.0.1:1 job -- true
-    refuses 64 "option -x" run -nx job -- true
+    refuses 64 "option -y" run -ny job -- true
     refuses 64 "--ttl needs a value" status --ttl
     refuses 64 "--json takes no value" status --json=yes
     refuses 64 'after "--"' run job true
