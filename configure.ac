@@ -29,7 +29,6 @@ LF_OPTIONAL([LIBPQ], [libpq], [libpq-dev], [the PostgreSQL example and tests])
 LF_OPTIONAL([MARIADB], [libmariadb], [libmariadb-dev], [the MySQL tests])
 LF_OPTIONAL([SQLITE], [sqlite3], [libsqlite3-dev], [the SQLite tests])
 LF_OPTIONAL([HIREDIS], [hiredis], [libhiredis-dev], [the Redis tests])
-LF_OPTIONAL([LIBUV], [libuv], [libuv1-dev], [the libuv example])
 
 AC_ARG_WITH([grpc],
     [AS_HELP_STRING([--without-grpc], [leave out the gRPC transport (default: use it if found)])],

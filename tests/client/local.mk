@@ -178,10 +178,7 @@ tests_client_sharing_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_sharing_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/sharing
 
-check_PROGRAMS += tests/client/examples
-tests_client_examples_CFLAGS = $(HARNESS_CFLAGS)
-tests_client_examples_LDADD = $(client_libs)
-ETCD_TESTS += tests/client/examples
-if HAVE_LIBUV
-tests_client_examples_CFLAGS += -DHAVE_UV_DAEMON
-endif
+check_PROGRAMS += tests/client/scheduler
+tests_client_scheduler_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_scheduler_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/scheduler
