@@ -66,10 +66,10 @@ static void recycle(lf_event *event)
     }
 }
 
-static lf_event *allocate(struct listener *listener, bool essential)
+static lf_event *allocate(struct listener *listener, bool spare_will_do)
 {
     lf_event *event = malloc(sizeof *event);
-    struct list *spare = event || !essential ? NULL : list_pop(&listener->spares);
+    struct list *spare = event || !spare_will_do ? NULL : list_pop(&listener->spares);
     if (spare) {
         listener->spare_count--;
         event = CONTAINER_OF(spare, lf_event, link);
@@ -81,6 +81,13 @@ static bool is_essential(lf_event_type type)
 {
     return type != LF_EVENT_WAITING && type != LF_EVENT_AT_RISK && type != LF_EVENT_SAFE &&
            !is_report(type);
+}
+
+/* A watch's events are never dropped, but must leave the spares to its failure. */
+static bool may_take_spare(lf_event_type type)
+{
+    return is_essential(type) && type != LF_EVENT_RESET && type != LF_EVENT_KEYS &&
+           type != LF_EVENT_SYNCED;
 }
 
 bool lfi_events_post(struct event_queue *queue, struct listener *listener,
@@ -95,7 +102,7 @@ bool lfi_events_post(struct event_queue *queue, struct listener *listener,
     const bool has_value = is_report(notice->type) && notice->token != 0;
     const struct bytes source = notice->code != 0 ? bytes_of(notice->error) : notice->value;
     char *text = notice->code != 0 || has_value ? bytes_duplicate(source) : NULL;
-    lf_event *event = has_value && !text ? NULL : allocate(listener, essential);
+    lf_event *event = has_value && !text ? NULL : allocate(listener, may_take_spare(notice->type));
     if (!event) {
         free(text);
         free(notice->result);

@@ -129,6 +129,53 @@ void scenario_fenced_keys(struct sweep_fixture *fixture)
     lf_lock_free(lock);
 }
 
+static int count_keys(const lf_result *page, void *count)
+{
+    *(size_t *)count = lf_result_count(page);
+    return 0;
+}
+
+static void commit_async(const struct sweep_fixture *fixture, const lf_txn *txn, int64_t token)
+{
+    for (struct inbox inbox = {0};; inbox.code = 0) {
+        PERSIST(
+            lf_txn_commit_async(txn, fixture->client, fixture->name, token, note_event, &inbox));
+        await_event(fixture->client, &inbox, LF_EVENT_DONE);
+        if (inbox.code == 0) {
+            return;
+        }
+        sweep_excuse(__FILE__, __LINE__, "LF_EVENT_DONE", inbox.code, inbox.error);
+    }
+}
+
+void scenario_state(struct sweep_fixture *fixture)
+{
+    lf_client *client = fixture->client;
+    lf_lock *lock = hold_lock(client, fixture->name);
+    const int64_t token = lf_lock_token(lock);
+    lf_txn *txn = NULL;
+    PERSIST(lf_txn_new(&txn));
+    PERSIST(lf_txn_delete_prefix(txn, fixture->second));
+    PERSIST(lf_txn_expect(txn, fixture->second, 0));
+    PERSIST(lf_txn_put(txn, fixture->key, "1", 1));
+    PERSIST(lf_txn_get(txn, fixture->key));
+    commit_async(fixture, txn, token);
+    lf_txn_free(txn);
+
+    size_t count = 0;
+    PERSIST(lf_kv_list(client, NULL, 0, fixture->key, count_keys, &count));
+    EXPECT(count == 1);
+    lf_watch *watch = NULL;
+    for (bool synced = false; !synced; lf_watch_free(watch)) {
+        struct inbox inbox = {0};
+        PERSIST(
+            lf_watch_new(client, fixture->name, token, fixture->key, note_event, &inbox, &watch));
+        synced = await_event(client, &inbox, LF_EVENT_SYNCED);
+    }
+    PERSIST(lf_kv_delete(client, fixture->name, token, fixture->key));
+    lf_lock_free(lock);
+}
+
 static int note_holder(const lf_request *request, void *token)
 {
     EXPECT(lf_request_holds(request) && lf_request_queue_length(request) == 1);

@@ -171,6 +171,7 @@ static const struct sweep_scenario {
     {"election", scenario_election},
     {"observer", scenario_observer},
     {"keys", scenario_fenced_keys},
+    {"state", scenario_state},
     {"operator", scenario_operator},
     {"reap", scenario_reap},
 };

@@ -71,6 +71,7 @@ void scenario_reap(struct sweep_fixture *fixture);
 void scenario_election(struct sweep_fixture *fixture);
 void scenario_observer(struct sweep_fixture *fixture);
 void scenario_fenced_keys(struct sweep_fixture *fixture);
+void scenario_state(struct sweep_fixture *fixture);
 void scenario_operator(struct sweep_fixture *fixture);
 
 /* guards.c; these have no fixture, but a new current directory */
