@@ -373,7 +373,9 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
             ? running_time(caller) + max64(spec->timeout, client->connect_timeout) + LATENESS_MAX
             : NEVER;
     caller->timeout_at = running_time(caller) + spec->timeout;
-    caller->had_company = !list_empty(&client->callers);
+    const struct attempt *latest = client->attempts;
+    const bool may_be_spare = latest && !latest->granted && !latest->removal;
+    caller->had_company = !list_empty(&client->callers) || (may_be_spare && is_plain(caller));
     list_init(&caller->link);
     tell_start(caller);
 
