@@ -266,7 +266,8 @@ static void time_fault_to_call(struct client *client, const struct etcd_request 
                                struct delivery *delivery)
 {
     (void)delivery;
-    const bool confirms_renewal = request->op_count == 1 && request->compare_count == 0 && request->ops[0].kind == ETCD_OP_RANGE &&
+    const bool confirms_renewal = request->op_count == 1 && request->compare_count == 0 &&
+                                  request->ops[0].kind == ETCD_OP_RANGE &&
                                   !request->ops[0].range_end.size &&
                                   lfi_core_facts(client->core).lease;
     if (nemesis.stalls_renewals && confirms_renewal && chance_percent(15)) {
