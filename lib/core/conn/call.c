@@ -260,7 +260,10 @@ void lfi_call_receive(struct call *call, const struct etcd_reply *reply)
         if (check == CLUSTER_SAME && header.cluster_id != 0) {
             conn->history.confirmed_at = max64(conn->history.confirmed_at, call->sent_at);
         }
-        reply = check == CLUSTER_FOREIGN ? &foreign : reply;
+        if (check == CLUSTER_FOREIGN) {
+            conn->members.all[call->member].disputed_at = call->sent_at;
+            reply = &foreign;
+        }
         lfi_health_note_reply(conn, call);
     }
     if (call->terms.probe) {

@@ -253,6 +253,10 @@ static int64_t survey_due(const struct conn *conn, size_t index)
                : conn->health.advertised ? member->pinged_at + DISCOVERY_PERIOD
                                          : member->pinged_at + SURVEY_DELAY_MIN * 4;
     }
+    if (member->cluster_id && member->disputed_at < conn->history.disputed_at &&
+        member->pinged_at < conn->history.disputed_at) {
+        return 0;
+    }
     /* While etcd is out of reach, any member may be the way back. */
     const int64_t doublings = lfi_conn_reach(conn) == REACH_LOST || member->heard_at
                                   ? min64(member->repeats, 2)

@@ -13,6 +13,7 @@ struct member {
     uint64_t cluster_id; /* as it last told; 0 if it has not */
     bool trusted;        /* it may be used although it has not told */
     bool is_grpc_proxy;  /* it answers for the member list itself, and tells no cluster there */
+    int64_t disputed_at; /* the latest sending of a call that it answered as another cluster */
     int64_t heard_at;
     int64_t pinged_at;
     int64_t round_trip; /* of the latest ping */

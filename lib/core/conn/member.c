@@ -152,7 +152,9 @@ const struct member *lfi_foreign_member(const struct conn *conn)
 const char *lfi_conn_conflict(struct conn *conn)
 {
     const struct member *foreign = lfi_foreign_member(conn);
-    if (!foreign || conn->history.confirmed_at < conn->history.disputed_at) {
+    /* Each side must say so again, as a reply may date from before a restore. */
+    if (!foreign ||
+        min64(conn->history.confirmed_at, foreign->disputed_at) < conn->history.disputed_at) {
         return NULL;
     }
     const struct endpoint *endpoints = conn->options.endpoints;
