@@ -140,6 +140,19 @@ static void record_end(const struct wrapper *wrapper, int wait_status)
     }
 }
 
+/* Revoking the lease would release too, but only this tells of a break in the last moment. */
+static int release(const struct wrapper *wrapper, const struct command_outcome *outcome)
+{
+    if (!wrapper->call->flags[FLAG_ONCE_PER] || !lf_lock_held(wrapper->lock)) {
+        return lf_lock_release(wrapper->lock);
+    }
+    record_end(wrapper, outcome->wait_status);
+    const int code = lf_lock_release(wrapper->lock);
+    const lf_loss loss = code == LF_ELOST ? lf_lock_loss(wrapper->lock) : LF_LOSS_NONE;
+    /* Time that ran out while the status was being recorded was not the command's. */
+    return loss == LF_LOSS_DEADLINE || loss == LF_LOSS_HOLD_LIMIT ? 0 : code;
+}
+
 static int run_and_release(struct wrapper *wrapper)
 {
     struct command_outcome outcome;
@@ -147,11 +160,7 @@ static int run_and_release(struct wrapper *wrapper)
     if (status != 0) {
         return status;
     }
-    if (wrapper->call->flags[FLAG_ONCE_PER] && wrapper_ended_in_time(&outcome)) {
-        record_end(wrapper, outcome.wait_status);
-    }
-    /* Revoking the lease would release too, but only this tells of a break in the last moment. */
-    const int code = wrapper_ended_in_time(&outcome) ? lf_lock_release(wrapper->lock) : LF_ELOST;
+    const int code = wrapper_ended_in_time(&outcome) ? release(wrapper, &outcome) : LF_ELOST;
     if (code == LF_ELOST) {
         wrapper_say_loss(wrapper, &outcome);
         return STATUS_LOST;

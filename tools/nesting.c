@@ -41,7 +41,9 @@ static int count_enclosing(const lf_request *request, void *user)
         snprintf(word, sizeof word, " %" PRId64 " ", lf_request_revision(request));
     }
     const char *words = getenv(WRAPPERS_VARIABLE);
-    *count += lf_request_holds(request) && words && strstr(words, word);
+    if (lf_request_holds(request) && words && strstr(words, word)) {
+        *count += lf_request_mode(request) == LF_MODE_COUNTED ? 1 : LF_PERMITS_MAX;
+    }
     return 0;
 }
 
@@ -55,7 +57,8 @@ static size_t count_operands(const struct invocation *call, const char *name)
     return count;
 }
 
-int nesting_find(const struct invocation *call, lf_client *client, int64_t holds, const char **out)
+int nesting_find(const struct invocation *call, lf_client *client, int64_t permits,
+                 const char **out)
 {
     *out = NULL;
     int code = 0;
@@ -66,7 +69,7 @@ int nesting_find(const struct invocation *call, lf_client *client, int64_t holds
         if (fence_count_held(name) > count_operands(call, name)) {
             code = lf_list_lock(client, name, count_enclosing, &count);
         }
-        *out = count >= holds ? name : NULL;
+        *out = count >= permits ? name : NULL;
     }
     return checked(code);
 }

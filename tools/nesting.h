@@ -9,15 +9,16 @@
 #include <leasefence.h>
 
 #define NESTED_TEXT                                                                                \
-    "lock \"%s\" is held by the `leasefence` that this one runs under, so waiting for it would "   \
+    "lock \"%s\" is held by the `leasefence` that this one runs under, so waiting for it might "   \
     "never end"
 
 /* Tells a command who its wrappers are. Call it before wrapper_open. */
 int nesting_export(void);
 
-/* Sets *out to the first of the call's names of which enclosing wrappers have `holds` holds or
- * more, or to NULL. It asks etcd, since an environment can outlive its hold. Call it after
- * wrapper_open, and before the request. */
-int nesting_find(const struct invocation *call, lf_client *client, int64_t holds, const char **out);
+/* Sets *out to the first of the call's names of which enclosing wrappers have that many permits, or
+ * to NULL. A hold that is not counted has them all. It asks etcd, since an environment can outlive
+ * its hold. Call it after wrapper_open, and before the request. */
+int nesting_find(const struct invocation *call, lf_client *client, int64_t permits,
+                 const char **out);
 
 #endif

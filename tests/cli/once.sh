@@ -60,6 +60,18 @@ test_a_host_that_waits_for_a_period_still_stands_for_its_own_tick() {
     equal "$statuses $(wc -l <runs)" "75 1"
 }
 
+test_an_outage_after_the_job_leaves_its_status_alone() {
+    local link
+    link=$(proxy start "$ENDPOINTS")
+    start leasefence run --endpoints "$link" --ttl 4s --once-per 1d "$NAME" \
+        -c 'touch started; until [ -e finish ]; do sleep 0.05; done; exit 3' 2>err
+    wait_until test -e started
+    proxy black-hole "$link"
+    touch finish
+    ends_with 3 $!
+    has err "may not be recorded"
+}
+
 test_the_record_blocks_no_lock() {
     exits 0 leasefence run --once-per 1d "$NAME/backup" -- true
     exits 0 leasefence run -n --once-per 1d "$NAME" -- true
@@ -70,7 +82,7 @@ test_mistakes_are_named() {
     refuses 64 "above 0" run --once-per 0 "$NAME" -- true
     refuses 64 daily run --once-per daily "$NAME" -- true
     refuses 64 exclusive run -s --once-per 1d "$NAME" -- true
-    cluster put ".leasefence/once/$NAME" text >put
+    cluster put ".leasefence/once/$NAME" text >revision
     refuses 74 "once --clear" run -E 0 --once-per 1d "$NAME" -- true
 }
 

@@ -81,6 +81,7 @@ test_a_nested_call_does_not_wait_for_itself() {
     refuses 75 "runs under" run "$NAME" -- leasefence run -w 1h "$NAME" -- touch ran
     local counted=(run --permits 2 "$NAME" --)
     refuses 64 "runs under" "${counted[@]}" leasefence "${counted[@]}" leasefence "${counted[@]}" touch ran
+    refuses 64 "runs under" run "$NAME" -- leasefence "${counted[@]}" touch ran
     [[ ! -e ran ]]
     exits 0 leasefence run -s "$NAME" -- leasefence run -s "$NAME" -- true
 }
