@@ -169,8 +169,10 @@ static bool deliver(struct event_queue *queue, struct runtime *runtime, lf_event
 
     queue->running = listener;
     lfi_runtime_unlock(runtime);
-    if (event.code != 0) {
-        lfi_error_set("%s", event.text ? event.text : lfi_error_summary(event.code));
+    if (event.code != 0 && event.text) {
+        lfi_error_set("%s", event.text);
+    } else if (event.code != 0) {
+        lfi_error_set("%s (no memory for the details)", lfi_error_summary(event.code));
     }
     if (callback && wanted) {
         /* A callback that never returned would keep the handle's free waiting for ever. */

@@ -173,6 +173,28 @@ static int64_t slowest_put(const struct caller *holder)
     return slowest;
 }
 
+/* They write one key, so each takes a round trip. */
+START_TEST(commits_do_not_time_out_while_their_queue_moves)
+{
+    struct client *client = scenario_client();
+    const struct caller *holder = scenario_lock(client, "held");
+    network.latency = 25 * MILLISECOND;
+    struct etcd_op put = {.kind = ETCD_OP_PUT, .key = bytes_of("data")};
+    const int64_t began = agenda_now();
+    for (int i = 0; i < 100; i++) {
+        struct commit *commit = pool_take(sizeof *commit);
+        *commit = (struct commit){.operation = {.context = client, .timeout = SECOND},
+                                  .name = "held",
+                                  .token = holder->hold->token,
+                                  .steps = {.ops = &put, .op_count = 1},
+                                  .waits_its_turn = true};
+        client_submit(client, &commit->operation, OPERATION_COMMIT, put_done);
+    }
+    EXPECT_WITHIN(20 * SECOND, client->operations == 0);
+    EXPECT(agenda_now() - began > 2 * SECOND);
+}
+END_TEST
+
 /* Once beside observers, and once beside waiters. */
 START_TEST(polling_does_not_slow_a_callers_write)
 {
@@ -314,6 +336,7 @@ void add_regression_scenarios(void)
     tcase_add_test(tests, members_that_fail_in_turn_do_not_move_the_watches_each_time);
     tcase_add_test(tests, a_close_just_after_a_loss_revokes_the_lease);
     tcase_add_test(tests, a_close_revokes_a_lease_whose_grant_is_under_way);
+    tcase_add_test(tests, commits_do_not_time_out_while_their_queue_moves);
     tcase_add_loop_test(tests, polling_does_not_slow_a_callers_write, 0, 2);
     tcase_add_loop_test(tests, short_waits_keep_a_hot_lock_busy, 0, 2);
     tcase_add_test(tests, a_long_line_of_one_client_keeps_few_keys_and_its_order);
