@@ -15,7 +15,8 @@ struct renewal {
     struct lease *lease;
     int64_t sent_at;
     int64_t
-        counts_from; /* grpc-proxy may answer it with the reply to an earlier one of its round */
+        counts_from;   /* grpc-proxy may answer it with the reply to an earlier one of its round */
+    int64_t known_rev; /* the highest seen by then */
     uint64_t raft_term;
     bool hedge;              /* not the first attempt of its round */
     uint64_t witness_serial; /* of the witness that it reads */

@@ -140,13 +140,14 @@ void lfi_lease_defer_confirmation(struct lease *lease, bool deferring)
     lease->deferring = deferring;
 }
 
-static void keepalive_found_no_lease(struct lease *lease, const struct etcd_reply *reply)
+static void keepalive_found_no_lease(const struct renewal *renewal, const struct etcd_reply *reply)
 {
+    struct lease *lease = renewal->lease;
     if (lease->timers->now >= lease->deadline) {
         lfi_lease_lose(lease, LF_LOSS_DEADLINE);
     } else if (reply->outcome != ETCD_OK) {
         lfi_lease_check_for_restore(lease, LF_LOSS_LEASE_GONE);
-    } else if (reply->header.revision < lfi_conn_revision(lease->conn)) {
+    } else if (reply->header.revision < renewal->known_rev) {
         lfi_lease_check_for_restore(lease, LF_LOSS_CLUSTER_CHANGED);
     } else {
         lfi_lease_lose(lease, LF_LOSS_LEASE_GONE);
@@ -158,7 +159,7 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
     struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
     struct lease *lease = renewal->lease;
     if (reply->outcome == ETCD_NO_LEASE || (verdict == VERDICT_DONE && reply->ttl_s <= 0)) {
-        keepalive_found_no_lease(lease, reply);
+        keepalive_found_no_lease(renewal, reply);
         return;
     }
     if (reply->outcome == ETCD_DENIED && lease->attempts == 1) {
@@ -220,6 +221,7 @@ void lfi_lease_attempt_renewal(struct timer *timer)
             lease->renews_at_once = false;
             renewal->lease = lease;
             renewal->sent_at = lease->timers->now;
+            renewal->known_rev = lfi_conn_revision(lease->conn);
             renewal->hedge = lease->attempts++ > 0;
             lease->round_began = renewal->hedge ? lease->round_began : renewal->sent_at;
             renewal->counts_from = lease->round_began;
