@@ -100,6 +100,7 @@ int main(int argc, char **argv)
         [IDLE_HOLDER] = measure_idle_holder,
         [COMMAND] = measure_command,
         [CHECKS] = measure_checks,
+        [TRANSFER] = measure_transfer,
     };
     struct bench_plan plan = plan_parse(argc, argv);
     setlinebuf(stdout);

@@ -16,5 +16,6 @@ void measure_idle_waiters(const struct bench_plan *plan);
 void measure_idle_holder(const struct bench_plan *plan);
 void measure_command(const struct bench_plan *plan);
 void measure_checks(const struct bench_plan *plan);
+void measure_transfer(const struct bench_plan *plan);
 
 #endif

@@ -1,5 +1,5 @@
 # `make bench BENCH_FLAGS=--help` lists the options. `make check` builds these programs and runs none.
-bench_binaries = bench/bench bench/holder bench/worker-leasefence
+bench_binaries = bench/bench bench/candidates bench/holder bench/worker-leasefence
 check_PROGRAMS += $(bench_binaries)
 
 bench_bench_SOURCES = \
@@ -17,11 +17,16 @@ bench_bench_SOURCES = \
 	bench/report.c bench/report.h \
 	bench/scale.c \
 	bench/series.c bench/series.h \
+	bench/transfer.c \
 	bench/worker-process.c bench/worker-process.h
 bench_bench_CFLAGS = $(HARNESS_CFLAGS)
 bench_bench_LDADD = tests/harness/libharness.la -lm
 
 # With -no-install these are programs, and not libtool's scripts.
+bench_candidates_SOURCES = bench/candidates.c
+bench_candidates_LDADD = lib/libleasefence.la
+bench_candidates_LDFLAGS = -no-install
+
 bench_holder_SOURCES = bench/holder.c bench/library.h
 bench_holder_LDADD = lib/libleasefence.la
 bench_holder_LDFLAGS = -no-install

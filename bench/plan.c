@@ -45,6 +45,7 @@ const struct plan_choice workloads[WORKLOADS] = {
     [IDLE_HOLDER] = {"idle-holder", "An idle holder"},
     [COMMAND] = {"command", "Running `true` under a lock"},
     [CHECKS] = {"checks", "Checks of a hold and of a token"},
+    [TRANSFER] = {"transfer", "A transfer of the lead"},
 };
 
 static void list_choices(const char *title, const struct plan_choice *choices, size_t count)

@@ -40,6 +40,7 @@ enum workload {
     IDLE_HOLDER,
     COMMAND,
     CHECKS,
+    TRANSFER,
     WORKLOADS
 };
 #define CYCLE_WORKLOADS SCALE

@@ -176,24 +176,27 @@ typedef enum {
     LF_EVENT_LOST,           /* the hold or term has ended, for good; see lf_event_loss */
     LF_EVENT_RELEASED,       /* an async release or resignation is done; see lf_event_code */
     LF_EVENT_LEADER,         /* to an observer: the leader or its value has changed */
-    LF_EVENT_DONE,           /* an async commit has ended; see lf_event_code and lf_event_result */
+    LF_EVENT_DONE,           /* an async commit or transfer has ended; see lf_event_code */
     LF_EVENT_LEADER_UNKNOWN, /* to an observer: etcd has not confirmed the last report for a TTL */
     LF_EVENT_WANTED,         /* someone waits behind this hold; see lf_lock_set_notify_wanted */
     LF_EVENT_ETCD_LOST,      /* to a client: no member answers, or etcd has no leader */
     LF_EVENT_ETCD_REGAINED,  /* to a client: etcd answers again */
     LF_EVENT_RESET,          /* to a watch: forget its keys, for a listing follows */
     LF_EVENT_KEYS,           /* a page of it, or a revision's changes; see lf_event_result */
-    LF_EVENT_SYNCED          /* the listing is whole, and changes follow */
+    LF_EVENT_SYNCED,         /* the listing is whole, and changes follow */
+    LF_EVENT_DRAIN,          /* to a leader: finish the work, then call lf_election_drained */
+    LF_EVENT_RESUME          /* to a drained leader: the transfer is off, and the term goes on */
 } lf_event_type;
 
 /* Why a hold or a term has ended. */
 typedef enum {
     LF_LOSS_NONE,
-    LF_LOSS_DEADLINE,       /* no renewal was confirmed in time */
-    LF_LOSS_LEASE_GONE,     /* etcd expired the lease, or someone revoked it */
-    LF_LOSS_KEY_DELETED,    /* someone broke the lock */
-    LF_LOSS_HOLD_LIMIT,     /* see lf_lock_set_max_hold */
-    LF_LOSS_CLUSTER_CHANGED /* another cluster id, or a revision that went back */
+    LF_LOSS_DEADLINE,        /* no renewal was confirmed in time */
+    LF_LOSS_LEASE_GONE,      /* etcd expired the lease, or someone revoked it */
+    LF_LOSS_KEY_DELETED,     /* someone broke the lock */
+    LF_LOSS_HOLD_LIMIT,      /* see lf_lock_set_max_hold */
+    LF_LOSS_CLUSTER_CHANGED, /* another cluster id, or a revision that went back */
+    LF_LOSS_TRANSFERRED      /* the leader has drained, and made way; see lf_transfer */
 } lf_loss;
 
 /* Runs inside lf_client_dispatch, and may call anything else. The event is borrowed. */
@@ -369,6 +372,30 @@ void lf_election_free(lf_election *election);
 /* Asks who leads; LF_ENOTFOUND if nobody does. Free *value, which has a NUL after it, with free().
  * Any output may be NULL. */
 int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token);
+
+/* ---- Transfer of the lead ---- */
+
+/* Lets lf_transfer take the lead from this candidate, which refuses otherwise. Set it before the
+ * campaign. Its callback must then answer LF_EVENT_DRAIN. */
+int lf_election_set_transferable(lf_election *election, bool transferable);
+
+/* Answers LF_EVENT_DRAIN, once the work of that term has stopped. It does not block. Then comes
+ * LF_EVENT_LOST, with LF_LOSS_TRANSFERRED if all went well, or LF_EVENT_RESUME. LF_ELOST unless
+ * that term is running. */
+int lf_election_drained(lf_election *election, int64_t token);
+
+/* Hands the lead to the candidate with that value, or with NULL to the next in line that shows
+ * life. It gives 0 only once the target leads, with its token in *token unless that is NULL. A
+ * negative timeout waits for ever. LF_ENOTFOUND: no leader, or no such candidate. LF_EINVAL:
+ * several have that value. LF_ECONFLICT: the leader refused, or it or the target has left.
+ * LF_ETIMEDOUT: a candidate did not answer, or the drain did not end. LF_EBUSY: another transfer is
+ * under way. LF_EUNKNOWN: etcd went out of reach after the leader was told to resign. */
+int lf_transfer(lf_client *client, const char *name, const void *value, size_t size, int timeout_ms,
+                int64_t *token);
+
+/* The same, in the manner of lf_txn_commit_async. lf_event_token gives the target's token. */
+int lf_transfer_async(lf_client *client, const char *name, const void *value, size_t size,
+                      int timeout_ms, lf_event_fn callback, void *user);
 
 /* Reports the leader, then each change in order, as LF_EVENT_LEADER. Changes during a reconnect, or
  * behind 1,024 undispatched ones, merge into the newest. A report that etcd has not confirmed for a

@@ -70,6 +70,7 @@ extern const struct command command_run;
 extern const struct command command_s3;
 extern const struct command command_schema;
 extern const struct command command_status;
+extern const struct command command_transfer;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

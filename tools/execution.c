@@ -89,6 +89,10 @@ static int64_t step(struct execution *execution)
         execution->outcome->fate = fate_on_stopping(execution, now_ms >= term_ms);
     }
     if (!remains) {
+        if (execution->outcome->fate == FATE_DRAIN_CUT_OFF &&
+            WIFEXITED(execution->outcome->wait_status)) {
+            execution->outcome->fate = FATE_DRAINED;
+        }
         return 0;
     }
     if (begins_stop) {
@@ -98,6 +102,9 @@ static int64_t step(struct execution *execution)
     const int64_t kill_ms = MIN(execution->grace_end_ms, term_ms + execution->start.grace_ms);
     if (now_ms >= kill_ms) {
         execution->outcome->outlived_kill = !descendants_kill();
+        if (execution->command && execution->outcome->fate == FATE_DRAIN_CUT_OFF) {
+            execution->outcome->wait_status = W_EXITCODE(0, SIGKILL);
+        }
         return 0;
     }
     if (begins_stop) {
@@ -118,6 +125,19 @@ static void pass_signal(struct execution *execution, const struct supervisor_mes
     if (!message->sent_to_group ||
         getpgid(execution->command) != execution->context->launch->group) {
         kill(execution->command, message->signal);
+    }
+}
+
+/* A command that has ended, or is being stopped, keeps that fate. The deadline still brings KILL
+ * forward. */
+static void begin_drain(struct execution *execution, int64_t drain_ms)
+{
+    const int64_t now_ms = boot_clock_ms();
+    reap(execution, now_ms);
+    if (execution->command && execution->grace_end_ms == NEVER) {
+        execution->outcome->fate = FATE_DRAIN_CUT_OFF;
+        execution->grace_end_ms = now_ms + drain_ms;
+        descendants_terminate();
     }
 }
 
@@ -145,6 +165,8 @@ static bool await(struct execution *execution, int64_t until_ms)
     }
     if (message.kind == MESSAGE_SIGNAL) {
         pass_signal(execution, &message);
+    } else if (message.kind == MESSAGE_DRAIN) {
+        begin_drain(execution, message.drain_ms);
     }
     return true;
 }

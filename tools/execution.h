@@ -22,6 +22,7 @@
 enum supervisor_message_kind {
     MESSAGE_START,
     MESSAGE_SIGNAL,
+    MESSAGE_DRAIN,   /* a planned stop, while the hold goes on */
     MESSAGE_DEADLINE /* the deadline has moved closer */
 };
 
@@ -39,6 +40,9 @@ struct supervisor_message {
     int64_t grace_ms;
     int64_t kill_margin_ms;
     int64_t leftover_ms;
+
+    /* For MESSAGE_DRAIN: from TERM to KILL. */
+    int64_t drain_ms;
 };
 
 enum command_fate {
@@ -46,6 +50,10 @@ enum command_fate {
     FATE_LEFTOVERS_EXPIRED, /* the same, but its leftovers outran their time, and were stopped */
     FATE_LEFTOVERS_CUT_OFF, /* the same, but its leftovers were stopped because the hold was ending
                              */
+
+    /* After MESSAGE_DRAIN. */
+    FATE_DRAINED,       /* it exited, and its tree went without a KILL */
+    FATE_DRAIN_CUT_OFF, /* a signal ended it, so writes of its own may still be under way */
 
     /* The hold was ending, or lost, before the command was seen to end. */
     FATE_NOT_STARTED,

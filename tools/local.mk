@@ -18,6 +18,7 @@ tools_leasefence_SOURCES = \
 	tools/cmd-s3.c \
 	tools/cmd-schema.c \
 	tools/cmd-status.c \
+	tools/cmd-transfer.c \
 	tools/columns.c tools/columns.h \
 	tools/command.h \
 	tools/content.c tools/content.h \

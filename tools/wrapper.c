@@ -131,6 +131,12 @@ void wrapper_on_event(const lf_event *event, void *user)
         wrapper->granted_token = lf_event_token(event);
         wrapper->granted_at_ms = boot_clock_ms();
         break;
+    case LF_EVENT_RESUME:
+        wrapper->granted = true;
+        break;
+    case LF_EVENT_DRAIN:
+        wrapper->drain_token = lf_event_token(event);
+        break;
     case LF_EVENT_LOST:
         if (lf_event_token(event) == wrapper->token) {
             wrapper->loss = lf_event_loss(event);
@@ -350,6 +356,14 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
             supervisor_send(&wrapper->supervisor,
                             (struct supervisor_message){.kind = MESSAGE_DEADLINE});
         }
+        if (wrapper->election && wrapper->drain_token == wrapper->token &&
+            !wrapper->asked_to_stop) {
+            wrapper->drain_token = 0;
+            const int64_t drain_ms =
+                wrapper->drain_ms == GRACE_DEFAULT ? start.grace_ms : wrapper->drain_ms;
+            supervisor_send(&wrapper->supervisor, (struct supervisor_message){
+                                                      .kind = MESSAGE_DRAIN, .drain_ms = drain_ms});
+        }
         for (struct supervisor_message message; next_signal(wrapper, &message);) {
             message.signal = stop_signal_for_child(message.signal);
             supervisor_send(&wrapper->supervisor, message);
@@ -373,6 +387,11 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
 bool wrapper_ended_in_time(const struct command_outcome *outcome)
 {
     return outcome->fate == FATE_ENDED || outcome->fate == FATE_LEFTOVERS_EXPIRED;
+}
+
+bool wrapper_drained(const struct command_outcome *outcome)
+{
+    return outcome->fate == FATE_DRAINED || outcome->fate == FATE_DRAIN_CUT_OFF;
 }
 
 int wrapper_report_end(const struct wrapper *wrapper, const struct command_outcome *outcome)
@@ -415,7 +434,7 @@ void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *out
     const char *fate = ended;
     if (outcome->outlived_kill) {
         fate = OUTLIVED_TEXT;
-    } else if (outcome->fate == FATE_STOPPED) {
+    } else if (outcome->fate == FATE_STOPPED || wrapper_drained(outcome)) {
         fate = "was stopped";
     } else if (outcome->fate == FATE_NOT_STARTED) {
         fate = "was not started";

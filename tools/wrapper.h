@@ -25,6 +25,7 @@ struct wrapper {
     const char *status_file; /* or NULL */
     int64_t grace_ms;
     int64_t leftover_ms;
+    int64_t drain_ms;    /* for a transfer; it may be GRACE_DEFAULT, and is then the grace */
     int64_t max_hold_ms; /* 0 for no limit */
     bool quiet_refusal;  /* "not acquired" needs no message */
     bool counted;        /* the lock has permits */
@@ -47,6 +48,7 @@ struct wrapper {
     int64_t notice_at_ms; /* when to say that etcd is silent */
     bool began_waiting;   /* and has not yet looked at the queue */
     bool granted;
+    int64_t drain_token; /* of a term that is to drain, until the supervisor is told */
     int64_t granted_token;
     int64_t granted_at_ms;
     int failure;   /* the exit status, once the request has failed */
@@ -79,6 +81,9 @@ bool wrapper_ended_in_time(const struct command_outcome *outcome);
 
 /* Gives the exit status of such a command, after saying so if its leftovers had to be stopped. */
 int wrapper_report_end(const struct wrapper *wrapper, const struct command_outcome *outcome);
+
+/* Whether the command was stopped for a transfer. */
+bool wrapper_drained(const struct command_outcome *outcome);
 
 /* Says why the hold ended, or was about to, and what became of the command. */
 void wrapper_say_loss(struct wrapper *wrapper, const struct command_outcome *outcome);

@@ -202,6 +202,7 @@ static int ask_core(struct acquisition *acquisition, const lf_lock *lock, struct
         .max_hold = lock->max_hold,
         .candidate = lock->is_election,
         .notify_wanted = lock->notify_wanted,
+        .transferable = lock->transferable,
         .owner = &acquisition->owner,
     };
     const int code = lfi_runtime_acquire(&lock->client->runtime, &spec, &acquisition->request);

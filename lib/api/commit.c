@@ -5,12 +5,8 @@
 
 /* It lives until its event is dispatched. */
 struct async_commit {
+    struct async_call call;
     struct commit commit;
-    struct listener listener;
-    struct list link;
-    lf_client *client;
-    size_t bytes;
-    bool ended;
     struct etcd_op ops[]; /* then the compares, and then the strings */
 };
 
@@ -65,24 +61,28 @@ int lfi_make_commit(const char *lock, int64_t token, struct steps steps, struct 
                : code;
 }
 
-static struct async_commit *async_at(struct list *link)
+static struct async_call *async_at(struct list *link)
 {
-    return CONTAINER_OF(link, struct async_commit, link);
+    return CONTAINER_OF(link, struct async_call, link);
+}
+
+void lfi_async_report(struct async_call *async, struct notice notice)
+{
+    notice.type = LF_EVENT_DONE;
+    async->ended = true;
+    lfi_events_post(&async->client->events, &async->listener, &notice);
 }
 
 static void report(struct operation *operation, int code, const char *error)
 {
     struct async_commit *async = operation->context;
-    const struct notice done = {.type = LF_EVENT_DONE,
-                                .code = code,
-                                .error = error,
-                                .token = async->commit.token,
-                                .result = async->commit.result};
-    async->ended = true;
-    lfi_events_post(&async->client->events, &async->listener, &done);
+    lfi_async_report(&async->call, (struct notice){.code = code,
+                                                   .error = error,
+                                                   .token = async->commit.token,
+                                                   .result = async->commit.result});
 }
 
-static void retire(struct async_commit *async)
+static void retire(struct async_call *async)
 {
     lf_client *client = async->client;
     list_remove(&async->link);
@@ -94,7 +94,7 @@ static void retire(struct async_commit *async)
 /* It makes room before the callback runs, so that one can commit again. */
 static bool on_dispatch(struct listener *listener, lf_event *event)
 {
-    struct async_commit *async = CONTAINER_OF(listener, struct async_commit, listener);
+    struct async_call *async = CONTAINER_OF(listener, struct async_call, listener);
     retire(async);
     event->spent = async;
     return true;
@@ -111,15 +111,14 @@ static struct async_commit *copy_of(const struct commit *commit, size_t bytes)
     if (!async) {
         return NULL;
     }
-    *async = (struct async_commit){.commit = *commit, .bytes = bytes};
+    *async = (struct async_commit){.call = {.operation = &async->commit.operation, .bytes = bytes},
+                                   .commit = *commit};
     struct etcd_compare *compares = (struct etcd_compare *)(async->ops + steps->op_count);
     char *text = (char *)(compares + steps->compare_count);
     async->commit.steps = (struct steps){.compares = compares, .ops = async->ops};
     steps_append(&async->commit.steps, steps, &text);
     async->commit.proclaimed = bytes_push(&text, commit->proclaimed);
     async->commit.name = bytes_push(&text, name).data;
-    lfi_listener_init(&async->listener, async->commit.name);
-    list_init(&async->link);
     return async;
 }
 
@@ -134,30 +133,36 @@ static int check_room(const lf_client *client, size_t bytes)
                       LF_ASYNC_MAX, LF_ASYNC_BYTES_MAX);
 }
 
-int lfi_commit_async(lf_client *client, const struct commit *commit, lf_event_fn callback,
-                     void *user)
+int lfi_async_submit(lf_client *client, struct async_call *async, const char *name,
+                     lf_event_fn callback, void *user)
 {
-    const size_t bytes = steps_text_size(&commit->steps) + commit->proclaimed.size;
-    int code = check_room(client, bytes);
-    if (code != 0) {
-        return code;
-    }
-    struct async_commit *async = copy_of(commit, bytes);
-    if (!async) {
-        return FAIL(LF_ENOMEM, "out of memory");
-    }
+    int code = check_room(client, async->bytes);
     async->client = client;
+    lfi_listener_init(&async->listener, name);
     async->listener.callback = callback;
     async->listener.user = user;
     async->listener.on_dispatch = on_dispatch;
+    list_init(&async->link);
     list_append(&client->async_commits.all, &async->link);
     client->async_commits.count++;
-    client->async_commits.bytes += bytes;
-    code = lfi_listener_reserve(&async->listener);
+    client->async_commits.bytes += async->bytes;
+    code = code != 0 ? code : lfi_listener_reserve(&async->listener);
     if (code != 0) {
         retire(async);
         free(async);
         return code;
+    }
+    lfi_runtime_submit_async(&client->runtime, async->operation);
+    return 0;
+}
+
+int lfi_commit_async(lf_client *client, const struct commit *commit, lf_event_fn callback,
+                     void *user)
+{
+    struct async_commit *async =
+        copy_of(commit, steps_text_size(&commit->steps) + commit->proclaimed.size);
+    if (!async) {
+        return FAIL(LF_ENOMEM, "out of memory");
     }
     struct operation *operation = &async->commit.operation;
     async->commit.wants_result = true;
@@ -165,8 +170,7 @@ int lfi_commit_async(lf_client *client, const struct commit *commit, lf_event_fn
     operation->timeout = operation->timeout ? operation->timeout : client->timeout;
     operation->done = report;
     operation->context = async;
-    lfi_runtime_submit_async(&client->runtime, operation);
-    return 0;
+    return lfi_async_submit(client, &async->call, async->commit.name, callback, user);
 }
 
 int lf_client_cancel(lf_client *client, const void *user)
@@ -176,9 +180,9 @@ int lf_client_cancel(lf_client *client, const void *user)
         return code;
     }
     LIST_EACH (link, &client->async_commits.all) {
-        struct async_commit *async = async_at(link);
+        struct async_call *async = async_at(link);
         if (async->listener.user == user && !async->ended) {
-            lfi_runtime_cancel_operation(&client->runtime, &async->commit.operation);
+            lfi_runtime_cancel_operation(&client->runtime, async->operation);
         }
     }
     return lfi_client_leave(client, 0);

@@ -21,4 +21,22 @@ int lfi_commit_async(lf_client *client, const struct commit *commit, lf_event_fn
 /* Frees the async commits of a closed client whose events were never dispatched. */
 void lfi_commits_forget(lf_client *client);
 
+/* An operation whose result is an LF_EVENT_DONE. It is the start of a block from malloc(), which
+ * lives until that event is dispatched. Its maker sets the first two fields, and zeroes the rest.
+ */
+struct async_call {
+    struct operation *operation; /* its `done` calls lfi_async_report */
+    size_t bytes;                /* counted against LF_ASYNC_BYTES_MAX */
+
+    struct listener listener;
+    struct list link;
+    lf_client *client;
+    bool ended;
+};
+
+/* While locked. It takes the block, also when it fails. */
+int lfi_async_submit(lf_client *client, struct async_call *async, const char *name,
+                     lf_event_fn callback, void *user);
+void lfi_async_report(struct async_call *async, struct notice notice);
+
 #endif

@@ -40,6 +40,22 @@ int lf_election_set_max_hold(lf_election *election, int64_t limit_ms)
     return lf_lock_set_max_hold(lock_of(election), limit_ms);
 }
 
+int lf_election_set_transferable(lf_election *election, bool transferable)
+{
+    lf_lock *lock = lock_of(election);
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    if (lock->acquisition) {
+        code = FAIL(LF_EINVAL, "election \"%s\": options cannot change during a campaign",
+                    lock->names[0]);
+    } else {
+        lock->transferable = transferable;
+    }
+    return lfi_client_leave(lock->client, code);
+}
+
 void lf_election_free(lf_election *election)
 {
     lf_lock_free(lock_of(election));
@@ -70,6 +86,10 @@ int lf_election_campaign(lf_election *election, const void *value, size_t size)
     if (code == 0 && lock->acquisition) {
         code =
             FAIL(LF_EINVAL, "election \"%s\": this handle is a candidate already", lock->names[0]);
+    }
+    if (code == 0 && lock->transferable && !lock->listener.callback) {
+        code = FAIL(LF_EINVAL, "election \"%s\": a transferable candidate needs a callback",
+                    lock->names[0]);
     }
     code = code != 0 ? code : lfi_acquisition_start(lock, (struct bytes){value, size}, NEVER, NULL);
     return lfi_client_leave(lock->client, code);
@@ -131,6 +151,28 @@ int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token)
     return lfi_client_leave(lock->client, code);
 }
 
+static int not_running(const lf_lock *lock, int64_t token)
+{
+    return FAIL(LF_ELOST, "election \"%s\": the term with token %" PRId64 " is not running",
+                lock->names[0], token);
+}
+
+int lf_election_drained(lf_election *election, int64_t token)
+{
+    lf_lock *lock = lock_of(election);
+    int code = handle_enter(lock);
+    if (code != 0) {
+        return code;
+    }
+    if (!lf_lock_holds(lock, token)) {
+        code = not_running(lock, token);
+    } else if (!lfi_runtime_drained(&lock->client->runtime, lock->acquisition->request)) {
+        code =
+            FAIL(LF_EINVAL, "election \"%s\": no LF_EVENT_DRAIN awaits an answer", lock->names[0]);
+    }
+    return lfi_client_leave(lock->client, code);
+}
+
 /* Without a callback, it waits for the result. */
 static int proclaim(lf_lock *lock, int64_t token, struct bytes value, lf_event_fn callback,
                     void *user)
@@ -142,10 +184,7 @@ static int proclaim(lf_lock *lock, int64_t token, struct bytes value, lf_event_f
     }
     lf_client *client = lock->client;
     if (!lf_lock_holds(lock, token)) {
-        return lfi_client_leave(client, FAIL(LF_ELOST,
-                                             "election \"%s\": the term with token %" PRId64
-                                             " is not running",
-                                             lock->names[0], token));
+        return lfi_client_leave(client, not_running(lock, token));
     }
     /* Another thread may free the handle meanwhile. */
     char name[LF_NAME_MAX + 1];
@@ -232,6 +271,72 @@ int64_t lf_election_token(const lf_election *election)
 lf_loss lf_election_loss(lf_election *election)
 {
     return lf_lock_loss(lock_of(election));
+}
+
+/* ---- Asking for a transfer ---- */
+
+/* It lives until its event is dispatched. */
+struct async_transfer {
+    struct async_call call;
+    struct transfer transfer;
+    char strings[];
+};
+
+static int check_transfer(const char *name, const void *value, size_t size, int timeout_ms)
+{
+    int code = lfi_check_name(name);
+    code = code != 0 ? code : check_value(value, size);
+    return code == 0 && timeout_ms == 0
+               ? FAIL(LF_EINVAL, "a transfer takes time, so its timeout cannot be 0")
+               : code;
+}
+
+int lf_transfer(lf_client *client, const char *name, const void *value, size_t size, int timeout_ms,
+                int64_t *token)
+{
+    struct transfer transfer = {
+        .operation = {.kind = OPERATION_TRANSFER, .timeout = clock_span(timeout_ms)},
+        .name = name,
+        .to = {value, size},
+    };
+    int code = check_transfer(name, value, size, timeout_ms);
+    code = code != 0 ? code : lfi_client_perform(client, &transfer.operation);
+    if (code == 0 && token) {
+        *token = transfer.token;
+    }
+    return code;
+}
+
+static void report_transfer(struct operation *operation, int code, const char *error)
+{
+    struct async_transfer *async =
+        CONTAINER_OF(operation, struct async_transfer, transfer.operation);
+    lfi_async_report(&async->call,
+                     (struct notice){.code = code, .error = error, .token = async->transfer.token});
+}
+
+int lf_transfer_async(lf_client *client, const char *name, const void *value, size_t size,
+                      int timeout_ms, lf_event_fn callback, void *user)
+{
+    int code = callback ? check_transfer(name, value, size, timeout_ms)
+                        : FAIL(LF_EINVAL, "lf_transfer_async needs a callback");
+    code = code != 0 ? code : lfi_client_enter(client);
+    if (code != 0) {
+        return code;
+    }
+    struct async_transfer *async = calloc(1, sizeof *async + strlen(name) + size + 2);
+    if (!async) {
+        return lfi_client_leave(client, FAIL(LF_ENOMEM, "out of memory"));
+    }
+    char *strings = async->strings;
+    struct transfer *transfer = &async->transfer;
+    transfer->operation = (struct operation){
+        .kind = OPERATION_TRANSFER, .timeout = clock_span(timeout_ms), .done = report_transfer};
+    transfer->name = bytes_push(&strings, bytes_of(name)).data;
+    transfer->to = value ? bytes_store(strings, (struct bytes){value, size}) : (struct bytes){0};
+    async->call = (struct async_call){.operation = &transfer->operation, .bytes = size};
+    return lfi_client_leave(client,
+                            lfi_async_submit(client, &async->call, transfer->name, callback, user));
 }
 
 int lf_leader_get(lf_client *client, const char *name, char **value, size_t *size, int64_t *token)

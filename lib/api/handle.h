@@ -17,6 +17,7 @@ struct lf_lock {
     bool reentrant;
     bool notify_wanted;
     bool is_election;
+    bool transferable;
     struct listener listener;
 
     struct acquisition

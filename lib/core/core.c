@@ -3,6 +3,7 @@
 
 #include "core/conn/watch.h"
 #include "core/outage.h"
+#include "core/recipes/transfer.h"
 #include "util/error.h"
 #include "util/random.h"
 
@@ -15,6 +16,7 @@ struct core {
     struct lease *lease;
     struct locks *locks;
     struct operations operations;
+    struct elections elections;
     struct outage outage;
     int64_t holds_ended;
 
@@ -43,6 +45,7 @@ static void end(struct core *core)
     lfi_core_report_outages(core, NULL);
     close_operations(core, false);
     lfi_locks_close(core->locks);
+    lfi_candidates_close(&core->elections);
     lfi_lease_stop(core->lease);
     lfi_conn_stop(core->conn);
     core->phase = CORE_ENDED;
@@ -213,6 +216,11 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
                     min64(core->connect_timeout, options->ttl_s * SECOND / 2));
     lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
                         core->connect_timeout, random_next(&seeds));
+    core->elections = (struct elections){.conn = core->conn,
+                                         .locks = core->locks,
+                                         .timers = timers,
+                                         .answer_timeout = core->connect_timeout};
+    list_init(&core->elections.candidates);
     return core;
 }
 
@@ -262,9 +270,20 @@ struct locks *lfi_core_locks(struct core *core)
     return core->locks;
 }
 
+int lfi_core_request(struct core *core, const struct request_spec *spec, struct request **out)
+{
+    return spec->candidate ? lfi_candidate_start(&core->elections, spec, out)
+                           : lfi_request_start(core->locks, spec, out);
+}
+
 void lfi_core_submit(struct core *core, struct operation *operation)
 {
-    lfi_operation_submit(&core->operations, operation);
+    if (operation->kind == OPERATION_TRANSFER) {
+        lfi_operation_begin(&core->operations, operation);
+        lfi_transfer_start(&core->elections, CONTAINER_OF(operation, struct transfer, operation));
+    } else {
+        lfi_operation_submit(&core->operations, operation);
+    }
 }
 
 struct prefix_watch *lfi_core_watch(struct core *core, const struct prefix_watch_spec *spec)

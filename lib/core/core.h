@@ -73,4 +73,7 @@ struct locks *lfi_core_locks(struct core *core);
 void lfi_core_submit(struct core *core, struct operation *operation);
 struct prefix_watch *lfi_core_watch(struct core *core, const struct prefix_watch_spec *spec);
 
+/* As lfi_request_start, and a candidate then takes part in transfers. */
+int lfi_core_request(struct core *core, const struct request_spec *spec, struct request **out);
+
 #endif

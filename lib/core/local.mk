@@ -47,4 +47,7 @@ lib_libcore_la_SOURCES = \
 	lib/core/ops/prefix_watch.c lib/core/ops/prefix_watch.h \
 	lib/core/ops/result.c lib/core/ops/result.h \
 	lib/core/ops/steps.h \
-	lib/core/ops/submit.c
+	lib/core/ops/submit.c \
+	lib/core/recipes/candidate.c lib/core/recipes/candidate.h \
+	lib/core/recipes/transfer.c lib/core/recipes/transfer.h \
+	lib/core/recipes/transfer_state.c lib/core/recipes/transfer_state.h

@@ -14,7 +14,7 @@ int lfi_runtime_acquire(struct runtime *runtime, const struct request_spec *spec
                         struct request **out)
 {
     lfi_runtime_wake(runtime);
-    return lfi_request_start(lfi_core_locks(runtime->core), spec, out);
+    return lfi_core_request(runtime->core, spec, out);
 }
 
 void lfi_runtime_release(struct runtime *runtime, struct request *request)
@@ -52,6 +52,12 @@ void lfi_runtime_report_outages(struct runtime *runtime, struct owner *owner)
 {
     lfi_runtime_wake(runtime);
     lfi_core_report_outages(runtime->core, owner);
+}
+
+bool lfi_runtime_drained(struct runtime *runtime, struct request *request)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_candidate_drained(request);
 }
 
 struct request_status lfi_runtime_status(const struct request *request)

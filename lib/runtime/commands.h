@@ -9,6 +9,7 @@
 #include "core/ops/inspect.h"
 #include "core/ops/key_pages.h"
 #include "core/ops/listing.h"
+#include "core/recipes/transfer.h"
 #include "runtime/runtime.h"
 
 /* These two work on a core in any phase. */
@@ -21,6 +22,7 @@ void lfi_runtime_release(struct runtime *runtime, struct request *request);
 void lfi_runtime_cancel(struct runtime *runtime, struct request *request);
 void lfi_runtime_abandon(struct runtime *runtime, struct request *request);
 bool lfi_runtime_extend(struct runtime *runtime, struct request *request, int64_t max_hold);
+bool lfi_runtime_drained(struct runtime *runtime, struct request *request);
 
 /* For a core in any phase. */
 void lfi_runtime_holder_stopped(struct runtime *runtime, const struct owner *owner);

@@ -34,6 +34,8 @@ const char *lfi_loss_text(lf_loss loss)
         return "the hold limit was reached";
     case LF_LOSS_CLUSTER_CHANGED:
         return "the cluster changed";
+    case LF_LOSS_TRANSFERRED:
+        return "the lead was transferred";
     }
     return "unrecognised reason";
 }

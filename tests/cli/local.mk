@@ -16,7 +16,8 @@ cli_etcd_tests = \
 	tests/cli/signals.sh \
 	tests/cli/strays.sh \
 	tests/cli/supervision.sh \
-	tests/cli/terminal.sh
+	tests/cli/terminal.sh \
+	tests/cli/transfer.sh
 cli_tests = tests/cli/demo.sh tests/cli/file.sh tests/cli/hidden.sh tests/cli/manual.sh tests/cli/usage.sh
 
 ETCD_TESTS += $(cli_etcd_tests)

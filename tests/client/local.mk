@@ -128,6 +128,11 @@ tests_client_telemetry_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_telemetry_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/telemetry
 
+check_PROGRAMS += tests/client/transfer
+tests_client_transfer_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_transfer_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/transfer
+
 check_PROGRAMS += tests/client/election
 tests_client_election_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_election_LDADD = $(client_libs)

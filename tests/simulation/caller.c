@@ -1,5 +1,6 @@
 #include "caller.h"
 
+#include "core/recipes/candidate.h"
 #include "pool.h"
 #include "referee.h"
 #include "tally.h"
@@ -156,6 +157,8 @@ static bool is_true_reason(const struct hold *hold, lf_loss loss)
         return clock_now(hold->caller) >= hold->limit;
     case LF_LOSS_CLUSTER_CHANGED:
         return store.era > 0 || model.served_stale_read;
+    case LF_LOSS_TRANSFERRED:
+        return hold->drained;
     default:
         return false;
     }
@@ -172,8 +175,9 @@ static void lost(struct caller *caller, const struct notice *notice)
             "%s is told of a loss, but that hold has not ended", caller->label);
     REQUIRE(is_true_reason(hold, notice->loss), "%s is lost for a false reason: %s", caller->label,
             lfi_loss_text(notice->loss));
-    REQUIRE(!referee.faultless || notice->loss == LF_LOSS_HOLD_LIMIT, "%s is lost without a fault",
-            caller->label);
+    REQUIRE(!referee.faultless || notice->loss == LF_LOSS_HOLD_LIMIT ||
+                notice->loss == LF_LOSS_TRANSFERRED,
+            "%s is lost without a fault", caller->label);
     REQUIRE(notice->last == (!caller->spec.campaign || caller->released),
             "%s stands again after a loss, or a candidate does not", caller->label);
     tally(TALLY_LOSS_DEADLINE + (notice->loss - LF_LOSS_DEADLINE));
@@ -194,8 +198,8 @@ static void lost(struct caller *caller, const struct notice *notice)
 static bool was_contended(const struct caller *caller)
 {
     const struct list *company = &caller->client->callers;
-    const bool overtaken =
-        caller->attempt && caller->attempt->removal && company->next != company->previous;
+    const bool overtaken = (caller->displaced || (caller->attempt && caller->attempt->removal)) &&
+                           company->next != company->previous;
     return caller->had_company || overtaken || caller->announced || referee_was_blocked(caller);
 }
 
@@ -267,6 +271,37 @@ static void risk_changed(const struct caller *caller, bool at_risk)
     caller->hold->at_risk = at_risk;
 }
 
+static void finish_drain(void *subject)
+{
+    struct hold *hold = subject;
+    struct caller *caller = hold->caller;
+    if (!host_defers(&caller->client->host, finish_drain, hold) && !hold->ended) {
+        TELL(caller->client->host.name, "has drained %s", caller->label);
+        hold->draining = false;
+        hold->drained = true;
+        client_enter(caller->client);
+        REQUIRE(lfi_candidate_drained(caller->request), "%s cannot end its drain", caller->label);
+        client_leave(caller->client);
+    }
+}
+
+static void drain_changed(const struct caller *caller, bool begins)
+{
+    struct hold *hold = caller->hold;
+    if (!caller->spec.transferable || !hold || hold->ended || hold->draining ||
+        hold->drained == begins) {
+        timeline_violate("%s hears of a drain out of turn", caller->label);
+        return;
+    }
+    hold->draining = begins;
+    hold->drained = false;
+    if (begins) {
+        agenda_in(caller->spec.drain_time, finish_drain, hold);
+    } else {
+        tally(TALLY_RESUMED);
+    }
+}
+
 static void end(struct caller *caller)
 {
     REQUIRE(!caller->hold || caller->hold->ended, "%s is over, but its hold is not", caller->label);
@@ -282,6 +317,7 @@ static void tell_notice(const struct caller *caller, const struct notice *notice
         [LF_EVENT_FAILED] = "FAILS",         [LF_EVENT_AT_RISK] = "is AT RISK",
         [LF_EVENT_SAFE] = "is SAFE",         [LF_EVENT_LOST] = "is LOST",
         [LF_EVENT_RELEASED] = "is RELEASED", [LF_EVENT_WANTED] = "is WANTED",
+        [LF_EVENT_DRAIN] = "is to DRAIN",    [LF_EVENT_RESUME] = "RESUMES",
     };
     const char *reason = notice->error  ? notice->error
                          : notice->loss ? lfi_loss_text(notice->loss)
@@ -317,6 +353,10 @@ static void notify(struct owner *owner, const struct notice *notice)
         REQUIRE(caller->spec.notify_wanted && caller->hold && !caller->hold->ended,
                 "%s is wanted out of turn", caller->label);
         caller->wanted++;
+        break;
+    case LF_EVENT_DRAIN:
+    case LF_EVENT_RESUME:
+        drain_changed(caller, notice->type == LF_EVENT_DRAIN);
         break;
     case LF_EVENT_LOST:
         lost(caller, notice);
@@ -375,7 +415,8 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
     caller->timeout_at = running_time(caller) + spec->timeout;
     const struct attempt *latest = client->attempts;
     const bool may_be_spare = latest && !latest->granted && !latest->removal;
-    caller->had_company = !list_empty(&client->callers) || (may_be_spare && is_plain(caller));
+    caller->had_company = !list_empty(&client->callers) || client->transfers > 0 ||
+                          (may_be_spare && is_plain(caller));
     list_init(&caller->link);
     tell_start(caller);
 
@@ -388,12 +429,13 @@ struct caller *caller_start(struct client *client, const struct caller_spec *spe
         .max_hold = spec->max_hold,
         .candidate = spec->campaign,
         .notify_wanted = spec->notify_wanted,
+        .transferable = spec->transferable,
         .owner = &caller->owner,
     };
     client_enter(client);
     client->window_work++;
     caller->asked_at = client->now;
-    if (lfi_request_start(lfi_core_locks(client->core), &request, &caller->request) == 0) {
+    if (lfi_core_request(client->core, &request, &caller->request) == 0) {
         list_append(&client->callers, &caller->link);
     }
     client_leave(client);
@@ -492,11 +534,12 @@ void callers_inspect(struct host *host, const struct etcd_request *request,
     size_t joins = 0;
     for (size_t i = 0; i < request->op_count; i++) {
         const struct etcd_op *op = &request->ops[i];
-        if (op->kind == ETCD_OP_PUT && op->lease && !op->ignore_value) {
+        if (op->kind == ETCD_OP_PUT && op->lease && !op->ignore_value &&
+            !is_transfer_state(op->value)) {
             joins += note_put(caller_of_value(op->value), op);
         }
         /* Nothing makes a caller's own write safe to repeat. */
-        if (op->kind == ETCD_OP_PUT && !op->lease) {
+        if (op->kind == ETCD_OP_PUT && !op->lease && !op->ignore_lease) {
             delivery->repeat_delay = 0;
         }
         client->window_work += op->revision != 0;

@@ -15,6 +15,8 @@ struct caller_spec {
     int64_t max_hold;
     bool campaign;
     bool notify_wanted;
+    bool transferable;
+    int64_t drain_time;
 };
 
 /* The keys that one txn puts for a caller. */
@@ -30,6 +32,7 @@ struct attempt {
     int64_t created;              /* 0 until the txn lands */
     const struct change *removal; /* the first deletion of one of them */
     size_t removed_count;
+    bool makes_room;    /* a transfer has told it to */
     bool moved;         /* by a break */
     int64_t busy_until; /* after that, its holder may go on until this deadline, on its clock */
 };
@@ -42,6 +45,8 @@ struct hold {
     int64_t limit;
     int64_t limit_asked;
     bool at_risk;
+    bool draining;
+    bool drained;
     bool seen_expired;
     bool ended;
 };

@@ -32,8 +32,10 @@ struct leader leader_at(const char *name, int64_t revision)
         }
     }
     const struct caller *caller = caller_of_value(leader.value);
-    return stray || (caller && caller->spec.rule.mode != LF_MODE_EXCLUSIVE) ? (struct leader){0}
-                                                                            : leader;
+    return stray || is_transfer_state(leader.value) ||
+                   (caller && caller->spec.rule.mode != LF_MODE_EXCLUSIVE)
+               ? (struct leader){0}
+               : leader;
 }
 
 static void extend_history(struct checked_observer *checked, int64_t revision)

@@ -21,6 +21,7 @@ struct client {
     int64_t paused_in_all;
     int64_t highest_rev;      /* in any reply that its core has had */
     size_t operations;        /* that have not ended */
+    size_t transfers;         /* those of them that have a request */
     struct attempt *attempts; /* newest first */
     struct list callers;      /* those that are not over, oldest first */
 

@@ -44,7 +44,8 @@ tests_simulation_scenarios_SOURCES = \
 	tests/simulation/availability.c \
 	tests/simulation/regressions.c \
 	tests/simulation/safety.c \
-	tests/simulation/scenario.c tests/simulation/scenario.h
+	tests/simulation/scenario.c tests/simulation/scenario.h \
+	tests/simulation/transfers.c
 tests_simulation_scenarios_CFLAGS = $(HARNESS_CFLAGS)
 tests_simulation_scenarios_LDADD = $(WORLD_LIBS) $(HARNESS_LIBS)
 tests_simulation_scenarios_LDFLAGS = $(WORLD_LINK_FLAGS)

@@ -156,7 +156,8 @@ static void delete_replacement(void *subject)
 static void replace_key(void)
 {
     const struct etcd_kv *kv = some_request_key();
-    if (kv && caller_of_value(kv->value)->spec.rule.mode == LF_MODE_EXCLUSIVE) {
+    if (kv && !is_transfer_state(kv->value) &&
+        caller_of_value(kv->value)->spec.rule.mode == LF_MODE_EXCLUSIVE) {
         struct etcd_kv *replaced = pool_take(sizeof *replaced);
         *replaced = *kv;
         TELL("", "someone deletes %s, and puts it again", kv->key.data);

@@ -4,6 +4,7 @@
 #include "core/ops/break.h"
 #include "core/ops/inspect.h"
 #include "core/ops/listing.h"
+#include "core/recipes/transfer.h"
 #include "heap.h"
 #include "pool.h"
 #include "referee.h"
@@ -20,13 +21,15 @@ struct checked_operation {
     unsigned era;
     int64_t started_rev;
     size_t listed;
+    struct transfer_outcome *outcome;
 };
 
 static struct checked_operation *check_new(struct client *client, const char *name,
                                            struct operation *operation)
 {
     struct checked_operation *check = pool_take(sizeof *check);
-    *check = (struct checked_operation){client, name, operation, store.era, store.revision, 0};
+    *check =
+        (struct checked_operation){client, name, operation, store.era, store.revision, 0, NULL};
     operation->context = check;
     return check;
 }
@@ -189,4 +192,47 @@ void operator_inspect(struct client *client)
     inspection->ttl_s = client->ttl_s;
     check_new(client, NULL, &inspection->operation);
     client_submit(client, &inspection->operation, OPERATION_INSPECT, inspected);
+}
+
+static bool was_granted(int64_t token, struct bytes value)
+{
+    LIST_EACH (link, &referee.clients) {
+        const struct attempt *attempt = CONTAINER_OF(link, struct client, link)->attempts;
+        for (; attempt; attempt = attempt->previous) {
+            if (attempt->created == token && attempt->granted &&
+                (!value.data || attempt->owner == caller_of_value(value))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void transferred(struct operation *operation, int code, const char *error)
+{
+    const struct checked_operation *check = operation->context;
+    const struct transfer *transfer = CONTAINER_OF(operation, struct transfer, operation);
+    client_end_operation(check->client);
+    check->client->transfers--;
+    TELL(check->client->host.name, "%s", code == 0 ? "has transferred the lead" : error);
+    tally(code == 0 ? TALLY_TRANSFERRED : TALLY_TRANSFER_FAILED);
+    REQUIRE(code != 0 || !etcd_kept_its_word(check) || was_granted(transfer->token, transfer->to),
+            "a transfer of %s succeeds, but its target has not led", check->name);
+    *check->outcome =
+        (struct transfer_outcome){true, code, pool_format("%s", error ? error : "").data};
+}
+
+const struct transfer_outcome *operator_transfer(struct client *client, const char *name,
+                                                 const char *value, int64_t timeout)
+{
+    TELL(client->host.name, "transfers %s to %s", name, value ? value : "the next");
+    struct transfer *transfer = pool_take(sizeof *transfer);
+    transfer->operation.timeout = timeout;
+    transfer->name = name;
+    transfer->to = value ? bytes_of(value) : (struct bytes){0};
+    struct transfer_outcome *outcome = pool_take(sizeof *outcome);
+    check_new(client, name, &transfer->operation)->outcome = outcome;
+    client->transfers++;
+    client_submit(client, &transfer->operation, OPERATION_TRANSFER, transferred);
+    return outcome;
 }

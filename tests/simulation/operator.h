@@ -10,4 +10,14 @@ void operator_ask_leader(struct client *client, const char *name);
 void operator_break(struct client *client, const char *name, bool at_once);
 void operator_inspect(struct client *client);
 
+struct transfer_outcome {
+    bool ended;
+    int code;
+    const char *error;
+};
+
+/* A NULL value means the next in line. */
+const struct transfer_outcome *operator_transfer(struct client *client, const char *name,
+                                                 const char *value, int64_t timeout);
+
 #endif

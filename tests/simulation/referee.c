@@ -59,8 +59,8 @@ static bool removed_from_outside(const struct attempt *attempt)
 
 bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease *lease)
 {
-    return attempt->lease != lease || attempt->moved || removed_from_outside(attempt) ||
-           lease->gone;
+    return attempt->lease != lease || attempt->moved || attempt->makes_room ||
+           removed_from_outside(attempt) || lease->gone;
 }
 
 static bool attempt_has(const struct attempt *attempt, struct bytes key)
@@ -95,9 +95,23 @@ static bool is_owned(const struct etcd_kv *kv)
     return attempt && attempt->owner->request && attempt->owner->attempt == attempt;
 }
 
+static void review_transfer(struct bytes state)
+{
+    const struct bytes order = bytes_of("transfer make-room ");
+    for (size_t i = 0; bytes_start_with(state, order) && i < store.keys.count; i++) {
+        const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
+        struct attempt *attempt = attempt_of(kv, kv->create_revision);
+        if (attempt && attempt->created == strtoll(state.data + order.size, NULL, 10)) {
+            tally(TALLY_MADE_ROOM);
+            attempt->makes_room = true;
+        }
+    }
+}
+
 static void review_put(const struct change *change)
 {
     const struct etcd_kv *kv = &change->event.kv;
+    review_transfer(kv->value);
     if (!caller_of_value(kv->value) || kv->create_revision != kv->mod_revision) {
         struct attempt *rewritten = attempt_of(kv, kv->create_revision);
         if (rewritten && kv->lease != rewritten->lease->id) {
@@ -206,7 +220,9 @@ static const char *obstacle(const struct caller *caller, int64_t revision)
                 continue;
             }
             const struct caller *other = caller_of_value(kv->value);
-            if (!other || !alike(other->spec.rule, caller->spec.rule) ||
+            const struct lock_rule rule =
+                other ? other->spec.rule : (struct lock_rule){LF_MODE_SHARED, 0};
+            if ((!other && !is_transfer_state(kv->value)) || !alike(rule, caller->spec.rule) ||
                 ++ahead > room_beside(caller->spec.rule)) {
                 return kv->key.data;
             }
@@ -345,7 +361,7 @@ const char *referee_ownerless_key(void)
 {
     for (size_t i = 0; i < store.keys.count; i++) {
         const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
-        if (caller_of_value(kv->value) && !is_owned(kv)) {
+        if (is_transfer_state(kv->value) || (caller_of_value(kv->value) && !is_owned(kv))) {
             return kv->key.data;
         }
     }

@@ -34,6 +34,11 @@ bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease
 void referee_expect_break(int64_t token);
 bool referee_saw_break(const struct attempt *attempt);
 
+static inline bool is_transfer_state(struct bytes value)
+{
+    return bytes_start_with(value, bytes_of("transfer "));
+}
+
 /* Whether others were in the way when the caller joined. */
 bool referee_was_blocked(const struct caller *caller);
 

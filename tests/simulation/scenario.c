@@ -83,5 +83,6 @@ int main(void)
     add_safety_scenarios();
     add_regression_scenarios();
     add_availability_scenarios();
+    add_transfer_scenarios();
     return test_run();
 }

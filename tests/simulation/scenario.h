@@ -41,5 +41,6 @@ _Noreturn void scenario_fail(const char *condition, int line);
 void add_availability_scenarios(void);
 void add_safety_scenarios(void);
 void add_regression_scenarios(void);
+void add_transfer_scenarios(void);
 
 #endif

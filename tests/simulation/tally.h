@@ -74,6 +74,7 @@
     X(LOSS_KEY_DELETED, "losses of a key")                                                         \
     X(LOSS_HOLD_LIMIT, "losses to the hold limit")                                                 \
     X(LOSS_CLUSTER_CHANGED, "losses to a change of cluster")                                       \
+    X(LOSS_TRANSFERRED, "terms ended by a transfer")                                               \
     X(RENEWAL_TOO_LATE, "deadlines not moved, as the holder had seen them pass")                   \
     X(LEADER_REPORTED, "leaders reported to observers")                                            \
     X(LEADER_READ, "leaders read")                                                                 \
@@ -82,6 +83,10 @@
     X(WANTED, "holds wanted")                                                                      \
     X(KEY_MOVED, "holders' keys moved")                                                            \
     X(BROKEN, "locks broken")                                                                      \
+    X(TRANSFERRED, "transfers that succeeded")                                                     \
+    X(TRANSFER_FAILED, "transfers that failed")                                                    \
+    X(MADE_ROOM, "candidates told to make room")                                                   \
+    X(RESUMED, "drained leaders that resumed")                                                     \
     X(INSPECTED, "members inspected")                                                              \
     X(PROCLAIMED, "values proclaimed")                                                             \
     X(GUARDED_WRITE, "writes that the guard accepted")                                             \

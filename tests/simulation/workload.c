@@ -25,6 +25,7 @@ static struct mix {
     size_t client_count;
     int64_t until;
     size_t name_count;
+    int64_t hold_min;
     int64_t hold_max;
     int64_t rest_max;
     int shared_percent;
@@ -79,6 +80,8 @@ static struct caller_spec draw_spec(const struct worker *worker)
     }
     draw_names(&spec);
     if (spec.campaign) {
+        spec.transferable = chance_percent(90);
+        spec.drain_time = chance_spread(10 * MICROSECOND, SECOND);
         return spec;
     }
     if (chance_percent(mix.shared_percent)) {
@@ -158,7 +161,7 @@ static void use_hold(struct hold *hold)
     const struct caller *caller = hold->caller;
     const struct worker *worker = caller->user;
     const int64_t duration = worker->own_name ? max64(mix.until - agenda_now(), 0)
-                                              : chance_spread(10 * MICROSECOND, mix.hold_max);
+                                              : chance_spread(mix.hold_min, mix.hold_max);
     agenda_in(duration, end_hold, hold);
     if (caller->spec.max_hold && chance_percent(50)) {
         agenda_in(chance_between(0, caller->spec.max_hold * 5 / 4), extend_hold, hold);
@@ -280,6 +283,24 @@ static void operate(void *subject)
     }
 }
 
+static void transfer(void *subject)
+{
+    struct client *client = draw_client();
+    if (winding_down()) {
+        return;
+    }
+    agenda_in(chance_between(0, mix.until / 4), transfer, subject);
+    if (!client_is_open(client) || agenda_now() < client->host.paused_until) {
+        return;
+    }
+    const char *name = draw_name();
+    const struct key_set queue = queue_at(name, store.revision);
+    const char *value = queue.count > 0 && chance_percent(70)
+                            ? queue.puts[chance_below(queue.count)]->event.kv.value.data
+                            : NULL;
+    operator_transfer(client, name, value, chance_spread(10 * MILLISECOND, 10 * SECOND));
+}
+
 /* A stray key, whose name stays the same from one time to the next. */
 static void toggle_foreign_key(void *subject)
 {
@@ -310,6 +331,7 @@ static void draw_mix(size_t worker_count, int64_t until)
     const int64_t period =
         until * (int64_t)worker_count / chance_spread(REQUESTS_MIN, REQUESTS_MAX);
     mix.rest_max = 3 * period;
+    mix.hold_min = 10 * MICROSECOND;
     mix.hold_max = min64(chance_spread(period / 16, 8 * period), 8 * SECOND) + 2 * MILLISECOND;
     mix.shared_percent = draw_share();
     mix.counted_percent = draw_share();
@@ -341,6 +363,17 @@ int64_t workload_start(struct client *const *clients, size_t client_count, int64
         mix.shared_percent /= 2;
         mix.counted_percent /= 2;
         mix.impatient_percent /= 2;
+    }
+    /* Transfers succeed only among candidates whose terms last. */
+    const bool elects = !crowded && chance_percent(10);
+    if (elects) {
+        mix.name_count = 1;
+        mix.campaign_percent = 100;
+        mix.hold_min = SECOND / 4;
+        mix.hold_max = 8 * SECOND;
+    }
+    if (elects || chance_percent(5)) {
+        agenda_in(chance_between(0, until / 2), transfer, NULL);
     }
     for (size_t i = 0; i < workers; i++) {
         add_worker(draw_client(), NULL, min64(mix.rest_max, until / 4));

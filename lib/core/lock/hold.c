@@ -232,6 +232,26 @@ void lfi_hold_at_risk(struct request *request)
     announce(request, LF_EVENT_AT_RISK, LF_LOG_WARNING, "at risk: renewals are failing");
 }
 
+void lfi_request_announce(struct request *request, lf_event_type type, const char *message)
+{
+    announce(request, type, LF_LOG_INFO, message);
+}
+
+void lfi_request_step_back(struct request *request)
+{
+    lfi_log(request->locks->telemetry, LF_LOG_INFO, request_name(request), request->token,
+            "joining again at the back, for a transfer");
+    if (request->state == REQUEST_WAITING) {
+        lfi_request_rejoin(request);
+    } else if (!lose_if_over(request)) {
+        lfi_hold_end(request);
+        lfi_request_drop_keyset(request, 0);
+        lfi_request_notify(request,
+                           (struct notice){.type = LF_EVENT_LOST, .loss = LF_LOSS_TRANSFERRED});
+        lfi_request_start_over(request);
+    }
+}
+
 void lfi_request_release(struct request *request)
 {
     request->candidate = false;

@@ -39,6 +39,8 @@ void lfi_locks_fail_observers(struct locks *locks, int code, const char *cause);
 
 /* ---- Requests ---- */
 
+struct follower;
+
 struct request_spec {
     const char *const *names; /* distinct */
     size_t name_count;
@@ -48,7 +50,9 @@ struct request_spec {
     int64_t max_hold; /* 0 for none */
     bool candidate;   /* joins again after a loss */
     bool notify_wanted;
+    bool transferable; /* see recipes/candidate.h */
     struct owner *owner;
+    struct follower *follower; /* may be NULL */
 };
 
 enum request_state {
@@ -60,10 +64,18 @@ enum request_state {
     REQUEST_OVER,
 };
 
+/* Hears of each change of a request's state, up to REQUEST_OVER. As an owner, it must not change
+ * the locks then. */
+struct follower {
+    void (*moved)(struct follower *follower, enum request_state state);
+};
+
 struct request_status {
     enum request_state state;
-    bool blocked;     /* it is known to wait behind others */
-    struct bytes key; /* its first, or empty; borrowed until the next step */
+    bool blocked;       /* it is known to wait behind others */
+    struct bytes key;   /* its first, or empty; borrowed until the next step */
+    int64_t create_rev; /* of its keys, once they stand */
+    struct follower *follower;
 };
 
 /* Gives 0, LF_ENOMEM or LF_ELIMIT. The request lives until a notice says `last`: one of FAILED,
@@ -83,6 +95,13 @@ void lfi_request_abandon(struct request *request);
 /* The keys of a hold that was broken keep its place until its deadline, or until this call. Every
  * owner makes it before its end. True if there were such keys. */
 bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner);
+
+/* A candidate that waits or leads gives up its place, and joins again at the back. A term ends with
+ * LF_LOSS_TRANSFERRED. */
+void lfi_request_step_back(struct request *request);
+
+/* Logs the message, and gives the owner of a hold a notice of that type. */
+void lfi_request_announce(struct request *request, lf_event_type type, const char *message);
 
 /* False if the hold has ended. */
 bool lfi_request_extend(struct request *request, int64_t max_hold);

@@ -53,13 +53,17 @@ void lfi_request_move(struct request *request, enum request_state state)
         (state < REQUEST_HELD) - (request->state < REQUEST_HELD);
     list_remove(&request->state_link);
     request->state = state;
+    if (request->follower) {
+        request->follower->moved(request->follower, state);
+    }
 }
 
 struct request_status lfi_request_status(const struct request *request)
 {
+    const struct queue_entry *entry = request->keyset ? &request->keyset->keys[0].entry : NULL;
     return (struct request_status){request->state, request->blocked,
-                                   request->keyset ? request->keyset->keys[0].entry.key
-                                                   : (struct bytes){0}};
+                                   entry ? entry->key : (struct bytes){0},
+                                   entry ? entry->create_rev : 0, request->follower};
 }
 
 void lfi_request_touch_queues(const struct request *request)
@@ -372,6 +376,7 @@ int lfi_request_start(struct locks *locks, const struct request_spec *spec, stru
         .state = REQUEST_OVER,
         .id = ++locks->requests.last_id,
         .owner = spec->owner,
+        .follower = spec->follower,
         .rule = spec->rule,
         .trying = spec->timeout == 0,
         .candidate = spec->candidate,

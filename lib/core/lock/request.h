@@ -23,6 +23,7 @@ struct request {
     enum request_state state;
     uint64_t id;
     struct owner *owner; /* NULL once abandoned */
+    struct follower *follower;
     struct lock_rule rule;
     char *value;
     size_t value_size;

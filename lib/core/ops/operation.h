@@ -18,6 +18,7 @@ enum operation_kind {
     OPERATION_ADVANCE,    /* struct advance */
     OPERATION_REVOKE,     /* struct lease_revoke */
     OPERATION_INSPECT,    /* struct inspection */
+    OPERATION_TRANSFER,   /* struct transfer, a recipe: the wiring starts it */
 };
 
 struct operation;
@@ -90,6 +91,12 @@ void lfi_operation_cancel(struct operation *operation);
 
 /* Counts it as running, and sets its deadline. */
 void lfi_operation_begin(struct operations *operations, struct operation *operation);
+
+/* Whether the client is closing, so that no timer may fire again. */
+static inline bool operation_closing(const struct operation *operation)
+{
+    return operation->operations->closed;
+}
 
 enum retry_policy {
     REPEATABLE, /* sent again after any fault of a member */
