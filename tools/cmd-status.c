@@ -100,8 +100,11 @@ static bool format_since(const lf_request *request, char out[TIME_TEXT_MAX])
 /* The seconds since a holder asked, or -1. The grant itself writes nothing, so has no time. */
 static int64_t held_at_most_s(const lf_request *request)
 {
-    const int64_t since_s = lf_request_since_unix_ms(request) / 1000;
-    return lf_request_holds(request) && since_s > 0 ? MAX(time(NULL) + 1 - since_s, 1) : -1;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const int64_t since_ms = lf_request_since_unix_ms(request);
+    const int64_t age_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 - since_ms;
+    return lf_request_holds(request) && since_ms > 0 ? MAX(age_ms, 0) / 1000 + 1 : -1;
 }
 
 static void describe_with_note(const lf_request *request, char out[WHO_TEXT_MAX])

@@ -29,15 +29,15 @@ struct visit {
     } several;
 };
 
-/* Whether the entry's request has a key in that other queue, and is not admitted there. */
-static bool waits_in(const struct listed_queue *queue, const struct queue_entry *entry)
+/* Whether the entry's request has a key in that other queue, and is admitted there. */
+static bool admitted_in(const struct listed_queue *queue, const struct queue_entry *entry)
 {
     size_t position = 0;
     LIST_EACH (link, &queue->entries) {
         const struct queue_entry *other = entry_at(link);
         if (other->create_rev == entry->create_rev && other->lease == entry->lease &&
             bytes_equal(other->value, entry->value)) {
-            return position >= queue->holder_count;
+            return position < queue->holder_count;
         }
         position++;
     }
@@ -57,8 +57,9 @@ static int find_whether_waits(lf_client *client, const char *name, const struct 
         listing->operation.kind = OPERATION_LISTING;
         code = lfi_client_perform(client, &listing->operation);
     }
-    *waits = code == 0 && !list_empty(&listing->finished) &&
-             waits_in(CONTAINER_OF(listing->finished.next, struct listed_queue, link), entry);
+    *waits = code == 0 &&
+             (list_empty(&listing->finished) ||
+              !admitted_in(CONTAINER_OF(listing->finished.next, struct listed_queue, link), entry));
     lfi_runtime_free_listing(listing);
     return code == LF_EAUTH ? 0 : code;
 }

@@ -138,7 +138,7 @@ test_the_example_deployment_finishes_a_rolling_update() {
     wait_until test -s pids
     start $(example_command containers: new)
     wait_until $(example_command readinessProbe: new) 2>/dev/null
-    $(example_command livenessProbe: new)
+    exits 0 $(example_command livenessProbe: new)
     stop $old
     wait_until has_lines pids 2
     stop $!

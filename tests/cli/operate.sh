@@ -134,6 +134,19 @@ test_break_needs_the_holders_token() {
     ends_with 0 $!
 }
 
+test_break_removes_a_frozen_waiter_for_several_names_at_once() {
+    hold "$NAME/busy"
+    local holder=$!
+    start leasefence run --ttl 10m "$NAME/free" "$NAME/busy" -- true
+    wait_until has_keys "$NAME/" 3
+    kill -STOP $!
+    timeout 30 leasefence break --token "$(token_of "$NAME/free")" "$NAME/free"
+    has_keys "$NAME/" 1
+    kill -CONT $!
+    stop $holder
+    ends_with 0 $!
+}
+
 test_doctor_describes_a_healthy_cluster() {
     local version
     version=$("${ETCDCTL[@]}" endpoint status -w json | jq -r '.[0].Status.version')
