@@ -36,20 +36,18 @@ test_a_standby_is_live_and_a_dead_leader_is_not() {
 }
 
 test_it_is_live_with_metrics_while_etcd_is_down() {
-    local link
-    link=$(proxy start "$ENDPOINTS")
-    proxy cut "$link"
-    start leasefence elect --endpoints "$link" --ttl 3s --status-file status "$NAME" -- linger pids 2>message
+    cluster kill 0
+    start leasefence elect --ttl 3s --status-file status "$NAME" -- linger pids 2>message
     wait_until live status
     has status "leasefence_losses_total{lock=\"$NAME\",reason=\"deadline\"} 0"
     wait_until has status "leasefence_etcd_lost{lock=\"$NAME\"} 1"
-    proxy heal "$link"
+    cluster restart 0
     wait_until leads status
     wait_until has status "leasefence_etcd_lost{lock=\"$NAME\"} 0"
-    proxy black-hole "$link"
-    wait_until has_keys "$NAME/" 0
-    not leads status
+    cluster freeze 0
+    wait_until not leads status
     live status
+    cluster thaw 0
 }
 
 test_a_frozen_holder_neither_leads_nor_lives() {
