@@ -36,6 +36,11 @@ bench_worker_leasefence_SOURCES = \
 bench_worker_leasefence_LDADD = lib/libleasefence.la
 bench_worker_leasefence_LDFLAGS = -no-install
 
+check_PROGRAMS += bench/shards
+bench_shards_SOURCES = bench/shards.c bench/report.c bench/series.c
+bench_shards_CFLAGS = $(HARNESS_CFLAGS)
+bench_shards_LDADD = lib/libleasefence.la tests/harness/libharness.la -lm
+
 if HAVE_HIREDIS
 check_PROGRAMS += bench/worker-redis
 bench_worker_redis_SOURCES = bench/worker-redis.c bench/worker.c

@@ -16,6 +16,7 @@ man3_MANS = \
 	man3/lf_lock_acquire.3 \
 	man3/lf_election_new.3 \
 	man3/lf_election_set_transferable.3 \
+	man3/lf_shards_join.3 \
 	man3/lf_kv_get.3 \
 	man3/lf_txn_new.3 \
 	man3/lf_watch_new.3 \

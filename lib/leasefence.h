@@ -26,6 +26,7 @@ extern "C" {
 #define LF_NAMES_MAX 32                  /* names of one lock */
 #define LF_PERMITS_MAX 10000             /* permits of a counted lock */
 #define LF_KEYS_MAX 20000                /* names that one client holds or waits for at a time */
+#define LF_SHARDS_MAX 4096               /* shards of a group */
 #define LF_ELECTION_VALUE_MAX 16384      /* bytes of a candidate's value */
 #define LF_TXN_WRITES_MAX 128            /* writes and reads of one fenced txn */
 #define LF_TXN_EXPECTS_MAX 127           /* its expectations and deletes by prefix */
@@ -40,6 +41,7 @@ typedef struct lf_client lf_client;
 typedef struct lf_lock lf_lock;
 typedef struct lf_election lf_election;
 typedef struct lf_observer lf_observer;
+typedef struct lf_shards lf_shards;
 typedef struct lf_event lf_event;
 typedef struct lf_txn lf_txn;
 typedef struct lf_result lf_result;
@@ -210,6 +212,10 @@ const char *lf_event_name(const lf_event *event); /* the lock's first name; empt
 lf_lock *lf_event_lock(const lf_event *event);
 lf_election *lf_event_election(const lf_event *event);
 lf_observer *lf_event_observer(const lf_event *event);
+lf_shards *lf_event_shards(const lf_event *event);
+
+/* The shard that the event is about, or -1. lf_event_name then gives that shard's lock. */
+int lf_event_shard(const lf_event *event);
 
 /* The token of the hold or term that the event is about. For LF_EVENT_LEADER, 0 if nobody leads. */
 int64_t lf_event_token(const lf_event *event);
@@ -404,6 +410,34 @@ int lf_transfer_async(lf_client *client, const char *name, const void *value, si
 int lf_observer_new(lf_client *client, const char *name, lf_event_fn callback, void *user,
                     lf_observer **out);
 void lf_observer_free(lf_observer *observer);
+
+/* ---- Shards spread over a group ----
+ *
+ * Shard i of the group NAME is the exclusive lock "NAME/i". The callback hears LF_EVENT_ACQUIRED
+ * when the member gains one, LF_EVENT_WANTED when it is to stop and release it, and LF_EVENT_LOST,
+ * LF_EVENT_AT_RISK and LF_EVENT_SAFE as for a lock. A member gains shards only while its client's
+ * events are dispatched. */
+
+/* Joins the group, and returns at once; a client joins a group once. The handle is for
+ * lf_shards_free. LF_ELIMIT past LF_SHARDS_MAX. A member that cannot go on is asked to release its
+ * shards, and then hears LF_EVENT_FAILED: with LF_ECONFLICT if the group has another count. */
+int lf_shards_join(lf_client *client, const char *name, int count, lf_event_fn callback, void *user,
+                   lf_shards **out);
+
+/* Says that the work under that token has stopped, and ends the hold without waiting for etcd.
+ * LF_ELOST if it had ended; call it after a loss too, so that a broken shard moves on at once. */
+int lf_shards_release(lf_shards *shards, int shard, int64_t token);
+
+/* As lf_election_leads and lf_election_remaining_ms, for the hold with that token. */
+bool lf_shards_holds(const lf_shards *shards, int shard, int64_t token);
+int64_t lf_shards_remaining_ms(const lf_shards *shards, int shard, int64_t token);
+
+/* Leaves the group in good order: each shard hears LF_EVENT_WANTED, and after the last release the
+ * member hears LF_EVENT_RELEASED. */
+int lf_shards_leave(lf_shards *shards);
+
+/* As lf_lock_free: gives up the membership and every shard at once. */
+void lf_shards_free(lf_shards *shards);
 
 /* ---- Fenced reads and writes of etcd's keys ----
  *

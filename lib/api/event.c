@@ -25,6 +25,16 @@ lf_observer *lf_event_observer(const lf_event *event)
     return event->handles.observer;
 }
 
+lf_shards *lf_event_shards(const lf_event *event)
+{
+    return event->handles.shards;
+}
+
+int lf_event_shard(const lf_event *event)
+{
+    return event->handles.shards ? event->handles.shard : -1;
+}
+
 int64_t lf_event_token(const lf_event *event)
 {
     return event->token;

@@ -26,6 +26,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/result.c \
 	lib/api/server.c \
 	lib/api/setting.c lib/api/setting.h \
+	lib/api/shards.c \
 	lib/api/txn.c \
 	lib/api/validity.h \
 	lib/api/watch.c

@@ -17,6 +17,7 @@ struct core {
     struct locks *locks;
     struct operations operations;
     struct elections elections;
+    struct groups groups;
     struct outage outage;
     int64_t holds_ended;
 
@@ -44,6 +45,7 @@ static void end(struct core *core)
     lfi_timer_stop(&core->close_timer);
     lfi_core_report_outages(core, NULL);
     close_operations(core, false);
+    lfi_groups_close(&core->groups);
     lfi_locks_close(core->locks);
     lfi_candidates_close(&core->elections);
     lfi_lease_stop(core->lease);
@@ -69,6 +71,7 @@ static void begin_closing(struct timer *timer)
 {
     struct core *core = CONTAINER_OF(timer, struct core, close_timer);
     close_operations(core, true);
+    lfi_groups_close(&core->groups);
     lfi_locks_close(core->locks);
     lfi_lease_close(core->lease);
     timer->fire = give_up_closing;
@@ -94,6 +97,7 @@ static void refuse_work(struct core *core, int code, const char *cause)
     lfi_locks_fail_joining(core->locks, code, core->obstacle, code == LF_ENOMEM);
     if (code != LF_ENOMEM && !lfi_conn_ready(core->conn)) {
         lfi_locks_fail_observers(core->locks, code, core->obstacle);
+        lfi_groups_fail(&core->groups, code, core->obstacle);
         lfi_prefix_watches_fail(&core->operations, code, core->obstacle);
     }
     if (code == LF_EAUTH) {
@@ -212,6 +216,8 @@ struct core *lfi_core_new(const struct core_options *options, int64_t now)
         free_parts(core);
         return NULL;
     }
+    core->groups = (struct groups){core->conn, core->lease, core->locks, timers, {0}};
+    list_init(&core->groups.all);
     lfi_outage_init(&core->outage, core->conn, timers,
                     min64(core->connect_timeout, options->ttl_s * SECOND / 2));
     lfi_operations_init(&core->operations, core->conn, core->lease, core->locks, timers,
@@ -274,6 +280,11 @@ int lfi_core_request(struct core *core, const struct request_spec *spec, struct 
 {
     return spec->candidate ? lfi_candidate_start(&core->elections, spec, out)
                            : lfi_request_start(core->locks, spec, out);
+}
+
+struct groups *lfi_core_groups(struct core *core)
+{
+    return &core->groups;
 }
 
 void lfi_core_submit(struct core *core, struct operation *operation)

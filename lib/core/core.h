@@ -9,6 +9,7 @@
 
 #include "core/lock/locks.h"
 #include "core/ops/prefix_watch.h"
+#include "core/recipes/group.h"
 
 struct core;
 
@@ -70,6 +71,7 @@ struct conn *lfi_core_conn(struct core *core);
 
 /* Start requests, observers and operations only while the core is open. */
 struct locks *lfi_core_locks(struct core *core);
+struct groups *lfi_core_groups(struct core *core);
 void lfi_core_submit(struct core *core, struct operation *operation);
 struct prefix_watch *lfi_core_watch(struct core *core, const struct prefix_watch_spec *spec);
 

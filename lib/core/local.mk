@@ -36,6 +36,9 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/spare_key.c lib/core/lock/spare_key.h \
 	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
 	lib/core/ops/advance.c lib/core/ops/advance.h \
+	lib/core/recipes/group.c lib/core/recipes/group.h \
+	lib/core/recipes/roster.c lib/core/recipes/roster.h \
+	lib/core/recipes/shard_plan.c lib/core/recipes/shard_plan.h \
 	lib/core/ops/break.c lib/core/ops/break.h \
 	lib/core/ops/commit.c lib/core/ops/commit.h \
 	lib/core/ops/fenced.c lib/core/ops/fenced.h \

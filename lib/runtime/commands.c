@@ -97,6 +97,38 @@ void lfi_runtime_stop_watching(struct runtime *runtime, struct prefix_watch *wat
     lfi_prefix_watch_stop(watch);
 }
 
+int lfi_runtime_join_group(struct runtime *runtime, const struct group_spec *spec,
+                           struct group **out)
+{
+    lfi_runtime_wake(runtime);
+    return lfi_group_join(lfi_core_groups(runtime->core), spec, out);
+}
+
+void lfi_runtime_proceed_in_group(struct runtime *runtime, struct group *group, struct bytes value)
+{
+    lfi_runtime_wake(runtime);
+    lfi_group_proceed(group, value);
+}
+
+void lfi_runtime_release_shard(struct runtime *runtime, struct group *group, int shard,
+                               int64_t token)
+{
+    lfi_runtime_wake(runtime);
+    lfi_group_release(group, shard, token);
+}
+
+void lfi_runtime_leave_group(struct runtime *runtime, struct group *group)
+{
+    lfi_runtime_wake(runtime);
+    lfi_group_leave(group);
+}
+
+void lfi_runtime_abandon_group(struct runtime *runtime, struct group *group)
+{
+    lfi_runtime_wake(runtime);
+    lfi_group_abandon(group);
+}
+
 static void complete(struct operation *operation, int code, const char *error)
 {
     lfi_completion_finish(operation->context, code, error);

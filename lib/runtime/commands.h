@@ -42,6 +42,14 @@ bool lfi_runtime_consume(struct runtime *runtime, struct prefix_watch *watch,
                          const lf_result *result);
 void lfi_runtime_stop_watching(struct runtime *runtime, struct prefix_watch *watch);
 
+int lfi_runtime_join_group(struct runtime *runtime, const struct group_spec *spec,
+                           struct group **out);
+void lfi_runtime_proceed_in_group(struct runtime *runtime, struct group *group, struct bytes value);
+void lfi_runtime_release_shard(struct runtime *runtime, struct group *group, int shard,
+                               int64_t token);
+void lfi_runtime_leave_group(struct runtime *runtime, struct group *group);
+void lfi_runtime_abandon_group(struct runtime *runtime, struct group *group);
+
 /* The result goes to the completion. */
 void lfi_runtime_submit(struct runtime *runtime, struct operation *operation,
                         struct completion *completion);

@@ -10,6 +10,8 @@ struct event_handles {
     lf_lock *lock;
     lf_election *election;
     lf_observer *observer;
+    lf_shards *shards;
+    int shard; /* with `shards`: the one that the event is about, or -1 */
 };
 
 struct lf_event {

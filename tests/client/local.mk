@@ -48,6 +48,11 @@ tests_client_once_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_once_LDADD = $(client_libs)
 ETCD_TESTS += tests/client/once
 
+check_PROGRAMS += tests/client/shards
+tests_client_shards_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_shards_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/shards
+
 check_PROGRAMS += tests/client/login
 tests_client_login_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_login_LDADD = $(client_libs)

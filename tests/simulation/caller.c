@@ -535,7 +535,7 @@ void callers_inspect(struct host *host, const struct etcd_request *request,
     for (size_t i = 0; i < request->op_count; i++) {
         const struct etcd_op *op = &request->ops[i];
         if (op->kind == ETCD_OP_PUT && op->lease && !op->ignore_value &&
-            !is_transfer_state(op->value)) {
+            caller_of_value(op->value)) {
             joins += note_put(caller_of_value(op->value), op);
         }
         /* Nothing makes a caller's own write safe to repeat. */

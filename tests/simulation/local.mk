@@ -23,6 +23,7 @@ tests_simulation_libworld_la_SOURCES = \
 	tests/simulation/checked_observer.c tests/simulation/checked_observer.h \
 	tests/simulation/checked_watch.c tests/simulation/checked_watch.h \
 	tests/simulation/caller.c tests/simulation/caller.h \
+	tests/simulation/shard_members.c tests/simulation/shard_members.h \
 	tests/simulation/world.c tests/simulation/world.h
 WORLD_LIBS = tests/simulation/libworld.la tests/simulation/libmodel.la lib/libcore.la \
 	lib/libjson.la lib/libutil.la
@@ -32,6 +33,7 @@ check_PROGRAMS += tests/simulation/simulate
 TESTS += tests/simulation/simulate
 tests_simulation_simulate_SOURCES = \
 	tests/simulation/nemesis.c tests/simulation/nemesis.h \
+	tests/simulation/shard_trial.c tests/simulation/shard_trial.h \
 	tests/simulation/simulate.c \
 	tests/simulation/trial.c tests/simulation/trial.h \
 	tests/simulation/workload.c tests/simulation/workload.h
@@ -44,6 +46,7 @@ tests_simulation_scenarios_SOURCES = \
 	tests/simulation/availability.c \
 	tests/simulation/regressions.c \
 	tests/simulation/safety.c \
+	tests/simulation/shard_moves.c \
 	tests/simulation/scenario.c tests/simulation/scenario.h \
 	tests/simulation/transfers.c
 tests_simulation_scenarios_CFLAGS = $(HARNESS_CFLAGS)

@@ -156,8 +156,9 @@ static void delete_replacement(void *subject)
 static void replace_key(void)
 {
     const struct etcd_kv *kv = some_request_key();
+    const struct caller *caller = kv ? caller_of_value(kv->value) : NULL;
     if (kv && !is_transfer_state(kv->value) &&
-        caller_of_value(kv->value)->spec.rule.mode == LF_MODE_EXCLUSIVE) {
+        (!caller || caller->spec.rule.mode == LF_MODE_EXCLUSIVE)) {
         struct etcd_kv *replaced = pool_take(sizeof *replaced);
         *replaced = *kv;
         TELL("", "someone deletes %s, and puts it again", kv->key.data);

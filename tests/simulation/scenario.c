@@ -81,6 +81,7 @@ void scenario_break(const struct caller *caller)
 int main(void)
 {
     add_safety_scenarios();
+    add_shard_scenarios();
     add_regression_scenarios();
     add_availability_scenarios();
     add_transfer_scenarios();

@@ -40,6 +40,7 @@ _Noreturn void scenario_fail(const char *condition, int line);
 /* The sets of scenarios. */
 void add_availability_scenarios(void);
 void add_safety_scenarios(void);
+void add_shard_scenarios(void);
 void add_regression_scenarios(void);
 void add_transfer_scenarios(void);
 

@@ -81,6 +81,10 @@
     X(LISTED, "queues listed")                                                                     \
     X(LEADER_UNKNOWN, "leaders in doubt")                                                          \
     X(WANTED, "holds wanted")                                                                      \
+    X(SHARD_GAINED, "shards gained")                                                               \
+    X(SHARD_ASKED, "shards that were to be given up")                                              \
+    X(SHARD_LOST, "shards lost")                                                                   \
+    X(SHARDS_SETTLED, "groups that settled")                                                       \
     X(KEY_MOVED, "holders' keys moved")                                                            \
     X(BROKEN, "locks broken")                                                                      \
     X(TRANSFERRED, "transfers that succeeded")                                                     \

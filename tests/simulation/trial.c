@@ -2,6 +2,7 @@
 
 #include "chance.h"
 #include "nemesis.h"
+#include "shard_trial.h"
 #include "timeline.h"
 #include "workload.h"
 #include "world.h"
@@ -10,6 +11,9 @@
 
 #define CLIENTS_MAX 5
 #define TTL_MAX_S 6
+
+/* One seed in so many runs a group of shards in place of the usual callers. */
+#define SEEDS_PER_SHARD_TRIAL 10
 
 /* For the last pause to end, and for the leases of the dead to run out after an election. */
 #define RECOVERY (4 * SECOND * TTL_MAX_S)
@@ -40,11 +44,14 @@ const char *trial_run(uint64_t seed)
     }
     const int64_t duration = chance_spread(SECOND / 4, 8 * ttl_s * SECOND);
     nemesis_start(clients, client_count, duration);
-    const int64_t work_left = workload_start(clients, client_count, duration);
-
-    world_run_for(duration);
-    world_heal();
-    world_finish_callers(RECOVERY + work_left);
+    if (seed % SEEDS_PER_SHARD_TRIAL == 0) {
+        shard_trial_run(clients, client_count, duration, RECOVERY);
+    } else {
+        const int64_t work_left = workload_start(clients, client_count, duration);
+        world_run_for(duration);
+        world_heal();
+        world_finish_callers(RECOVERY + work_left);
+    }
     world_run_for(referee.faultless ? 0 : network.delay_max);
     world_come_to_rest();
     world_close();

@@ -192,6 +192,16 @@ bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner)
     return found;
 }
 
+bool lfi_locks_keeps_place(const struct locks *locks, const struct owner *owner)
+{
+    LIST_EACH (link, &locks->keysets.broken) {
+        if (keyset_at(link)->broken_owner == owner) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void lfi_hold_set_wanted(struct requested_name *name, bool wanted)
 {
     bool was_wanted = false;

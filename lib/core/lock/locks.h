@@ -96,6 +96,9 @@ void lfi_request_abandon(struct request *request);
  * owner makes it before its end. True if there were such keys. */
 bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner);
 
+/* Whether such keys still keep a place. */
+bool lfi_locks_keeps_place(const struct locks *locks, const struct owner *owner);
+
 /* A candidate that waits or leads gives up its place, and joins again at the back. A term ends with
  * LF_LOSS_TRANSFERRED. */
 void lfi_request_step_back(struct request *request);
