@@ -24,7 +24,8 @@ $(ETCD_RUNS): Makefile
 	printf '%s\n' '#!/bin/sh' "export $(TEST_DIRECTORIES) LEASEFENCE_TRANSPORT=$${run##*.}" \
 		"exec '$$test'" >$@ && chmod +x $@
 
-EXTRA_DIST += tests/run.sh scripts/build scripts/go scripts/get-newer-etcd scripts/install-packages scripts/install-conda-packages
+EXTRA_DIST += tests/run.sh scripts/build scripts/build-release scripts/go \
+	scripts/get-newer-etcd scripts/install-packages scripts/install-conda-packages
 
 .PHONY: list-tests
 list-tests:

@@ -60,6 +60,9 @@ expect 1 "token 9 held lock file" 's/(worker0 (holds|release) file) 1/\1 9/'
 member_fault='/release file 2/c 2500 member0 fault - 0 0 0 FAULT\n2600 member0 heal - 0 0 0'
 expect 0 '1 began early' "${member_fault/FAULT/frozen}"
 expect 1 'token 3 held lock file' "${member_fault/FAULT/killed}"
+stall=${member_fault/FAULT/disk stalled}
+expect 0 '1 began early' "s/<made-up>/etcd 3.4.23/; $stall"
+expect 1 'token 3 held lock file' "s/<made-up>/etcd 3.5.16/; $stall"
 
 expect 1 'worker3 had no turn at the table' 's/written (table 4)/unknown \1/'
 expect 1 'worker2: it crashed' '/run fault-phase/a 5001 worker2 error - 0 0 0 it crashed'

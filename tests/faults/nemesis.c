@@ -144,6 +144,18 @@ static void inject_worker_fault(struct prng *prng)
 
 /* ---- Members ---- */
 
+static void stall_disk(struct cluster *cluster, int member)
+{
+    if (!cluster_delay_disk(cluster, member, (int)(2 * TTL_MS))) {
+        harness_fail("strace cannot attach to etcd, which a stalled disk needs");
+    }
+}
+
+static void mend_disk(struct cluster *cluster, int member)
+{
+    cluster_delay_disk(cluster, member, 0);
+}
+
 static void inject_member_fault(struct prng *prng)
 {
     static const struct {
@@ -155,6 +167,8 @@ static void inject_member_fault(struct prng *prng)
                   {"frozen", cluster_freeze, cluster_thaw, 1},
                   {"isolated", cluster_isolate, cluster_rejoin, 1},
                   {"isolated", cluster_isolate, cluster_rejoin, 1},
+                  {"disk stalled", stall_disk, mend_disk, 1},
+                  {"disk stalled", stall_disk, mend_disk, 1},
                   {"killed", cluster_kill, cluster_restart, 1},
                   {"killed", cluster_kill, cluster_restart, 1},
                   {"killed", cluster_kill, cluster_restart, MEMBERS}};

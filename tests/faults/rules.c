@@ -88,6 +88,14 @@ static void check_writes(struct checker *checker, enum store_id store)
            checker->findings.refused[store], unknown);
 }
 
+/* Before 3.4.31 and 3.5.13, a leader whose disk stalls goes on acting as one. */
+static bool disk_stall_acts_as_freeze(const struct analysis *analysis)
+{
+    const char *etcd = strstr(analysis->title, "etcd 3.");
+    return etcd && (strverscmp(etcd, "etcd 3.4.31") < 0 ||
+                    (strverscmp(etcd, "etcd 3.5") >= 0 && strverscmp(etcd, "etcd 3.5.13") < 0));
+}
+
 /* A leader of etcd that wakes from a freeze can confirm a renewal falsely, or revoke a sound lease.
  * Either shows within a TTL or so. */
 static bool etcd_may_have_ended_a_lease_early(const struct analysis *analysis, int64_t at_ms)
@@ -95,8 +103,9 @@ static bool etcd_may_have_ended_a_lease_early(const struct analysis *analysis, i
     for (size_t i = 0; i < analysis->fault_count; i++) {
         const struct history_event *onset = analysis->faults[i].onset;
         if (onset->kind == EVENT_FAULT && onset->actor >= WORKERS &&
-            strcmp(onset->note, "frozen") == 0 && at_ms >= onset->at_ms &&
-            at_ms <= analysis->faults[i].end_ms + 2 * TTL_MS) {
+            (strcmp(onset->note, "frozen") == 0 ||
+             (strcmp(onset->note, "disk stalled") == 0 && disk_stall_acts_as_freeze(analysis))) &&
+            at_ms >= onset->at_ms && at_ms <= analysis->faults[i].end_ms + 2 * TTL_MS) {
             return true;
         }
     }

@@ -10,6 +10,7 @@
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,7 @@ static const char usage[] =
     "  --seed NUMBER      from 0 to 4294967295 (a new one)\n"
     "  --transport NAME   gateway or grpc ($LEASEFENCE_TRANSPORT, or gateway)\n"
     "  --etcd PROGRAM     the server ($ETCD, or etcd)\n"
+    "  --released FOLDER  libraries of a release, for the last worker (none)\n"
     "  --output FOLDER    for a folder of results for each variant (fault-runs)\n";
 
 static const char *const variant_names[VARIANTS] = {"guarded", "unguarded", "unclaimed"};
@@ -35,6 +37,7 @@ struct fault_run_options {
     enum variant last;
     uint32_t seed;
     const char *transport;
+    const char *released;
     const char *output;
 };
 
@@ -75,11 +78,15 @@ static void check_transport(const char *transport)
 
 static struct fault_run_options parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"duration", required_argument, NULL, 'd'}, {"variant", required_argument, NULL, 'v'},
-        {"seed", required_argument, NULL, 's'},     {"transport", required_argument, NULL, 't'},
-        {"etcd", required_argument, NULL, 'e'},     {"output", required_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option known[] = {{"duration", required_argument, NULL, 'd'},
+                                          {"variant", required_argument, NULL, 'v'},
+                                          {"seed", required_argument, NULL, 's'},
+                                          {"transport", required_argument, NULL, 't'},
+                                          {"etcd", required_argument, NULL, 'e'},
+                                          {"output", required_argument, NULL, 'o'},
+                                          {"released", required_argument, NULL, 'r'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     struct fault_run_options options = {.duration_ms = 30000,
                                         .last = VARIANTS - 1,
                                         .seed = (uint32_t)time(NULL) ^ ((uint32_t)getpid() << 16),
@@ -103,6 +110,12 @@ static struct fault_run_options parse_options(int argc, char **argv)
             break;
         case 'e':
             setenv("ETCD", optarg, 1);
+            break;
+        case 'r':
+            if (access(format_text("%s/libleasefence.so.0", optarg), R_OK) != 0) {
+                refuse(format_text("there is no libleasefence.so.0 in \"%s\"", optarg));
+            }
+            options.released = realpath(optarg, harness_alloc(PATH_MAX));
             break;
         case 'o':
             options.output = optarg;
@@ -154,11 +167,12 @@ static int run_variant(const struct fault_run_options *options, enum variant var
     testbed.seed = options->seed;
     testbed.variant = variant;
     testbed.transport = options->transport;
+    testbed.released = options->released;
     testbed.output = format_text("%s/%s", options->output, variant_names[variant]);
     testbed.history = format_text("%s/history", testbed.output);
-    const char *title =
-        format_text("%s, seed %" PRIu32 ", transport %s, etcd %s", variant_names[variant],
-                    options->seed, options->transport, etcd_version());
+    const char *title = format_text(
+        "%s, seed %" PRIu32 ", transport %s, etcd %s%s", variant_names[variant], options->seed,
+        options->transport, etcd_version(), options->released ? ", with a released worker" : "");
     printf("%s, in %s\n", title, testbed.output);
 
     process_run(ARGV("mkdir", "-p", "--", testbed.output), NULL);

@@ -62,11 +62,15 @@ void testbed_start_worker(struct testbed *testbed, int worker)
         [ARGUMENT_HISTORY] = testbed->history,
         [ARGUMENT_DIRECTORY] = testbed->directory,
         [ARGUMENT_CONNINFO] = postgres_conninfo(&testbed->postgres, "worker")};
+    /* A release need not have been built with gRPC. */
+    const bool released = testbed->released && worker == WORKERS - 1;
     const struct process_options options = {
         .output = format_text("%s/%s.log", testbed->output, actor_names[worker]),
-        .environment = ARGV(format_text("LEASEFENCE_ENDPOINTS=%s", endpoints),
-                            format_text("LEASEFENCE_TTL=%" PRId64 "ms", TTL_MS),
-                            format_text("LEASEFENCE_TRANSPORT=%s", testbed->transport))};
+        .environment =
+            ARGV(format_text("LEASEFENCE_ENDPOINTS=%s", endpoints),
+                 format_text("LEASEFENCE_TTL=%" PRId64 "ms", TTL_MS),
+                 format_text("LEASEFENCE_TRANSPORT=%s", released ? "gateway" : testbed->transport),
+                 released ? format_text("LD_LIBRARY_PATH=%s", testbed->released) : NULL)};
     testbed->workers[worker] = process_start(argv, &options);
 }
 

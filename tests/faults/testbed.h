@@ -13,7 +13,8 @@ struct testbed {
     uint64_t seed;
     enum variant variant;
     const char *transport;
-    const char *output; /* an existing folder */
+    const char *released; /* a folder with the libraries of a release, or NULL */
+    const char *output;   /* an existing folder */
     const char *history;
 
     struct cluster *cluster;

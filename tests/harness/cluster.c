@@ -228,11 +228,14 @@ bool cluster_delay_disk(struct cluster *cluster, int member, int delay_ms)
     }
     const char *log = format_text("%s/strace%d.log", cluster->directory, member);
     file_set_text(log, "");
-    const pid_t tracer =
-        process_start(ARGV("strace", "-f", "-o", "/dev/null", "-e", "trace=fsync,fdatasync", "-e",
-                           format_text("inject=fsync,fdatasync:delay_enter=%d000", delay_ms), "-p",
-                           format_text("%d", (int)victim->pid)),
-                      &(struct process_options){.output = log});
+    /* A test does not write the 64 MB after which etcd begins another file. */
+    const char *wal = format_text("%s/member/wal/0000000000000000-0000000000000000.wal",
+                                  data_directory(cluster, member));
+    const pid_t tracer = process_start(
+        ARGV("strace", "-f", "-o", "/dev/null", "-P", wal, "-e", "trace=fsync,fdatasync", "-e",
+             format_text("inject=fsync,fdatasync:delay_enter=%d000", delay_ms), "-p",
+             format_text("%d", (int)victim->pid)),
+        &(struct process_options){.output = log});
     WAIT_UNTIL(strstr(file_text(log), " attached") || !process_alive(tracer));
     if (!process_alive(tracer)) {
         process_wait(tracer);
@@ -264,9 +267,9 @@ void cluster_replace(struct cluster *cluster, int member)
     cluster_restart(cluster, member);
 }
 
-static const char *start_front(const struct cluster *cluster, const char *const *arguments)
+static const char *start_front(const struct cluster *cluster, const char *address,
+                               const char *const *arguments)
 {
-    const char *address = format_text("127.0.0.1:%d", port_reserve());
     const char *log = format_text("%s/front.log", cluster->directory);
     const char *const *common = ARGV("--endpoints", cluster->endpoints, "--listen-addr", address);
     process_start(argv_join(ARGV(etcd_program()), argv_join(arguments, common)),
@@ -279,12 +282,17 @@ static const char *start_front(const struct cluster *cluster, const char *const 
 
 const char *cluster_start_grpc_proxy(const struct cluster *cluster)
 {
-    return start_front(cluster, ARGV("grpc-proxy", "start", "--data-dir", scratch_dir()));
+    /* From 3.5 it dials the address that it advertises, and ends if nothing answers there. */
+    const char *address = format_text("127.0.0.1:%d", port_reserve());
+    return start_front(cluster, address,
+                       ARGV("grpc-proxy", "start", "--advertise-client-url", address, "--data-dir",
+                            scratch_dir()));
 }
 
 const char *cluster_start_tcp_gateway(const struct cluster *cluster)
 {
-    return start_front(cluster, ARGV("gateway", "start"));
+    return start_front(cluster, format_text("127.0.0.1:%d", port_reserve()),
+                       ARGV("gateway", "start"));
 }
 
 static int agreed_leader(const struct cluster *cluster)

@@ -96,8 +96,9 @@ void cluster_restart(struct cluster *cluster, int member);
 void cluster_isolate(struct cluster *cluster, int member);
 void cluster_rejoin(struct cluster *cluster, int member);
 
-/* Delays each of the member's disk syncs, or ends that with a delay of 0. It needs strace, and
- * gives false if this machine does not let that attach. The delay ends with the calling thread. */
+/* Delays each sync of the member's write-ahead log, or ends that with a delay of 0. It needs
+ * strace, and gives false if this machine does not let that attach. The delay ends with the calling
+ * thread. */
 bool cluster_delay_disk(struct cluster *cluster, int member, int delay_ms);
 
 /* Removes the member from the cluster, and adds a new one in its place, on other ports. */

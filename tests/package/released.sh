@@ -5,7 +5,6 @@
 # release, must run on the copy's libraries. TEST_BUILD_DIR names a build with tests/package/released.
 set -euo pipefail
 export LC_ALL=C
-release=225ff87
 source_dir=$(cd "$(dirname "$0")/../.." && pwd)
 new=$(realpath "${1:?name the prefix}")
 scratch=$(mktemp -d)
@@ -22,16 +21,8 @@ exports() {
     nm -D --defined-only "$1" | awk '$2 != "A" { sub(/@@/, "@", $3); print $3 }' | sort
 }
 
-echo "Comparing with the release $release"
-git -C "$source_dir" archive --prefix=source/ -o "$scratch/source.tar" "$release" ||
-    fail "this clone lacks the commit $release; fetch the whole history"
-cd "$scratch"
-tar -xf source.tar
-cd source
-{
-    ./autogen.sh --prefix="$old" --without-grpc --disable-static "CFLAGS=-O0 -g" &&
-        make -j"$(nproc)" install-libLTLIBRARIES install-includeHEADERS install-pkgconfigDATA
-} &>"$scratch/log" || fail "the release does not build: $(tail -n 40 "$scratch/log")"
+"$source_dir/scripts/build-release" "$scratch"
+cd "$scratch/source"
 
 for library in lib/libleasefence.so lib/libleasefence-guard.so; do
     exports "$old/$library" >"$scratch/old"
