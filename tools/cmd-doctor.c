@@ -133,7 +133,8 @@ static void check_route_and_speed(const lf_config *config, const char *endpoint,
                                   const struct visit *visit, struct doctor_findings *findings)
 {
     if (lf_server_is_grpc_proxy(visit->server)) {
-        print_line("route", "etcd grpc-proxy, which hides the members from discover");
+        print_line("route", "etcd grpc-proxy, which hides the members from discover, delays "
+                            "renewals by up to 0.5 s, and can merge or silence watches");
     } else if (lf_server_member_count(visit->server) > 0 &&
                !is_advertised(visit->server, endpoint)) {
         print_line("route",

@@ -47,6 +47,16 @@ static void print_record(const lf_log_record *record, void *user)
         lf_log_record_holder(record));
 }
 
+/* An error of the whole client, such as denied renewals, explains the loss that follows it. Those
+ * about one lock are reported by the subcommand. */
+static void print_client_error(const lf_log_record *record, void *user)
+{
+    (void)user;
+    if (!lf_log_record_lock(record)) {
+        say("%s", lf_log_record_message(record));
+    }
+}
+
 void settings_blank_password(char *user)
 {
     char *password = user + strcspn(user, ":");
@@ -88,6 +98,8 @@ int settings_load(const struct invocation *call, lf_config **out)
     }
     if (code == 0 && call->verbose) {
         code = lf_config_set_log(*out, LF_LOG_DEBUG, print_record, NULL);
+    } else if (code == 0 && call->command->runs_program) {
+        code = lf_config_set_log(*out, LF_LOG_ERROR, print_client_error, NULL);
     }
     return checked(code);
 }

@@ -138,5 +138,17 @@ test_losing_etcds_leader_does_not_stop_the_command() {
     stop $!
 }
 
+# This replaces the cluster of the tests above, so it comes last.
+test_a_loss_for_want_of_a_permission_names_it() {
+    cluster_start --auth simple
+    cluster add-user app secret "$NAME/"
+    LEASEFENCE_USER=app:secret start leasefence run --endpoints "$ENDPOINTS" --ttl 3s "$NAME" -- \
+        sh -c 'touch running; exec sleep 60' 2>message
+    wait_until test -e running
+    "${ETCDCTL[@]}" role revoke-permission app --prefix "$NAME/"
+    ends_with 79 $!
+    has message "needs readwrite permission"
+}
+
 use_cluster
 run_tests

@@ -28,6 +28,11 @@ tests_client_proxies_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_proxies_LDADD = $(client_libs) -ldl
 ETCD_TESTS += tests/client/proxies
 
+check_PROGRAMS += tests/client/clusters
+tests_client_clusters_CFLAGS = $(HARNESS_CFLAGS)
+tests_client_clusters_LDADD = $(client_libs)
+ETCD_TESTS += tests/client/clusters
+
 check_PROGRAMS += tests/client/links
 tests_client_links_CFLAGS = $(HARNESS_CFLAGS)
 tests_client_links_LDADD = $(client_libs)

@@ -96,6 +96,9 @@ void lfi_conn_blame_member(struct conn *conn, size_t member, enum etcd_outcome o
 /* Writes "<summary>: <endpoint>: <error>; …" and returns `text`. */
 const char *lfi_conn_report(const struct conn *conn, const char *summary, char *text, size_t size);
 
+/* For renewals that get no answer: a likely cause that lies in the set-up, or NULL. */
+const char *lfi_conn_renewal_obstacle(const struct conn *conn);
+
 /* 0 until a member has named it. */
 uint64_t lfi_conn_cluster_id(const struct conn *conn);
 

@@ -168,6 +168,15 @@ const char *lfi_conn_conflict(struct conn *conn)
     return conn->refusal;
 }
 
+const char *lfi_conn_renewal_obstacle(const struct conn *conn)
+{
+    return conn->members.all[conn->members.current].is_grpc_proxy && conn->login.auth_token
+               ? "renewals get no answer from grpc-proxy, which makes them without the client's "
+                 "login; etcd refuses that from 3.4.42, 3.5.28 and 3.6.9, so list the members, or "
+                 "use a TCP balancer"
+               : NULL;
+}
+
 const char *lfi_conn_report(const struct conn *conn, const char *summary, char *text, size_t size)
 {
     const size_t count = conn->options.endpoint_count;

@@ -41,6 +41,7 @@ struct lease {
     int64_t ttl;
     int64_t deadline;
     bool at_risk;
+    bool denied; /* the latest renewal that ended lacked a permission */
     int64_t asked_id;
     struct call grant;
 

@@ -174,6 +174,12 @@ static void become_at_risk(struct timer *timer)
     struct lease *lease = CONTAINER_OF(timer, struct lease, risk);
     lease->at_risk = true;
     if (lease->timers->now < lease->deadline) {
+        const char *cause = lease->denied ? "etcd denies renewals: the user needs readwrite "
+                                            "permission on every key of the lease"
+                                          : lfi_conn_renewal_obstacle(lease->conn);
+        if (cause) {
+            lfi_log(lease->telemetry, LF_LOG_ERROR, NULL, 0, "%s", cause);
+        }
         queue_event(lease, (struct lease_event){.kind = LEASE_AT_RISK});
     }
 }

@@ -98,6 +98,7 @@ static void read_done(struct call *call, enum verdict verdict, const struct etcd
 {
     const struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
     struct lease *lease = renewal->lease;
+    lease->denied = reply->outcome == ETCD_DENIED;
     if (verdict != VERDICT_DONE) {
         attempt_failed(lease, reply->error);
     } else if (reply->header.raft_term != renewal->raft_term) {
@@ -162,13 +163,8 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
         keepalive_found_no_lease(renewal, reply);
         return;
     }
-    if (reply->outcome == ETCD_DENIED && lease->attempts == 1) {
-        lfi_log(lease->telemetry, LF_LOG_ERROR, NULL, 0,
-                "etcd refuses to renew the lease, for which the user needs write permission on "
-                "every key of it: %s",
-                reply->error);
-    }
     if (verdict != VERDICT_DONE) {
+        lease->denied = reply->outcome == ETCD_DENIED;
         attempt_failed(lease, reply->error);
         return;
     }

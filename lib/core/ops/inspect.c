@@ -59,7 +59,10 @@ static void take_lease(struct operation *operation, int code, const struct etcd_
     struct inspection *inspection = inspection_at(operation);
     const int64_t now = operation->operations->timers->now;
     if (code != 0) {
-        fail(operation, code, error);
+        const char *obstacle = code == LF_EUNAVAILABLE && inspection->renewals > 0
+                                   ? lfi_conn_renewal_obstacle(operation->operations->conn)
+                                   : NULL;
+        fail(operation, code, obstacle ? obstacle : error);
         return;
     }
     if (inspection->renewals == 0) {
