@@ -9,10 +9,11 @@
 #include <stdio.h>
 
 #define CANDIDATES 3
+#define CLIENTS (CANDIDATES + 1) /* the last is the asker's */
 #define NAME "transfer"
 
 static const char values[CANDIDATES] = {'a', 'b', 'c'};
-static lf_client *clients[CANDIDATES + 1]; /* the last is the asker's */
+static lf_client *clients[CLIENTS];
 static int64_t drained_ns;
 static bool progressed;
 
@@ -40,13 +41,13 @@ static void on_event(const lf_event *event, void *user)
 
 static void dispatch_until_progress(void)
 {
-    struct pollfd fds[COUNT_OF(clients)];
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+    struct pollfd fds[CLIENTS];
+    for (size_t i = 0; i < CLIENTS; i++) {
         fds[i] = (struct pollfd){.fd = lf_client_fd(clients[i]), .events = POLLIN};
     }
     for (progressed = false; !progressed;) {
         poll(fds, COUNT_OF(fds), -1);
-        for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        for (size_t i = 0; i < CLIENTS; i++) {
             check(lf_client_dispatch(clients[i], 0));
         }
     }
@@ -62,7 +63,7 @@ int main(int argc, char **argv)
     lf_config *config = NULL;
     check(lf_config_new(&config));
     check(lf_config_set(config, "endpoints", argv[1]));
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+    for (size_t i = 0; i < CLIENTS; i++) {
         check(lf_client_open(config, &clients[i]));
     }
     lf_config_free(config);
@@ -81,7 +82,7 @@ int main(int argc, char **argv)
         check(lf_transfer_async(clients[CANDIDATES], NAME, target, 1, -1, on_event, NULL));
         dispatch_until_progress();
     }
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+    for (size_t i = 0; i < CLIENTS; i++) {
         lf_election_free(i < CANDIDATES ? elections[i] : NULL);
         lf_client_close(clients[i]);
     }
