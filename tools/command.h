@@ -69,6 +69,7 @@ extern const struct command command_reap;
 extern const struct command command_run;
 extern const struct command command_s3;
 extern const struct command command_schema;
+extern const struct command command_shards;
 extern const struct command command_status;
 extern const struct command command_transfer;
 

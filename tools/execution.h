@@ -28,6 +28,7 @@ enum supervisor_message_kind {
 
 struct supervisor_message {
     enum supervisor_message_kind kind;
+    int shard; /* for `shards`: whose command it is about */
 
     /* For MESSAGE_SIGNAL. */
     int signal;

@@ -10,6 +10,7 @@
 /* What leasefence inherited, and the command gets back. */
 struct launch {
     char **program;
+    int shard_count; /* for `shards`, which runs it once for each; else 0 */
     pid_t group;
     sigset_t mask;
     bool ignores_children; /* SIGCHLD was ignored, which would discard the exit statuses */

@@ -52,7 +52,7 @@ _leasefence() {
     --transport:*) _leasefence_offer -W 'auto gateway grpc' ;;
     [!:]*) ;;
     :-*) _leasefence_offer -W "${options//=/}" ;;
-    *::0) _leasefence_offer -W 'run elect leader transfer status break reap file s3 check get put delete once schema doctor advance probe' ;;
+    *::0) _leasefence_offer -W 'run elect leader transfer shards status break reap file s3 check get put delete once schema doctor advance probe' ;;
     *:file:0) _leasefence_offer -W 'read write claim mark highest reset' ;;
     *:s3:0) _leasefence_offer -W 'read write claim delete mark highest reset' ;;
     *:schema:0) _leasefence_offer -W 'postgres mysql sqlite redis' ;;

@@ -17,11 +17,13 @@ tools_leasefence_SOURCES = \
 	tools/cmd-run.c \
 	tools/cmd-s3.c \
 	tools/cmd-schema.c \
+	tools/cmd-shards.c \
 	tools/cmd-status.c \
 	tools/cmd-transfer.c \
 	tools/columns.c tools/columns.h \
 	tools/command.h \
 	tools/content.c tools/content.h \
+	tools/deputies.c tools/deputies.h \
 	tools/descendants.c tools/descendants.h \
 	tools/escape.c tools/escape.h \
 	tools/etcd-bugs.c tools/etcd-bugs.h \

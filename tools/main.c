@@ -16,6 +16,7 @@ const struct command *const commands[] = {
     &command_elect,
     &command_leader,
     &command_transfer,
+    &command_shards,
     &command_status,
     &command_break,
     &command_reap,

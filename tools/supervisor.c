@@ -1,5 +1,6 @@
 #include "supervisor.h"
 
+#include "deputies.h"
 #include "descendants.h"
 #include "report.h"
 
@@ -102,6 +103,22 @@ static bool execute_in_deputy(const struct execution_context *context,
     return WIFEXITED(status) && WEXITSTATUS(status) == DEPUTY_DONE;
 }
 
+/* Returns if the wrapper or a deputy has died. */
+static void execute_in_turn(const struct execution_context *context, bool repeats,
+                            const lf_config *config)
+{
+    struct supervisor_message message;
+    while (execution_receive(context, &message)) {
+        if (message.kind == MESSAGE_START) {
+            if (!(repeats ? execute_in_deputy(context, &message, config)
+                          : execution_run(context, &message))) {
+                break;
+            }
+            send(context->channel, "", 1, MSG_NOSIGNAL);
+        }
+    }
+}
+
 static int supervise(struct execution_context *context, bool repeats, const lf_config *config)
 {
     leave_wrappers_group(context->launch);
@@ -118,15 +135,10 @@ static int supervise(struct execution_context *context, bool repeats, const lf_c
     }
     /* Another name, so that killing every "leasefence" leaves this process to tidy up. */
     prctl(PR_SET_NAME, "lf-supervisor");
-    struct supervisor_message message;
-    while (execution_receive(context, &message)) {
-        if (message.kind == MESSAGE_START) {
-            if (!(repeats ? execute_in_deputy(context, &message, config)
-                          : execution_run(context, &message))) {
-                break;
-            }
-            send(context->channel, "", 1, MSG_NOSIGNAL);
-        }
+    if (context->launch->shard_count > 0) {
+        deputies_serve(context);
+    } else {
+        execute_in_turn(context, repeats, config);
     }
     revoke_lease(context, config);
     return 0;
@@ -136,7 +148,8 @@ bool supervisor_start(const struct launch *launch, lf_config *config, bool repea
                       struct supervisor *out)
 {
     struct supervisor_memory *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, (1 + (size_t)launch->shard_count) * sizeof *shared, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int ends[2];
     int keeper[2];
     /* The wrapper is a subreaper too, to inherit the tree if the supervisor dies. */
@@ -182,10 +195,10 @@ bool supervisor_keep_open(const struct supervisor *supervisor, int fd)
     return sendmsg(supervisor->keeper, &message, MSG_NOSIGNAL) == 1;
 }
 
-void supervisor_send(const struct supervisor *supervisor, struct supervisor_message message)
+bool supervisor_send(const struct supervisor *supervisor, struct supervisor_message message)
 {
     kill(supervisor->pid, SIGCONT);
-    send(supervisor->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return send(supervisor->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 }
 
 bool supervisor_receive(struct supervisor *supervisor, struct command_outcome *out)

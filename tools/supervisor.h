@@ -28,8 +28,9 @@ bool supervisor_start(const struct launch *launch, lf_config *config, bool repea
  * tree is dead. False, with errno, on failure. */
 bool supervisor_keep_open(const struct supervisor *supervisor, int fd);
 
-/* Never blocks. It also resumes a supervisor that someone has stopped. */
-void supervisor_send(const struct supervisor *supervisor, struct supervisor_message message);
+/* Never blocks. It also resumes a supervisor that someone has stopped. False if the message did not
+ * fit. */
+bool supervisor_send(const struct supervisor *supervisor, struct supervisor_message message);
 
 /* Returns once the tree is gone. False if the supervisor has died; of the outcome, only
  * outlived_kill is known then. */

@@ -77,6 +77,7 @@ static int start_supervisor(struct wrapper *wrapper, lf_config *config)
         return status;
     }
     launch_prepare(wrapper->call->program, &wrapper->launch);
+    wrapper->launch.shard_count = wrapper->shard_count;
     if (!supervisor_start(&wrapper->launch, config, wrapper->repeats, &wrapper->supervisor)) {
         return fail(STATUS_SYSTEM, "cannot start the supervisor: %s", strerror(errno));
     }
@@ -340,6 +341,27 @@ static int exit_status(const struct command_outcome *outcome)
     return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+struct supervisor_message wrapper_begin_commands(const struct wrapper *wrapper)
+{
+    relay_stop_signals(true);
+    return start_message(wrapper);
+}
+
+bool wrapper_take_signal(struct wrapper *wrapper, struct supervisor_message *out)
+{
+    return next_signal(wrapper, out);
+}
+
+void wrapper_end_commands(const struct wrapper *wrapper, int status)
+{
+    health_update(wrapper->health, (struct health_holds){0});
+    stop_set_status(status);
+    if (wrapper->asked_to_stop) {
+        stop_request(wrapper->keyboard_interrupt ? SIGINT : SIGTERM);
+    }
+    relay_stop_signals(false);
+}
+
 /* Nothing is printed while the command runs: a blocked terminal would hold back the deadlines. */
 int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
 {
@@ -373,14 +395,9 @@ int wrapper_run(struct wrapper *wrapper, struct command_outcome *out)
     for (struct supervisor_message message; next_signal(wrapper, &message);) {
     }
     const int status = collect_outcome(wrapper, out);
-    health_update(wrapper->health, (struct health_holds){0});
-    stop_set_status(status != 0                  ? status
-                    : wrapper_ended_in_time(out) ? exit_status(out)
-                                                 : STATUS_LOST);
-    if (wrapper->asked_to_stop) {
-        stop_request(wrapper->keyboard_interrupt ? SIGINT : SIGTERM);
-    }
-    relay_stop_signals(false);
+    wrapper_end_commands(wrapper, status != 0                  ? status
+                                  : wrapper_ended_in_time(out) ? exit_status(out)
+                                                               : STATUS_LOST);
     return status;
 }
 

@@ -27,6 +27,7 @@ struct wrapper {
     int64_t leftover_ms;
     int64_t drain_ms;    /* for a transfer; it may be GRACE_DEFAULT, and is then the grace */
     int64_t max_hold_ms; /* 0 for no limit */
+    int shard_count;     /* 0 unless there is a command for each shard */
     bool quiet_refusal;  /* "not acquired" needs no message */
     bool counted;        /* the lock has permits */
     bool repeats;        /* the command may run more than once */
@@ -72,6 +73,13 @@ int wrapper_prepare(struct wrapper *wrapper, int (*step)(struct wrapper *, const
 
 /* Runs the command under that hold, until its whole tree is gone. */
 int wrapper_run(struct wrapper *wrapper, struct command_outcome *out);
+
+/* The parts of wrapper_run, for a subcommand that runs several commands at once. The first gives a
+ * MESSAGE_START that lacks only the token. From then until the last, which takes the exit status,
+ * TERM and INT come through the second, like other signals. */
+struct supervisor_message wrapper_begin_commands(const struct wrapper *wrapper);
+bool wrapper_take_signal(struct wrapper *wrapper, struct supervisor_message *out);
+void wrapper_end_commands(const struct wrapper *wrapper, int status);
 
 /* The time to the end of that hold; 0 once it is lost. */
 int64_t wrapper_remaining_ms(const struct wrapper *wrapper);

@@ -13,6 +13,7 @@ cli_etcd_tests = \
 	tests/cli/run.sh \
 	tests/cli/scripts.sh \
 	tests/cli/secrets.sh \
+	tests/cli/shards.sh \
 	tests/cli/signals.sh \
 	tests/cli/strays.sh \
 	tests/cli/supervision.sh \
