@@ -34,6 +34,12 @@ void lfi_easy_blame_address(struct easy_handle *easy)
     lfi_easy_set_address(easy, NULL);
 }
 
+bool lfi_easy_is_rerouted(const struct easy_handle *easy)
+{
+    return *easy->address.text && easy->history->failed_count > 0 &&
+           !lfi_dial_history_has_failed(easy->history, &easy->address);
+}
+
 /* libcurl calls this for each address in turn, and goes on to the next if it gets no socket. */
 curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,
                                    struct curl_sockaddr *address)

@@ -41,6 +41,9 @@ void lfi_easy_set_address(struct easy_handle *easy, const char *text);
  * Further calls for the same connection do nothing. */
 void lfi_easy_blame_address(struct easy_handle *easy);
 
+/* Whether the connection's address is sound, while another of the endpoint's has failed. */
+bool lfi_easy_is_rerouted(const struct easy_handle *easy);
+
 /* Takes the result of a transfer. If it only lacked addresses that had not failed before, this
  * starts it again with all of them, and gives true. */
 bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi, CURLcode result);

@@ -144,6 +144,10 @@ static void member_is_alive(struct call *ping, const struct etcd_reply *reply)
     }
     LIST_EACH (link, &conn->calls) {
         struct call *call = CONTAINER_OF(link, struct call, link);
+        /* The silence was that of another server, so this one does not have the call. */
+        if (reply->rerouted && precedes(call, ping) && call->met_silence) {
+            call->terms.costly = false;
+        }
         if (precedes(call, ping) && may_be_lost(call)) {
             read_progress(conn, ping->member);
             return;

@@ -99,6 +99,7 @@ static void finish_call(struct gateway *gateway, struct gateway_call *call)
             lfi_http_leave_server(call->transfer);
         }
     }
+    reply.rerouted = lfi_easy_is_rerouted(&transfer->easy);
     void *tag = call->exchange.tag;
     free_call(call);
     gateway->options.receiver.reply(gateway->options.receiver.context, tag, &reply);

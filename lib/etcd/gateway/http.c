@@ -70,8 +70,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
  */
 static void stop_dialing_failed_addresses(const struct http *http, const struct easy_handle *easy)
 {
-    if (easy->history->failed_count == 0 ||
-        lfi_dial_history_has_failed(easy->history, &easy->address)) {
+    if (!lfi_easy_is_rerouted(easy)) {
         return;
     }
     for (size_t i = 0; i < http->socket_count; i++) {

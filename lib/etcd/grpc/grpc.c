@@ -132,6 +132,8 @@ static bool deliver_reply(struct grpc_transport *grpc, struct grpc_call *call)
             lfi_pool_leave_server(&grpc->pool, stream);
         }
     }
+    reply.rerouted =
+        lfi_easy_is_rerouted(&CONTAINER_OF(stream->session, struct grpc_connection, session)->easy);
     finish_call(grpc, call, &reply);
     return true;
 }
