@@ -140,10 +140,10 @@ START_TEST(a_client_logs_in_although_the_first_address_is_frozen)
     proxy_start_at("127.0.0.2", port, 0);
     resolver_set_addresses(ARGV("127.0.0.2", "127.0.0.1"));
     /* The time runs out before a login would count as lost for its age alone. */
-    assert_usable(
-        open_client_at(format_text("http://etcd.test:%d", port),
-                       ARGV("user", "root:" CLUSTER_ROOT_PASSWORD, "connect-timeout", "15s")),
-        "job");
+    assert_usable(open_client_at(format_text("http://etcd.test:%d", port),
+                                 ARGV("user", format_text("root:%s", CLUSTER_ROOT_PASSWORD),
+                                      "connect-timeout", "15s")),
+                  "job");
 }
 END_TEST
 

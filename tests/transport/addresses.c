@@ -104,7 +104,7 @@ START_TEST(each_address_has_its_turn_and_then_the_first_has_another)
     struct proxy *proxies[] = {proxy_at(FIRST), proxy_at(SECOND)};
     /* Nothing listens on the address in the middle. */
     struct driver *driver = open_name(ARGV(FIRST, "127.0.0.4", SECOND));
-    for (size_t i = 0; i < COUNT_OF(proxies); i++) {
+    for (size_t i = 0; i < 2; i++) {
         proxy_black_hole(proxies[i]);
         ck_assert_int_ne(get_within(driver, SHORT_TIMEOUT_MS), ETCD_OK);
         WAIT_UNTIL(proxy_counts(proxies[i]).accepted == 1);
