@@ -36,9 +36,6 @@ lib_libcore_la_SOURCES = \
 	lib/core/lock/spare_key.c lib/core/lock/spare_key.h \
 	lib/core/lock/watch_mode.c lib/core/lock/watch_mode.h \
 	lib/core/ops/advance.c lib/core/ops/advance.h \
-	lib/core/recipes/group.c lib/core/recipes/group.h \
-	lib/core/recipes/roster.c lib/core/recipes/roster.h \
-	lib/core/recipes/shard_plan.c lib/core/recipes/shard_plan.h \
 	lib/core/ops/break.c lib/core/ops/break.h \
 	lib/core/ops/commit.c lib/core/ops/commit.h \
 	lib/core/ops/fenced.c lib/core/ops/fenced.h \
@@ -52,5 +49,8 @@ lib_libcore_la_SOURCES = \
 	lib/core/ops/steps.h \
 	lib/core/ops/submit.c \
 	lib/core/recipes/candidate.c lib/core/recipes/candidate.h \
+	lib/core/recipes/group.c lib/core/recipes/group.h \
+	lib/core/recipes/roster.c lib/core/recipes/roster.h \
+	lib/core/recipes/shard_plan.c lib/core/recipes/shard_plan.h \
 	lib/core/recipes/transfer.c lib/core/recipes/transfer.h \
 	lib/core/recipes/transfer_state.c lib/core/recipes/transfer_state.h

@@ -7,8 +7,9 @@
 #define MEMBER_ERROR_MAX 400
 
 struct member {
-    enum etcd_outcome outcome; /* of the latest exchange */
-    unsigned repeats;          /* how often in a row it was that failure */
+    enum etcd_outcome outcome;    /* of the latest exchange */
+    unsigned repeats;             /* how often in a row it was that failure */
+    unsigned logins_without_grpc; /* in a row */
     char error[MEMBER_ERROR_MAX];
     uint64_t cluster_id; /* as it last told; 0 if it has not */
     bool trusted;        /* it may be used although it has not told */

@@ -19,6 +19,10 @@
  * not. */
 #define HANG_UPS_BEFORE_FALLBACK 3
 
+/* An etcd that comes back between a hang-up and the probe for HTTP/1.1 looks like a port without
+ * gRPC. */
+#define LOGINS_TO_RULE_OUT_GRPC 2
+
 void lfi_login_cancel(struct conn *conn)
 {
     struct login *login = &conn->login;
@@ -128,8 +132,8 @@ static void review_members(struct conn *conn)
     bool suits_other_transport = false;
     for (size_t i = 0; i < conn->options.given_count; i++) {
         const struct member *member = &conn->members.all[i];
-        const bool wrong_protocol =
-            member->outcome == ETCD_NO_GATEWAY || member->outcome == ETCD_NO_GRPC;
+        const bool wrong_protocol = member->outcome == ETCD_NO_GATEWAY ||
+                                    member->logins_without_grpc >= LOGINS_TO_RULE_OUT_GRPC;
         suits_other_transport |= wrong_protocol || (member->outcome == ETCD_HUNG_UP &&
                                                     member->repeats >= HANG_UPS_BEFORE_FALLBACK);
         hopeless &= wrong_protocol || member->outcome == ETCD_TLS_FAILED;
@@ -145,6 +149,8 @@ static void review_members(struct conn *conn)
 static void attempt_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
 {
     struct conn *conn = call->conn;
+    unsigned *without_grpc = &conn->members.all[call->member].logins_without_grpc;
+    *without_grpc = reply->outcome == ETCD_NO_GRPC ? *without_grpc + 1 : 0;
     if (verdict == VERDICT_DONE) {
         succeed(conn, call->member, conn->options.user ? reply->auth_token : NULL);
     } else if (reply->outcome == ETCD_AUTH_OFF ||
