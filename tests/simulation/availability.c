@@ -101,6 +101,27 @@ START_TEST(a_wait_covers_an_etcd_that_is_not_up_yet)
 }
 END_TEST
 
+static void deny_grpc_at_first(struct client *client, const struct etcd_request *rpc,
+                               struct delivery *delivery)
+{
+    static const struct etcd_reply no_grpc = {.outcome = ETCD_NO_GRPC, .error = "no HTTP/2"};
+    count_rpcs(client, rpc, delivery);
+    delivery->reset = sent[rpc->method] == 1 && rpc->method != ETCD_LEASE_GRANT;
+    delivery->failure = &no_grpc;
+}
+
+START_TEST(one_connection_without_grpc_ends_no_wait)
+{
+    model.member_count = 1;
+    struct client *client = world_add_client(10);
+    client->intercept = deny_grpc_at_first;
+    client_start(client);
+    const struct caller *caller = wait_for(client, 10 * SECOND);
+    EXPECT_WITHIN(SECOND, caller->hold);
+    client->intercept = NULL;
+}
+END_TEST
+
 START_TEST(the_shortest_wait_includes_one_try)
 {
     const struct caller *first = wait_for(start_client(10), MICROSECOND);
@@ -191,6 +212,7 @@ void add_availability_scenarios(void)
     tcase_add_test(tests, an_observer_doubts_within_a_ttl);
     tcase_add_test(tests, a_login_that_waits_for_the_processor_is_not_repeated);
     tcase_add_test(tests, an_earlier_outage_does_not_cost_a_short_wait_its_try);
+    tcase_add_test(tests, one_connection_without_grpc_ends_no_wait);
     tcase_add_test(tests, the_shortest_wait_includes_one_try);
     tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
 }

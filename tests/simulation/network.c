@@ -112,7 +112,9 @@ static void reset(void *subject)
         {.outcome = ETCD_HUNG_UP, .error = "hung up"},
         {.outcome = ETCD_BAD_REPLY, .error = "malformed reply"},
     };
-    hand_over(subject, &failures[chance_below(sizeof failures / sizeof *failures)], reset);
+    const struct etcd_reply *chosen = ((struct sent_call *)subject)->delivery.failure;
+    hand_over(subject,
+              chosen ? chosen : &failures[chance_below(sizeof failures / sizeof *failures)], reset);
 }
 
 static void answer(void *subject)

@@ -13,6 +13,7 @@ struct delivery {
     int64_t reply_delay;   /* likewise */
     int64_t repeat_delay;  /* a txn that succeeded arrives again this much later; or 0 */
     bool reset;            /* the caller hears of a failure at once, and the request travels on */
+    const struct etcd_reply *failure; /* of a reset; NULL for a random one */
 };
 
 /* Set these freely. */
