@@ -8,13 +8,13 @@
 struct group_member {
     lf_client *client;
     lf_shards *shards;
-    bool dispatches;
-    bool lingers; /* it does not release what it is asked for, or has lost */
     int64_t tokens[LF_SHARDS_MAX];
     int share;
     int gains;
     int asks;
     int losses;
+    bool dispatches;
+    bool lingers; /* it does not release what it is asked for, or has lost */
     bool ended;
     int code;
     const char *error;

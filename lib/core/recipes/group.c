@@ -369,7 +369,7 @@ static struct group *group_at(struct list *link)
 
 static void set_value(struct group *group, struct bytes value)
 {
-    ASSERT(value.size < sizeof group->value);
+    ASSERT(value.size < HOLDER_VALUE_MAX);
     group->value_size = bytes_store(group->value, value).size;
 }
 
