@@ -22,7 +22,7 @@ static int64_t safe_until(const struct request *request)
     return min64(lfi_lease_deadline(request->locks->lease), keys_deadline(request));
 }
 
-static int64_t deadline_of(const struct request *request)
+int64_t lfi_hold_deadline(const struct request *request)
 {
     return min64(safe_until(request), request->hold_limit);
 }
@@ -36,7 +36,8 @@ static void announce(struct request *request, lf_event_type type, lf_log_level l
                      const char *message)
 {
     lfi_log(request->locks->telemetry, level, request_name(request), request->token, "%s", message);
-    lfi_request_notify(request, (struct notice){.type = type, .deadline = deadline_of(request)});
+    lfi_request_notify(request,
+                       (struct notice){.type = type, .deadline = lfi_hold_deadline(request)});
 }
 
 static void start_watching(struct timer *timer)
@@ -86,7 +87,8 @@ static bool lose_if_over(struct request *request)
         lfi_hold_lose(request, request->likely_loss);
         return true;
     }
-    if (request->state == REQUEST_HELD && request->locks->timers->now >= deadline_of(request)) {
+    if (request->state == REQUEST_HELD &&
+        request->locks->timers->now >= lfi_hold_deadline(request)) {
         lose_to_time(request);
         return true;
     }
@@ -102,7 +104,7 @@ static void time_is_up(struct timer *timer)
 static void arm_end(struct request *request)
 {
     const bool keys_lag = keys_deadline(request) < lfi_lease_deadline(request->locks->lease);
-    lfi_timer_arm_at(&request->timer, keys_lag ? deadline_of(request) : request->hold_limit);
+    lfi_timer_arm_at(&request->timer, keys_lag ? lfi_hold_deadline(request) : request->hold_limit);
 }
 
 static void set_limit(struct request *request, int64_t max_hold)
@@ -174,7 +176,7 @@ void lfi_hold_break(struct request *request)
     }
     struct locks *locks = request->locks;
     struct keyset *keyset = request->keyset;
-    lfi_request_drop_keyset(request, deadline_of(request) - locks->timers->now);
+    lfi_request_drop_keyset(request, lfi_hold_deadline(request) - locks->timers->now);
     keyset->broken_owner = request->owner;
     list_append(&locks->keysets.broken, &keyset->state_link);
     lfi_hold_lose(request, LF_LOSS_KEY_DELETED);
@@ -226,7 +228,7 @@ void lfi_holds_explain(struct locks *locks, int64_t alive_at)
 
 void lfi_hold_renewed(struct request *request, bool safe_again)
 {
-    if (!tell_deadline(request, deadline_of(request))) {
+    if (!tell_deadline(request, lfi_hold_deadline(request))) {
         const bool limited = request->hold_limit <= request->locks->timers->now;
         lfi_hold_lose(request, limited ? LF_LOSS_HOLD_LIMIT : LF_LOSS_DEADLINE);
         return;

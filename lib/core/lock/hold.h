@@ -6,6 +6,9 @@
 
 void lfi_hold_begin(struct request *request);
 
+/* For a HELD request: the earliest of the lease's deadline, its keys' and its hold limit. */
+int64_t lfi_hold_deadline(const struct request *request);
+
 /* Stops a HELD request from holding, with no notice. */
 void lfi_hold_end(struct request *request);
 

@@ -34,6 +34,11 @@ static void take_check(void *context, const struct etcd_reply *reply)
         lfi_keyset_moved(keyset);
         return;
     }
+    /* A timer is due to end this hold, and a watch that is tied to it may have ended already. */
+    if (keyset->request->state == REQUEST_HELD &&
+        keyset->locks->timers->now >= lfi_hold_deadline(keyset->request)) {
+        return;
+    }
     keyset->checked_at = max64(keyset->checked_at, keyset->check_began_at);
     lfi_keyset_check(keyset);
     if (keyset->request->state == REQUEST_HELD) {

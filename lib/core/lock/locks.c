@@ -228,8 +228,7 @@ struct held_key lfi_locks_held_key(const struct locks *locks, struct bytes name,
     const struct queue_entry *oldest = queue ? first_entry(&queue->cache.entries) : NULL;
     const struct request *request = oldest ? entry_request(oldest) : NULL;
     return request && request->state == REQUEST_HELD && token != 0 && request->token == token
-               ? (struct held_key){oldest->key, request->id,
-                                   min64(lfi_lease_deadline(locks->lease), request->hold_limit)}
+               ? (struct held_key){oldest->key, request->id, lfi_hold_deadline(request)}
                : (struct held_key){0};
 }
 
