@@ -93,7 +93,7 @@ void lfi_locks_set_release_timeout(struct locks *locks, int64_t timeout);
 void lfi_request_abandon(struct request *request);
 
 /* The keys of a hold that was broken keep its place until its deadline, or until this call. Every
- * owner makes it before its end. True if there were such keys. */
+ * owner makes it before its end, unless its request has failed. True if there were such keys. */
 bool lfi_locks_holder_stopped(struct locks *locks, const struct owner *owner);
 
 /* Whether such keys still keep a place. */

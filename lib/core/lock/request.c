@@ -128,8 +128,20 @@ static bool describe_stray(const struct request *request, char *text, size_t siz
     return false;
 }
 
+/* A candidate's owner ends with its failure. Another owner may get the same address, and must not
+ * give up the place of a term that was broken. */
+static void disown_broken_keysets(const struct request *request)
+{
+    LIST_EACH (link, &request->locks->keysets.broken) {
+        if (keyset_at(link)->broken_owner == request->owner) {
+            keyset_at(link)->broken_owner = NULL;
+        }
+    }
+}
+
 static void conclude(struct request *request, lf_loss loss)
 {
+    disown_broken_keysets(request);
     char stray[ERROR_TEXT_MAX / 2];
     char summary[ERROR_TEXT_MAX];
     char error[ERROR_TEXT_MAX];
