@@ -230,7 +230,8 @@ static bool take_turn(struct driver *driver)
     struct open_transport *old = NULL;
     lfi_runtime_lock(runtime);
     runtime->asleep = false;
-    if (lfi_core_phase(runtime->core) == CORE_OPEN) {
+    /* A switch that is due must match the given settings, also during a close. */
+    if (lfi_core_phase(runtime->core) == CORE_OPEN || driver->wanted) {
         notice_changes(driver);
     }
     if (driver->wanted && lfi_conn_drain(lfi_core_conn(runtime->core))) {
