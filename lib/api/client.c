@@ -334,7 +334,7 @@ int lf_client_fork(lf_client *client)
 {
     int result = lfi_client_retain(client);
     if (result == 0) {
-        result = lfi_runtime_fork(&client->runtime);
+        result = lfi_reloader_fork(client->reloader);
         lfi_client_drop(client);
     }
     return result;

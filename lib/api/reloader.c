@@ -98,7 +98,8 @@ static bool look(struct followed *followed)
     return settled;
 }
 
-/* The settings with each new text that is fit for use. It borrows the strings. */
+/* The settings with each new text that is fit for use. It borrows the strings. It calls OpenSSL, so
+ * it runs while locked, which keeps a fork away. */
 static struct conn_settings choose(struct followed *followed)
 {
     struct conn_settings chosen = *followed->settings;
@@ -170,9 +171,9 @@ static void *follow(void *argument)
         }
         pthread_mutex_unlock(&reloader->mutex);
         const bool settled = look(followed);
-        const struct conn_settings chosen = settled ? choose(followed) : *followed->settings;
         pthread_mutex_lock(&reloader->mutex);
         if (settled && !reloader->stopped && !reloader->next) {
+            const struct conn_settings chosen = choose(followed);
             put_in_force(reloader, followed, &chosen);
         }
     }
@@ -237,6 +238,14 @@ int lfi_reloader_apply(struct reloader *reloader, const struct conn_settings *se
     }
     pthread_mutex_unlock(&reloader->mutex);
     return code;
+}
+
+int lfi_reloader_fork(struct reloader *reloader)
+{
+    pthread_mutex_lock(&reloader->mutex);
+    const int result = lfi_runtime_fork(reloader->runtime);
+    pthread_mutex_unlock(&reloader->mutex);
+    return result;
 }
 
 void lfi_reloader_stop(struct reloader *reloader)

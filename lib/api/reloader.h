@@ -17,6 +17,9 @@ int lfi_reloader_new(struct runtime *runtime, struct log_sink log, struct reload
 int lfi_reloader_apply(struct reloader *reloader, const struct conn_settings *settings,
                        char *const paths[CREDENTIAL_COUNT]);
 
+/* As lfi_runtime_fork, at a moment when the reloader's thread is outside OpenSSL too. */
+int lfi_reloader_fork(struct reloader *reloader);
+
 /* Does not wait for a read that hangs. */
 void lfi_reloader_stop(struct reloader *reloader);
 
