@@ -215,7 +215,7 @@ static int64_t delay_or_drop(enum tally dropped)
 
 static struct delivery draw_delivery(void)
 {
-    struct delivery delivery;
+    struct delivery delivery = {0};
     delivery.request_delay = delay_or_drop(TALLY_REQUEST_DROPPED);
     delivery.reply_delay = delay_or_drop(TALLY_REPLY_DROPPED);
     delivery.repeat_delay = chance_percent(network.repeat_percent)
