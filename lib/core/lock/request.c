@@ -269,7 +269,7 @@ static bool is_contended(const struct request *request)
                         ? entry_request(entry_at(link))
                         : rival;
         }
-        contended |= rival != request && !lfi_rules_mix(rival->rule, request->rule) &&
+        contended |= rival && rival != request && !lfi_rules_mix(rival->rule, request->rule) &&
                      (rival->state != REQUEST_JOINING || lfi_lease_healthy(request->locks->lease));
     }
     return contended;
