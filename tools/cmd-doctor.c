@@ -135,6 +135,10 @@ static void check_route_and_speed(const lf_config *config, const char *endpoint,
     if (lf_server_is_grpc_proxy(visit->server)) {
         print_line("route", "etcd grpc-proxy, which hides the members from discover, delays "
                             "renewals by up to 0.5 s, and can merge or silence watches");
+        if (lf_server_granted_ttl_ms(visit->server) < 5000) {
+            warn(findings,
+                 "behind grpc-proxy, use a TTL of 5 s or more: else a deadline can be late");
+        }
     } else if (lf_server_member_count(visit->server) > 0 &&
                !is_advertised(visit->server, endpoint)) {
         print_line("route",

@@ -56,7 +56,7 @@ START_TEST(a_hold_outlasts_two_ttls_and_observers_see_each_leader)
 {
     const char *endpoint = start_front((enum front)_i, start_three(), 0);
     lf_client *first = open_client_at(endpoint, ARGV("ttl", SHORT_TTL));
-    lf_client *second = open_client_at(endpoint, ARGV("ttl", SHORT_TTL));
+    lf_client *second = open_client_at(endpoint, ARGV("ttl", "5s"));
     struct contender *holder = holder_on(first, "job");
     struct contender *waiter = waiter_on(second, "job");
     const int64_t began = now_ms();

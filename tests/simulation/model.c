@@ -341,7 +341,7 @@ static int64_t serve_keepalive(const struct model_member *member, struct stored_
     if (!lease) {
         return 0;
     }
-    if (deposed(member)) {
+    if (deposed(member) || model.proxy_lags) {
         tally(TALLY_FALSE_RENEWAL);
         return lease->ttl_s;
     }
@@ -401,6 +401,7 @@ struct etcd_reply model_serve(size_t member, const char *token, const struct etc
         break;
     case ETCD_MEMBER_LIST:
         reply.header.revision = 0;
+        reply.header.cluster_id *= !model.behind_grpc_proxy;
         break;
     case ETCD_STATUS:
         reply.version = "model";

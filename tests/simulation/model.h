@@ -37,6 +37,8 @@ extern struct model {
     int64_t revoke_race; /* for this long after a revoke, keepalives still succeed */
     int64_t full_until;
     int64_t denying_until;
+    bool behind_grpc_proxy;
+    bool proxy_lags;    /* it answers keepalives with old replies */
     int64_t slow_until; /* until then a write, a read or a login takes this long */
     int64_t slowness;
     int64_t overloaded_until; /* until then most writes are turned away */

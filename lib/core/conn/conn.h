@@ -88,6 +88,10 @@ bool lfi_conn_heard_since(const struct conn *conn, size_t member, int64_t time);
  * half the patience. Only a run may call it. */
 void lfi_conn_check_member(struct conn *conn);
 
+/* Pings a member that has never been pinged. Its answer shows whether it is etcd's grpc-proxy. */
+void lfi_conn_identify_member(struct conn *conn, size_t member);
+bool lfi_conn_is_grpc_proxy(const struct conn *conn, size_t member);
+
 /* Moves the client to that member, watches included. */
 void lfi_conn_choose_member(struct conn *conn, size_t member);
 void lfi_conn_blame_member(struct conn *conn, size_t member, enum etcd_outcome outcome,

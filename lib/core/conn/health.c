@@ -216,6 +216,18 @@ void lfi_health_ping(struct conn *conn, size_t member)
     lfi_call_send_to(conn, &conn->health.pings[member], &rpc, member, terms, ping_done);
 }
 
+void lfi_conn_identify_member(struct conn *conn, size_t member)
+{
+    if (!conn->members.all[member].pinged_at) {
+        lfi_health_ping(conn, member);
+    }
+}
+
+bool lfi_conn_is_grpc_proxy(const struct conn *conn, size_t member)
+{
+    return conn->members.all[member].is_grpc_proxy;
+}
+
 static bool heard_lately(const struct conn *conn, size_t member)
 {
     return lfi_conn_heard_since(conn, member, conn->timers->now - conn->patience / 4);

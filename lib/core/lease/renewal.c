@@ -4,6 +4,9 @@
 /* While a login is under way, look this often whether it is done. */
 #define LOGIN_WAIT (10 * MILLISECOND)
 
+/* etcd rounds the time that is left down to seconds. A shorter TTL cannot spare that second. */
+#define TTL_THAT_SPARES_A_SECOND (5 * SECOND)
+
 /* An attempt is not abandoned when the next one starts, so a slow link still renews. */
 static int64_t hedge_delay(const struct lease *lease)
 {
@@ -155,6 +158,40 @@ static void keepalive_found_no_lease(const struct renewal *renewal, const struct
     }
 }
 
+static void take_extension(struct renewal *renewal)
+{
+    struct lease *lease = renewal->lease;
+    if (lease->deferring && lease->timers->now < lease->deadline) {
+        follow_renewal(lease, renewal);
+        cancel_renewals(lease);
+        lease->unconfirmed = renewal;
+        lfi_lease_count_from(lease, renewal->counts_from);
+    } else {
+        send_read(renewal);
+    }
+    queue_event(lease, (struct lease_event){.kind = LEASE_ALIVE, .time = renewal->sent_at});
+}
+
+/* grpc-proxy may have answered the keepalive with the reply to a much older one. It passes this
+ * question on. */
+static void time_left_told(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
+{
+    struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
+    struct lease *lease = renewal->lease;
+    if (verdict != VERDICT_DONE) {
+        attempt_failed(lease, reply->error);
+        return;
+    }
+    const int64_t left_s = reply->ttl_s + (lease->ttl < TTL_THAT_SPARES_A_SECOND);
+    const int64_t age = lease->ttl - min64(max64(left_s, 0), lease->ttl / SECOND) * SECOND;
+    if (age < lfi_lease_period(lease)) {
+        renewal->counts_from = min64(renewal->counts_from, call->sent_at - age);
+        take_extension(renewal);
+    } else {
+        attempt_failed(lease, "the lease was not extended");
+    }
+}
+
 static void keepalive_done(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
 {
     struct renewal *renewal = CONTAINER_OF(call, struct renewal, call);
@@ -174,15 +211,13 @@ static void keepalive_done(struct call *call, enum verdict verdict, const struct
         return;
     }
     renewal->raft_term = reply->header.raft_term;
-    if (lease->deferring && lease->timers->now < lease->deadline) {
-        follow_renewal(lease, renewal);
-        cancel_renewals(lease);
-        lease->unconfirmed = renewal;
-        lfi_lease_count_from(lease, renewal->counts_from);
+    if (lfi_conn_is_grpc_proxy(lease->conn, call->member)) {
+        const struct etcd_request ask = {.method = ETCD_LEASE_TIME_TO_LIVE, .lease = lease->id};
+        lfi_call_send_to(lease->conn, call, &ask, call->member, renewal_terms(lease),
+                         time_left_told);
     } else {
-        send_read(renewal);
+        take_extension(renewal);
     }
-    queue_event(lease, (struct lease_event){.kind = LEASE_ALIVE, .time = renewal->sent_at});
 }
 
 /* Whether the member is working on an attempt. Another would only add to its load. */
@@ -210,6 +245,7 @@ void lfi_lease_attempt_renewal(struct timer *timer)
                               ? lfi_conn_member_after(lease->conn, lease->last_member)
                               : lfi_conn_member(lease->conn);
     lease->last_member = member;
+    lfi_conn_identify_member(lease->conn, member);
     for (size_t i = 0; i < RENEWAL_CALLS_MAX && (lease->renews_at_once || !is_slow(lease, member));
          i++) {
         struct renewal *renewal = &lease->renewals[i];
