@@ -88,14 +88,14 @@ static const char *describe_tls(const lf_config *config, const char *endpoint)
 }
 
 /* What one endpoint has shown. */
-struct visit {
+struct endpoint_visit {
     lf_server *server; /* owned */
     char transport[16];
     int64_t connect_ms;
 };
 
 /* Gives 0, or the exit status with lf_last_error set. */
-static int inspect(lf_config *config, const char *endpoint, struct visit *out)
+static int inspect(lf_config *config, const char *endpoint, struct endpoint_visit *out)
 {
     lf_client *client = NULL;
     const int64_t began_ms = now_ms();
@@ -130,7 +130,8 @@ static bool is_advertised(const lf_server *server, const char *endpoint)
 }
 
 static void check_route_and_speed(const lf_config *config, const char *endpoint,
-                                  const struct visit *visit, struct doctor_findings *findings)
+                                  const struct endpoint_visit *visit,
+                                  struct doctor_findings *findings)
 {
     if (lf_server_is_grpc_proxy(visit->server)) {
         print_line("route", "etcd grpc-proxy, which hides the members from discover, delays "
@@ -183,7 +184,7 @@ static void check_endpoint(lf_config *config, const char *endpoint,
     putchar('\n');
     fflush(stdout);
     findings->endpoints++;
-    struct visit visit = {0};
+    struct endpoint_visit visit = {0};
     const int status = inspect(config, endpoint, &visit);
     lf_server *server = visit.server;
     if (status != 0) {
@@ -217,7 +218,7 @@ static void check_endpoint(lf_config *config, const char *endpoint,
 /* What the cluster grants when asked for the least, or 0 if that cannot be found out. */
 static int64_t shortest_ttl_ms(lf_config *config, const char *endpoint)
 {
-    struct visit visit = {0};
+    struct endpoint_visit visit = {0};
     const bool known =
         lf_config_set(config, "ttl", "1s") == 0 && inspect(config, endpoint, &visit) == 0;
     const int64_t ttl_ms = known ? lf_server_granted_ttl_ms(visit.server) : 0;

@@ -19,7 +19,7 @@ enum format {
     FORMAT_NULL
 };
 
-struct entry {
+struct printed_entry {
     const char *key;
     size_t key_size;
     const char *value;
@@ -28,7 +28,7 @@ struct entry {
 
 /* In each format, nothing that a key or a value holds can pass for the end of it, but for a NUL
  * with FORMAT_NULL. */
-static void print_entry(const struct entry *entry, enum format format)
+static void print_entry(const struct printed_entry *entry, enum format format)
 {
     switch (format) {
     case FORMAT_JSON:
@@ -56,7 +56,7 @@ static int print_page(const lf_result *page, void *user)
 {
     const enum format *format = user;
     for (size_t i = 0; i < lf_result_count(page); i++) {
-        struct entry entry;
+        struct printed_entry entry;
         entry.key = lf_result_key(page, i, &entry.key_size);
         entry.value = lf_result_value(page, i, &entry.value_size);
         if (*format == FORMAT_NULL &&
@@ -79,7 +79,7 @@ static int print_key(lf_client *client, const struct fence *fence, const char *k
         return code;
     }
     if (format == FORMAT_JSON) {
-        print_entry(&(struct entry){key, strlen(key), value, size}, format);
+        print_entry(&(struct printed_entry){key, strlen(key), value, size}, format);
     } else if (isatty(STDOUT_FILENO)) {
         print_escaped(stdout, value, size);
         putchar('\n');

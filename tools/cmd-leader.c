@@ -17,13 +17,13 @@ enum {
     FLAG_JSON
 };
 
-struct follower {
+struct leader_printer {
     const struct invocation *call;
     lf_client *client;
     int status;
 };
 
-struct leader {
+struct printed_leader {
     const char *value; /* NULL if nobody leads */
     size_t size;
     int64_t token;
@@ -31,7 +31,7 @@ struct leader {
 };
 
 /* A leader in doubt is left out, so that no reader takes it for the present one. */
-static void print_json(const char *name, const struct leader *leader)
+static void print_json(const char *name, const struct printed_leader *leader)
 {
     putchar('{');
     print_json_text(stdout, "name", name, strlen(name));
@@ -45,7 +45,7 @@ static void print_json(const char *name, const struct leader *leader)
 }
 
 /* Only JSON has a line for a leader in doubt. */
-static void print_leader(const struct invocation *call, const struct leader *leader)
+static void print_leader(const struct invocation *call, const struct printed_leader *leader)
 {
     if (call->flags[FLAG_JSON]) {
         print_json(call->operands[0], leader);
@@ -63,13 +63,13 @@ static void print_leader(const struct invocation *call, const struct leader *lea
 
 static void on_event(const lf_event *event, void *user)
 {
-    struct follower *follower = user;
+    struct leader_printer *follower = user;
     const lf_event_type type = lf_event_get_type(event);
     if (type == LF_EVENT_FAILED) {
         follower->status = checked(lf_event_code(event));
     } else if (type == LF_EVENT_LEADER || type == LF_EVENT_LEADER_UNKNOWN) {
-        struct leader leader = {.token = lf_event_token(event),
-                                .in_doubt = type == LF_EVENT_LEADER_UNKNOWN};
+        struct printed_leader leader = {.token = lf_event_token(event),
+                                        .in_doubt = type == LF_EVENT_LEADER_UNKNOWN};
         leader.value = lf_event_value(event, &leader.size);
         print_leader(follower->call, &leader);
         follower->status = fflush(stdout) == 0 ? 0 : STATUS_IO;
@@ -84,7 +84,7 @@ static void on_event(const lf_event *event, void *user)
 
 static int follow(const struct invocation *call, lf_client *client)
 {
-    struct follower follower = {.call = call, .client = client};
+    struct leader_printer follower = {.call = call, .client = client};
     lf_observer *observer = NULL;
     int code = lf_observer_new(client, call->operands[0], on_event, &follower, &observer);
     if (code == 0 &&
@@ -103,7 +103,7 @@ static int ask(const struct invocation *call, lf_client *client)
 {
     const char *name = call->operands[0];
     char *value = NULL;
-    struct leader leader = {0};
+    struct printed_leader leader = {0};
     const int code = lf_leader_get(client, name, &value, &leader.size, &leader.token);
     leader.value = value;
     if (code == 0 || (code == LF_ENOTFOUND && call->flags[FLAG_JSON])) {

@@ -21,7 +21,7 @@
 #define LIVE_MS 3000 /* a process that writes nothing for so long counts as frozen */
 #define LAST_WRITE_PATIENCE_S 1
 
-struct health {
+struct health_report {
     const char *path;
     const char *name;
     bool notifies;
@@ -40,7 +40,7 @@ struct health {
 };
 
 /* Each message tells all, so the next one makes up for one that was lost. */
-static void notify(struct health *health)
+static void notify(struct health_report *health)
 {
     char *name = escape_for_terminal(health->name, strlen(health->name));
     char detail[48] = "";
@@ -60,7 +60,7 @@ static void notify(struct health *health)
     free(name);
 }
 
-static void announce_change(struct health *health)
+static void announce_change(struct health_report *health)
 {
     if (health->wakeup >= 0) {
         eventfd_write(health->wakeup, 1);
@@ -72,7 +72,7 @@ static void announce_change(struct health *health)
 
 static void on_client_event(const lf_event *event, void *user)
 {
-    struct health *health = user;
+    struct health_report *health = user;
     pthread_mutex_lock(&health->mutex);
     health->etcd_lost = lf_event_get_type(event) == LF_EVENT_ETCD_LOST;
     pthread_mutex_unlock(&health->mutex);
@@ -80,7 +80,7 @@ static void on_client_event(const lf_event *event, void *user)
 }
 
 /* Gives what it wrote in *facts. False, with errno, on failure. */
-static bool write_status(struct health *health, struct status_facts *facts)
+static bool write_status(struct health_report *health, struct status_facts *facts)
 {
     char *metrics = NULL;
     pthread_mutex_lock(&health->mutex);
@@ -105,7 +105,7 @@ static bool write_status(struct health *health, struct status_facts *facts)
 
 static void *keep_writing(void *argument)
 {
-    struct health *health = argument;
+    struct health_report *health = argument;
     struct status_facts facts = {.live_until_ms = 1};
     bool failing = false;
     while (facts.live_until_ms != 0) {
@@ -124,7 +124,7 @@ static void *keep_writing(void *argument)
     return NULL;
 }
 
-static int start_writer(struct health *health)
+static int start_writer(struct health_report *health)
 {
     const char *path = health->path;
     struct status_facts facts;
@@ -157,7 +157,7 @@ static int start_writer(struct health *health)
     return 0;
 }
 
-int health_open(const char *path, const char *name, lf_client *client, struct health **out)
+int health_open(const char *path, const char *name, lf_client *client, struct health_report **out)
 {
     if (!path && !notify_wanted()) {
         return 0;
@@ -165,16 +165,16 @@ int health_open(const char *path, const char *name, lf_client *client, struct he
     if (path && !*path) {
         return fail(STATUS_USAGE, "--status-file: the path is empty");
     }
-    struct health *health = malloc(sizeof *health);
+    struct health_report *health = malloc(sizeof *health);
     if (!health) {
         return fail(STATUS_SYSTEM, "out of memory");
     }
-    *health = (struct health){.path = path,
-                              .name = name,
-                              .wakeup = -1,
-                              .file = -1,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .client = client};
+    *health = (struct health_report){.path = path,
+                                     .name = name,
+                                     .wakeup = -1,
+                                     .file = -1,
+                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                     .client = client};
     *out = health;
     int status = checked(lf_client_set_callback(client, on_client_event, health));
     if (status == 0 && path) {
@@ -187,7 +187,7 @@ int health_open(const char *path, const char *name, lf_client *client, struct he
     return status;
 }
 
-void health_update(struct health *health, struct health_holds holds)
+void health_update(struct health_report *health, struct health_holds holds)
 {
     if (!health) {
         return;
@@ -203,7 +203,7 @@ void health_update(struct health *health, struct health_holds holds)
     }
 }
 
-void health_end(struct health *health)
+void health_end(struct health_report *health)
 {
     if (!health) {
         return;
@@ -217,7 +217,7 @@ void health_end(struct health *health)
     announce_change(health);
 }
 
-void health_close(struct health *health)
+void health_close(struct health_report *health)
 {
     if (!health) {
         return;

@@ -11,7 +11,7 @@
         "status-file", 0, "PATH", "keep metrics there, also for `leasefence probe`"                \
     }
 
-struct health;
+struct health_report;
 
 struct health_holds {
     size_t count;
@@ -22,15 +22,15 @@ struct health_holds {
 /* Writes the first status, and tells systemd that the service is ready. `path` may be NULL. It
  * takes the client's callback. Gives 0, or reports and gives the exit status. If nobody listens,
  * *out stays NULL, which the other calls accept. */
-int health_open(const char *path, const char *name, lf_client *client, struct health **out);
+int health_open(const char *path, const char *name, lf_client *client, struct health_report **out);
 
 /* Never blocks. Call it whenever the holds or their deadline change, and at least once a second. */
-void health_update(struct health *health, struct health_holds holds);
+void health_update(struct health_report *health, struct health_holds holds);
 
 /* Reports the end, and lets go of the client. Call it before closing that. Never blocks. */
-void health_end(struct health *health);
+void health_end(struct health_report *health);
 
 /* After health_end: waits a moment for the last write. */
-void health_close(struct health *health);
+void health_close(struct health_report *health);
 
 #endif

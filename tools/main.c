@@ -12,26 +12,10 @@
 #include <unistd.h>
 
 const struct command *const commands[] = {
-    &command_run,
-    &command_elect,
-    &command_leader,
-    &command_transfer,
-    &command_shards,
-    &command_status,
-    &command_break,
-    &command_reap,
-    &command_file,
-    &command_s3,
-    &command_check,
-    &command_get,
-    &command_put,
-    &command_delete,
-    &command_once,
-    &command_schema,
-    &command_doctor,
-    &command_advance,
-    &command_probe,
-    NULL,
+    &command_run,    &command_elect,  &command_leader,  &command_transfer, &command_shards,
+    &command_status, &command_break,  &command_reap,    &command_file,     &command_s3,
+    &command_check,  &command_get,    &command_put,     &command_delete,   &command_once,
+    &command_schema, &command_doctor, &command_advance, &command_probe,    NULL,
 };
 
 /* Keeps a socket from taking the number of a closed standard stream. /dev/null is opened in its

@@ -44,7 +44,7 @@ struct wrapper {
     /* Private. */
     struct launch launch;
     struct supervisor supervisor;
-    struct health *health;
+    struct health_report *health;
     int signals;
     int64_t notice_at_ms; /* when to say that etcd is silent */
     bool began_waiting;   /* and has not yet looked at the queue */

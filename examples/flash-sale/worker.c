@@ -19,7 +19,7 @@ enum outcome {
     FAILED
 };
 
-struct worker {
+struct sale_worker {
     const struct sale *sale;
     PGconn *db;
     int product;
@@ -57,7 +57,7 @@ static enum outcome query(PGconn *db, const char *sql, int count, const char *co
 }
 
 /* This is all that the two halves differ in. */
-static enum outcome guard(const struct worker *worker, const char *sql)
+static enum outcome guard(const struct sale_worker *worker, const char *sql)
 {
     const char *const hold[] = {worker->lock_name, worker->token};
     return worker->sale->guarded ? query(worker->db, sql, 2, hold, NULL) : DONE;
@@ -65,7 +65,7 @@ static enum outcome guard(const struct worker *worker, const char *sql)
 
 /* Runs a statement in a transaction that opens with the fence. $1 is the product, and $2 the item,
  * unless that is NULL. */
-static enum outcome transact(const struct worker *worker, const char *sql, const char *item,
+static enum outcome transact(const struct sale_worker *worker, const char *sql, const char *item,
                              long *number)
 {
     char product[24];
@@ -85,7 +85,7 @@ static enum outcome transact(const struct worker *worker, const char *sql, const
     return outcome;
 }
 
-static enum outcome sell_one(struct worker *worker)
+static enum outcome sell_one(struct sale_worker *worker)
 {
     /* The token is read once a hold, and travels with the work. */
     const int64_t token = lf_lock_token(worker->lock);
@@ -119,7 +119,7 @@ static enum outcome sell_one(struct worker *worker)
                     item, NULL);
 }
 
-static enum outcome sell_all(struct worker *worker)
+static enum outcome sell_all(struct sale_worker *worker)
 {
     enum outcome outcome = DONE;
     while (outcome == DONE || outcome == OVERTAKEN) {
@@ -141,7 +141,7 @@ static enum outcome sell_all(struct worker *worker)
     return outcome;
 }
 
-static enum outcome sell_product(struct worker *worker, lf_client *client, int product)
+static enum outcome sell_product(struct sale_worker *worker, lf_client *client, int product)
 {
     worker->product = product;
     snprintf(worker->lock_name, sizeof worker->lock_name, "%s%d", worker->sale->prefix, product);
@@ -156,7 +156,7 @@ static enum outcome sell_product(struct worker *worker, lf_client *client, int p
 
 bool worker_run(const struct sale *sale, int first)
 {
-    struct worker worker = {.sale = sale, .db = PQconnectdb(sale->conninfo)};
+    struct sale_worker worker = {.sale = sale, .db = PQconnectdb(sale->conninfo)};
     lf_config *config = NULL;
     lf_client *client = NULL;
     enum outcome outcome = SOLD_OUT;

@@ -3,7 +3,7 @@
 #include "util/error.h"
 
 /* A checked value, copied and ready to be stored. */
-struct change {
+struct config_change {
     char *value;
     char *password;
 };
@@ -29,15 +29,16 @@ static int refuse_key(const char *key)
     return LF_EINVAL;
 }
 
-static void discard(struct change *change)
+static void discard(struct config_change *change)
 {
     free(change->value);
     secret_free(change->password);
-    *change = (struct change){0};
+    *change = (struct config_change){0};
 }
 
 /* `source` is what the user called the setting: its key or a variable. */
-static int prepare(enum setting_id id, const char *source, const char *value, struct change *out)
+static int prepare(enum setting_id id, const char *source, const char *value,
+                   struct config_change *out)
 {
     const struct setting *setting = lfi_setting(id);
     if (!*value && !setting->default_value) {
@@ -60,7 +61,7 @@ static int prepare(enum setting_id id, const char *source, const char *value, st
 }
 
 /* Takes the change's strings. The caller holds the mutex. */
-static void apply(lf_config *config, enum setting_id id, struct change *change)
+static void apply(lf_config *config, enum setting_id id, struct config_change *change)
 {
     /* Of the two ways to give a password, the later wins: so a flag overrides a variable. */
     if (id == SETTING_USER || (id == SETTING_PASSWORD_FILE && change->value)) {
@@ -103,7 +104,7 @@ int lf_config_set(lf_config *config, const char *key, const char *value)
     if (id == SETTING_COUNT) {
         return refuse_key(key);
     }
-    struct change change = {0};
+    struct config_change change = {0};
     const int code = prepare(id, key, value, &change);
     if (code == 0) {
         pthread_mutex_lock(&config->mutex);
@@ -133,7 +134,7 @@ int lf_config_set_pem(lf_config *config, const char *key, const char *text)
         return FAIL(LF_ENOMEM, "%s: out of memory", key);
     }
     pthread_mutex_lock(&config->mutex);
-    apply(config, id, &(struct change){0});
+    apply(config, id, &(struct config_change){0});
     config->texts[id] = copy;
     pthread_mutex_unlock(&config->mutex);
     return 0;
@@ -146,7 +147,7 @@ static const char *read_variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static int prepare_from_environment(enum setting_id id, struct change *out)
+static int prepare_from_environment(enum setting_id id, struct config_change *out)
 {
     const struct setting *setting = lfi_setting(id);
     const char *name =
@@ -185,7 +186,7 @@ int lf_config_load_env(lf_config *config)
     if (!config) {
         return FAIL(LF_EINVAL, "lf_config_load_env needs a config");
     }
-    struct change changes[SETTING_COUNT] = {0};
+    struct config_change changes[SETTING_COUNT] = {0};
     char *password = NULL;
     char *name = NULL;
     bool wants_tls = false;

@@ -24,7 +24,7 @@
 /* cJSON prints 15 digits exactly. */
 #define TIME_MAX_MS INT64_C(999999999999999)
 
-struct record {
+struct once_record {
     lf_client *client;
     const char *lock;
     int64_t token; /* 0 to read without a fence */
@@ -56,7 +56,7 @@ static int64_t token_of(const cJSON *start)
     return strtoll(text_in(start, "token"), NULL, 10);
 }
 
-static bool is_well_formed(const struct record *record)
+static bool is_well_formed(const struct once_record *record)
 {
     bool good = number_in(record->root, "leasefence") == FORMAT_VERSION &&
                 cJSON_IsArray(record->starts) && cJSON_GetArraySize(record->starts) <= STARTS_MAX;
@@ -68,7 +68,7 @@ static bool is_well_formed(const struct record *record)
     return good;
 }
 
-static int name_record(struct record *record)
+static int name_record(struct once_record *record)
 {
     const int code = lfi_check_name(record->lock);
     if (code == 0) {
@@ -77,7 +77,7 @@ static int name_record(struct record *record)
     return code;
 }
 
-static int explain(const struct record *record, int code)
+static int explain(const struct once_record *record, int code)
 {
     return code == LF_EAUTH
                ? FAIL(code, "%s; the record of runs needs permission on the key \"%s\"",
@@ -85,7 +85,7 @@ static int explain(const struct record *record, int code)
                : code;
 }
 
-static int parse_record(struct record *record, const lf_result *result)
+static int parse_record(struct once_record *record, const lf_result *result)
 {
     struct bytes text = {0};
     text.data = lf_result_value(result, 0, &text.size);
@@ -104,7 +104,7 @@ static int parse_record(struct record *record, const lf_result *result)
                       record->key);
 }
 
-static int read_record(struct record *record)
+static int read_record(struct once_record *record)
 {
     lf_txn *txn = NULL;
     lf_result *result = NULL;
@@ -122,7 +122,7 @@ static int read_record(struct record *record)
 }
 
 /* LF_ECONFLICT if the key has changed since it was read. */
-static int write_record(const struct record *record)
+static int write_record(const struct once_record *record)
 {
     lf_txn *txn = NULL;
     char *text = cJSON_PrintUnformatted(record->root);
@@ -180,7 +180,7 @@ static void drop_a_start(cJSON *starts, int64_t period)
     cJSON_DeleteItemFromArray(starts, index >= STARTS_MAX / 2 ? index : STARTS_MAX - 1);
 }
 
-static int add_start(const struct record *record, int64_t tick, int64_t period)
+static int add_start(const struct once_record *record, int64_t tick, int64_t period)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
@@ -223,7 +223,7 @@ int lf_once_begin(lf_client *client, const char *lock, int64_t token, int64_t pe
     if (period_ms < 1 || tick_unix_ms < 0 || tick_unix_ms > TIME_MAX_MS) {
         return FAIL(LF_EINVAL, "the period must be above 0, and the tick a Unix time in ms");
     }
-    struct record record = {.client = client, .lock = lock, .token = token};
+    struct once_record record = {.client = client, .lock = lock, .token = token};
     bool in_doubt = false;
     /* A write of unknown outcome can be tried again, since its compare lets only one of them in. */
     for (int attempt = 0; attempt < WRITE_ATTEMPTS; attempt++) {
@@ -248,7 +248,7 @@ int lf_once_begin(lf_client *client, const char *lock, int64_t token, int64_t pe
                : code;
 }
 
-static int set_status(const struct record *record, int status)
+static int set_status(const struct once_record *record, int status)
 {
     cJSON *start = record->starts->child;
     if (!start || token_of(start) != record->token) {
@@ -262,7 +262,7 @@ static int set_status(const struct record *record, int status)
 
 int lf_once_end(lf_client *client, const char *lock, int64_t token, int status)
 {
-    struct record record = {.client = client, .lock = lock, .token = token};
+    struct once_record record = {.client = client, .lock = lock, .token = token};
     int code = status >= 0 ? lfi_check_token(lock, token)
                            : FAIL(LF_EINVAL, "the status of a run must be 0 or more");
     code = code != 0 ? code : read_record(&record);
@@ -296,7 +296,7 @@ static int hand_out_start(const cJSON *start, int64_t *since_unix_ms, int64_t *t
 int lf_once_last(lf_client *client, const char *lock, int64_t *since_unix_ms, int64_t *token,
                  char **host, int *status)
 {
-    struct record record = {.client = client, .lock = lock};
+    struct once_record record = {.client = client, .lock = lock};
     int code = read_record(&record);
     if (code == 0) {
         code = record.starts->child
@@ -309,7 +309,7 @@ int lf_once_last(lf_client *client, const char *lock, int64_t *since_unix_ms, in
 
 int lf_once_clear(lf_client *client, const char *lock, int64_t token)
 {
-    struct record record = {.lock = lock};
+    struct once_record record = {.lock = lock};
     const int code = name_record(&record);
     return code != 0 ? code : explain(&record, lf_kv_delete(client, lock, token, record.key));
 }

@@ -20,7 +20,7 @@ enum {
 };
 
 /* A change of one mark that waits to be written. It lives on the stack of the thread that asked. */
-struct change {
+struct journal_change {
     struct list link;
     struct entry *entry;
     int64_t mark;
@@ -112,7 +112,7 @@ static int commit(struct journal *journal, struct list *batch)
     struct appender appender = {.file = journal->file, .offset = journal->size};
     int status = 0;
     LIST_EACH (link, batch) {
-        const struct change *change = CONTAINER_OF(link, struct change, link);
+        const struct journal_change *change = CONTAINER_OF(link, struct journal_change, link);
         status = status ? status : append(&appender, change->entry, change->mark);
     }
     if (status != 0 || flush(&appender) != 0) {
@@ -128,7 +128,7 @@ static int commit(struct journal *journal, struct list *batch)
     }
     journal->size = appender.offset;
     LIST_EACH (link, batch) {
-        const struct change *change = CONTAINER_OF(link, struct change, link);
+        const struct journal_change *change = CONTAINER_OF(link, struct journal_change, link);
         apply(journal, change->entry, change->mark);
     }
     return 0;
@@ -149,19 +149,20 @@ static void write_queue(struct journal *journal)
     journal->has_writer = false;
 
     LIST_EACH (link, &batch) {
-        struct change *change = CONTAINER_OF(link, struct change, link);
+        struct journal_change *change = CONTAINER_OF(link, struct journal_change, link);
         change->cause = cause;
         change->done = true;
         pthread_cond_signal(&change->woken);
     }
     if (!list_empty(&journal->queue)) {
-        pthread_cond_signal(&CONTAINER_OF(journal->queue.next, struct change, link)->woken);
+        pthread_cond_signal(&CONTAINER_OF(journal->queue.next, struct journal_change, link)->woken);
     }
 }
 
 int lfi_journal_set(struct journal *journal, struct entry *entry, int64_t mark)
 {
-    struct change change = {.entry = entry, .mark = mark, .woken = PTHREAD_COND_INITIALIZER};
+    struct journal_change change = {
+        .entry = entry, .mark = mark, .woken = PTHREAD_COND_INITIALIZER};
     list_init(&change.link);
     pthread_mutex_lock(&journal->mutex);
     list_append(&journal->queue, &change.link);

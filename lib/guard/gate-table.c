@@ -8,8 +8,8 @@ enum {
 };
 
 /* Open addressing, at most half full. Outgrown arrays are kept, since a look-up may be in one. */
-struct slots {
-    struct slots *outgrown;
+struct gate_slots {
+    struct gate_slots *outgrown;
     size_t capacity; /* a power of two */
     _Atomic(struct entry *) entries[];
 };
@@ -39,7 +39,7 @@ static uint32_t hash_name(struct bytes name, uint64_t seed)
     return (uint32_t)(mix(hash ^ word, seed) >> 32);
 }
 
-static void place(struct slots *slots, struct entry *entry)
+static void place(struct gate_slots *slots, struct entry *entry)
 {
     size_t index = entry->hash & (slots->capacity - 1);
     while (atomic_load_explicit(&slots->entries[index], memory_order_relaxed)) {
@@ -56,7 +56,7 @@ static int place_visited(struct entry *entry, void *slots)
 
 static int resize(struct table *table, size_t capacity)
 {
-    struct slots *slots = calloc(1, sizeof *slots + capacity * sizeof *slots->entries);
+    struct gate_slots *slots = calloc(1, sizeof *slots + capacity * sizeof *slots->entries);
     if (!slots) {
         return -1;
     }
@@ -91,8 +91,8 @@ static int free_visited(struct entry *entry, void *user)
 void lfi_table_destroy(struct table *table)
 {
     lfi_table_each(table, free_visited, NULL);
-    for (struct slots *slots = table->slots; slots;) {
-        struct slots *outgrown = slots->outgrown;
+    for (struct gate_slots *slots = table->slots; slots;) {
+        struct gate_slots *outgrown = slots->outgrown;
         free(slots);
         slots = outgrown;
     }
@@ -105,7 +105,7 @@ void lfi_table_destroy(struct table *table)
 
 struct entry *lfi_table_find(const struct table *table, struct bytes name)
 {
-    const struct slots *slots = table->slots;
+    const struct gate_slots *slots = table->slots;
     const uint32_t hash = hash_name(name, table->seed);
     for (size_t index = hash;; index++) {
         struct entry *entry = slots->entries[index & (slots->capacity - 1)];
@@ -148,7 +148,7 @@ struct entry *lfi_table_add(struct table *table, struct bytes name)
 int lfi_table_each(const struct table *table, int (*visit)(struct entry *entry, void *user),
                    void *user)
 {
-    const struct slots *slots = table->slots;
+    const struct gate_slots *slots = table->slots;
     int status = 0;
     for (size_t i = 0; slots && i < slots->capacity && status == 0; i++) {
         struct entry *entry = slots->entries[i];

@@ -33,7 +33,7 @@ enum {
 };
 
 struct table {
-    _Atomic(struct slots *) slots;
+    _Atomic(struct gate_slots *) slots;
     uint64_t seed; /* names come from clients, who must not be able to make them collide */
     pthread_mutex_t adding;
     size_t count;

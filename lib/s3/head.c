@@ -147,7 +147,7 @@ int lfi_s3_head_get(lf_s3 *s3, const struct address *address, struct head *out,
     *condition = HEAD_SOUND;
     *out = (struct head){0};
     struct head_text text = {0};
-    const struct request request = {
+    const struct s3_request request = {
         .method = "GET", .address = address, .sink = collect, .user = &text};
     struct reply reply;
     int status = lfi_s3_send(s3, &request, &reply);

@@ -19,9 +19,9 @@
 #define BACK_OFF_DOUBLINGS 5
 
 /* One request, through all its attempts. */
-struct transfer {
+struct s3_transfer {
     const lf_s3 *s3;
-    const struct request *request;
+    const struct s3_request *request;
     struct reply *reply;
     size_t body_offset;
     size_t text_size;
@@ -82,15 +82,15 @@ static int count_request(void *user, char *remote, char *local, int remote_port,
     (void)local;
     (void)remote_port;
     (void)local_port;
-    struct transfer *transfer = user;
+    struct s3_transfer *transfer = user;
     transfer->reply->sent++;
     return CURL_PREREQFUNC_OK;
 }
 
 static size_t give_body(char *buffer, size_t one, size_t room, void *user)
 {
-    struct transfer *transfer = user;
-    const struct request *request = transfer->request;
+    struct s3_transfer *transfer = user;
+    const struct s3_request *request = transfer->request;
     const size_t left = request->body_size - transfer->body_offset;
     if (left == 1) {
         request->interlude(request->user);
@@ -109,8 +109,8 @@ static bool is_success(long status)
 
 static size_t take_body(char *data, size_t one, size_t count, void *user)
 {
-    struct transfer *transfer = user;
-    const struct request *request = transfer->request;
+    struct s3_transfer *transfer = user;
+    const struct s3_request *request = transfer->request;
     const size_t size = one * count;
     long status = 0;
     curl_easy_getinfo(transfer->s3->connection.curl, CURLINFO_RESPONSE_CODE, &status);
@@ -151,7 +151,7 @@ static char *encode_key(const char *key)
     return path;
 }
 
-static char *make_url(const lf_s3 *s3, const struct request *request)
+static char *make_url(const lf_s3 *s3, const struct s3_request *request)
 {
     const char *bucket = request->address->bucket;
     const char *domain = strncmp(s3->region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
@@ -186,7 +186,7 @@ static bool add_header(struct curl_slist **headers, const char *name, const char
     return longer != NULL;
 }
 
-static bool make_headers(const lf_s3 *s3, const struct request *request, struct curl_slist **out)
+static bool make_headers(const lf_s3 *s3, const struct s3_request *request, struct curl_slist **out)
 {
     const char *match = request->match;
     return add_header(out, "x-amz-content-sha256", "UNSIGNED-PAYLOAD") &&
@@ -196,9 +196,9 @@ static bool make_headers(const lf_s3 *s3, const struct request *request, struct 
            add_header(out, "If-None-Match", match && !*match ? "*" : NULL);
 }
 
-static void set_body(CURL *curl, struct transfer *transfer)
+static void set_body(CURL *curl, struct s3_transfer *transfer)
 {
-    const struct request *request = transfer->request;
+    const struct s3_request *request = transfer->request;
     curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
     if (request->interlude) {
@@ -211,7 +211,7 @@ static void set_body(CURL *curl, struct transfer *transfer)
     }
 }
 
-static bool set_options(struct transfer *transfer, const char *url, struct curl_slist *headers)
+static bool set_options(struct s3_transfer *transfer, const char *url, struct curl_slist *headers)
 {
     const lf_s3 *s3 = transfer->s3;
     CURL *curl = s3->connection.curl;
@@ -287,7 +287,7 @@ static int code_for(long status, const char *code)
     return passing ? LF_EUNAVAILABLE : LF_EIO;
 }
 
-static int judge_reply(const struct transfer *transfer)
+static int judge_reply(const struct s3_transfer *transfer)
 {
     const struct reply *reply = transfer->reply;
     /* The completion of an upload reports a failure under status 200. */
@@ -310,7 +310,7 @@ static int judge_reply(const struct transfer *transfer)
                 code, message, hint);
 }
 
-static int judge_failure(const struct transfer *transfer, CURLcode result)
+static int judge_failure(const struct s3_transfer *transfer, CURLcode result)
 {
     const char *detail = transfer->error[0] ? transfer->error : curl_easy_strerror(result);
     const char *store = transfer->s3->endpoint ? transfer->s3->endpoint : "AWS";
@@ -347,7 +347,7 @@ static CURLcode perform(const struct s3_connection *connection)
     return result;
 }
 
-static int attempt(struct transfer *transfer)
+static int attempt(struct s3_transfer *transfer)
 {
     CURL *curl = transfer->s3->connection.curl;
     struct reply *reply = transfer->reply;
@@ -369,14 +369,14 @@ static int attempt(struct transfer *transfer)
     return judge_reply(transfer);
 }
 
-int lfi_s3_send(lf_s3 *s3, const struct request *request, struct reply *reply)
+int lfi_s3_send(lf_s3 *s3, const struct s3_request *request, struct reply *reply)
 {
     *reply = (struct reply){0};
     int status = lfi_s3_check_handle(s3);
     if (status != 0) {
         return status;
     }
-    struct transfer transfer = {.s3 = s3, .request = request, .reply = reply};
+    struct s3_transfer transfer = {.s3 = s3, .request = request, .reply = reply};
     struct curl_slist *headers = NULL;
     char *url = make_url(s3, request);
     if (url && make_headers(s3, request, &headers) && set_options(&transfer, url, headers)) {
@@ -399,7 +399,7 @@ bool lfi_s3_discard(lf_s3 *s3, const struct address *address, const char *query)
 {
     char recorded[ERROR_TEXT_MAX];
     snprintf(recorded, sizeof recorded, "%s", lfi_error_text());
-    const struct request request = {
+    const struct s3_request request = {
         .method = "DELETE", .address = address, .query = query, .limit_ms = DISCARD_LIMIT_MS};
     struct reply reply;
     const int status = lfi_s3_send(s3, &request, &reply);

@@ -17,7 +17,7 @@ enum {
 /* Takes the next part of a body. Gives 0, or a failure with its cause recorded. */
 typedef int (*body_sink)(const char *data, size_t size, void *user);
 
-struct request {
+struct s3_request {
     const char *method;
     const struct address *address;
     bool to_bucket;    /* the address's key is left out */
@@ -41,7 +41,7 @@ struct reply {
 /* Repeats the request for a while if no reply comes or the server fails, but not once the sink has
  * data. Gives 0 for success, LF_ENOTFOUND for a missing key, and LF_EBUSY for a condition that does
  * not hold or a write that met another. */
-int lfi_s3_send(lf_s3 *s3, const struct request *request, struct reply *reply);
+int lfi_s3_send(lf_s3 *s3, const struct s3_request *request, struct reply *reply);
 
 /* A DELETE whose failure only leaves something unused behind. It keeps the recorded failure, and
  * gives up soon, since some servers make it wait for a frozen reader. `query` may be NULL. */

@@ -51,12 +51,12 @@ static int get_page(lf_s3 *s3, const struct address *prefix, const char *cursor,
         free(query);
         return FAIL(LF_ENOMEM, "out of memory");
     }
-    const struct request request = {.method = "GET",
-                                    .address = prefix,
-                                    .to_bucket = true,
-                                    .query = query,
-                                    .sink = collect,
-                                    .user = page};
+    const struct s3_request request = {.method = "GET",
+                                       .address = prefix,
+                                       .to_bucket = true,
+                                       .query = query,
+                                       .sink = collect,
+                                       .user = page};
     struct reply reply;
     const int status = lfi_s3_send(s3, &request, &reply);
     free(query);

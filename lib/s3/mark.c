@@ -63,11 +63,11 @@ static int swap(lf_s3 *s3, const struct address *address, const struct head *bas
     snprintf(next->changes, sizeof next->changes, " %s%.*s", id, (CHANGES_MAX - 1) * CHANGE_LENGTH,
              base->changes);
     char text[HEAD_MAX];
-    const struct request request = {.method = "PUT",
-                                    .address = address,
-                                    .match = base->etag,
-                                    .body = text,
-                                    .body_size = lfi_s3_head_format(next, text)};
+    const struct s3_request request = {.method = "PUT",
+                                       .address = address,
+                                       .match = base->etag,
+                                       .body = text,
+                                       .body_size = lfi_s3_head_format(next, text)};
     if (request.body_size == 0) {
         return FAIL(LF_ENOMEM, "out of memory");
     }

@@ -18,7 +18,7 @@
 /* A write that is sent, from a thread of its own, while another is under way. */
 struct rival {
     lf_s3 s3; /* with a connection of its own */
-    struct request request;
+    struct s3_request request;
     long head_start_ms;
     pthread_t thread;
     bool started;
@@ -26,13 +26,13 @@ struct rival {
     int status;
 };
 
-static struct request put(const struct address *scratch, const char *match, const char *body)
+static struct s3_request put(const struct address *scratch, const char *match, const char *body)
 {
-    return (struct request){.method = "PUT",
-                            .address = scratch,
-                            .match = match,
-                            .body = body,
-                            .body_size = strlen(body)};
+    return (struct s3_request){.method = "PUT",
+                               .address = scratch,
+                               .match = match,
+                               .body = body,
+                               .body_size = strlen(body)};
 }
 
 static int refuse(const struct address *scratch, const char *fault)
@@ -46,7 +46,7 @@ static int refuse(const struct address *scratch, const char *fault)
 static int expect_refusal(lf_s3 *s3, const struct address *scratch, const char *match,
                           const char *fault)
 {
-    const struct request request = put(scratch, match, "refused");
+    const struct s3_request request = put(scratch, match, "refused");
     struct reply reply;
     const int status = lfi_s3_send(s3, &request, &reply);
     if (status == 0 || reply.status == 501) {
@@ -91,7 +91,7 @@ static int try_overlap(lf_s3 *s3, const struct address *scratch, const char *eta
     if (status != 0) {
         return status;
     }
-    struct request slow = put(scratch, etag, "slow");
+    struct s3_request slow = put(scratch, etag, "slow");
     slow.interlude = start_rival;
     slow.user = &rival;
     struct reply reply;
@@ -116,7 +116,7 @@ static int try_overlap(lf_s3 *s3, const struct address *scratch, const char *eta
 
 static int try_conditions(lf_s3 *s3, const struct address *scratch, bool overlap)
 {
-    const struct request create = put(scratch, NULL, "first");
+    const struct s3_request create = put(scratch, NULL, "first");
     struct reply reply;
     const int64_t began = lfi_s3_now_ms();
     int status = lfi_s3_send(s3, &create, &reply);

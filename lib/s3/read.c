@@ -31,7 +31,7 @@ static int get_data(const struct claim *claim, body_sink sink, void *user)
 {
     const struct address data = lfi_s3_data_address(&claim->address, claim->head.data);
     struct download download = {.sink = sink, .user = user};
-    const struct request request = {
+    const struct s3_request request = {
         .method = "GET", .address = &data, .sink = pass_on, .user = &download};
     struct reply reply;
     const int status = lfi_s3_send(claim->s3, &request, &reply);

@@ -40,7 +40,7 @@ static int too_large(const char *url)
 static int upload(lf_s3_draft *draft, const char *method, const char *query, const char *body,
                   size_t size, struct reply *reply)
 {
-    const struct request request = {
+    const struct s3_request request = {
         .method = method, .address = &draft->data, .query = query, .body = body, .body_size = size};
     const int status = lfi_s3_send(draft->claim.s3, &request, reply);
     return status == LF_EBUSY || status == LF_ENOTFOUND ? LF_EIO : status;

@@ -13,7 +13,7 @@
 #ifdef ENABLE_ASSERTIONS
 #define ASSERT(condition) assert(condition)
 #else
-#define ASSERT(condition) ((void)sizeof(condition))
+#define ASSERT(condition) ((void)(0 && (condition)))
 #endif
 
 /* Records the text and yields the code. A macro, so that static analysis sees the result. */

@@ -18,7 +18,7 @@ END_TEST
 
 START_TEST(an_observer_that_is_cut_off_says_that_the_leader_is_unknown)
 {
-    const struct candidate leader = stand(open_client(), "boss", "a");
+    const struct journaled_candidate leader = stand(open_client(), "boss", "a");
     const int64_t token = expect(leader.journal, LF_EVENT_ELECTED)->token;
     const struct remote remote = open_remote(ARGV("ttl", SHORT_TTL));
     struct event_journal *journal = observe(remote.client, "boss");

@@ -56,7 +56,7 @@ END_TEST
 
 START_TEST(a_broken_leader_stops_by_resigning)
 {
-    const struct candidate leader = stand(open_client(), "job", "a");
+    const struct journaled_candidate leader = stand(open_client(), "job", "a");
     struct breaker *breaker = start_break(expect(leader.journal, LF_EVENT_ELECTED)->token);
     expect(leader.journal, LF_EVENT_LOST);
     struct contender *next = waiter_on(open_client(), "job");

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int proclaim(struct candidate candidate, int64_t token, const char *value)
+static int proclaim(struct journaled_candidate candidate, int64_t token, const char *value)
 {
     return lf_election_proclaim(candidate.election, token, value, strlen(value));
 }
 
 /* `async` picks the API. */
-static int64_t term_of(struct candidate candidate, int async)
+static int64_t term_of(struct journaled_candidate candidate, int async)
 {
     int64_t token = 0;
     if (async) {
@@ -21,7 +21,7 @@ static int64_t term_of(struct candidate candidate, int async)
     return token;
 }
 
-static void resign(struct candidate candidate, int async)
+static void resign(struct journaled_candidate candidate, int async)
 {
     if (async) {
         ck_assert_ok(lf_election_resign_async(candidate.election));
@@ -31,9 +31,9 @@ static void resign(struct candidate candidate, int async)
     }
 }
 
-static struct candidate stand_behind(const char *value)
+static struct journaled_candidate stand_behind(const char *value)
 {
-    struct candidate candidate = stand(open_client(), "boss", value);
+    struct journaled_candidate candidate = stand(open_client(), "boss", value);
     expect(candidate.journal, LF_EVENT_WAITING);
     return candidate;
 }
@@ -61,10 +61,10 @@ START_TEST(candidates_lead_in_turn_with_rising_tokens)
 {
     lf_client *client = open_client();
     ck_assert_code(lf_leader_get(client, "boss", NULL, NULL, NULL), LF_ENOTFOUND);
-    const struct candidate first = stand(open_client(), "boss", "one");
+    const struct journaled_candidate first = stand(open_client(), "boss", "one");
     const int64_t token = term_of(first, _i);
-    const struct candidate second = stand_behind("two");
-    const struct candidate third = stand_behind("three");
+    const struct journaled_candidate second = stand_behind("two");
+    const struct journaled_candidate third = stand_behind("three");
     assert_leader(client, "one", token);
     ck_assert(lf_election_leads(first.election, token));
     ck_assert_int_gt(lf_election_remaining_ms(first.election, token), 0);
@@ -99,7 +99,7 @@ static void *wait_for_ever(void *election)
 START_TEST(a_timeout_leaves_it_standing_and_a_resignation_ends_the_wait)
 {
     term_of(stand(open_client(), "boss", "one"), 0);
-    const struct candidate second = stand_behind("two");
+    const struct journaled_candidate second = stand_behind("two");
     int64_t token = -1;
     ck_assert_code(lf_election_wait(second.election, 0, &token), LF_EBUSY);
     ck_assert_code(lf_election_wait(second.election, 50, &token), LF_ETIMEDOUT);
@@ -120,7 +120,7 @@ END_TEST
 START_TEST(a_proclamation_keeps_the_term_and_outlasts_it)
 {
     lf_client *client = open_client();
-    const struct candidate leader = stand(client, "boss", "old");
+    const struct journaled_candidate leader = stand(client, "boss", "old");
     const int64_t token = term_of(leader, 1);
     ck_assert_ok(proclaim(leader, token, "new"));
     assert_leader(client, "new", token);
@@ -132,7 +132,7 @@ START_TEST(a_proclamation_keeps_the_term_and_outlasts_it)
     const int64_t next = term_of(leader, 1);
     ck_assert_code(proclaim(leader, token, "late"), LF_ELOST);
     assert_leader(client, "new", next);
-    const struct candidate waiter = stand_behind("two");
+    const struct journaled_candidate waiter = stand_behind("two");
     ck_assert_code(proclaim(waiter, queue_of("boss").at[1].create_revision, "early"), LF_ELOST);
 }
 END_TEST
@@ -140,7 +140,7 @@ END_TEST
 START_TEST(a_value_is_any_bytes_up_to_the_limit)
 {
     lf_client *client = open_client();
-    const struct candidate leader = stand(client, "boss", "");
+    const struct journaled_candidate leader = stand(client, "boss", "");
     const int64_t token = term_of(leader, 0);
     struct event_journal *observer = observe(client, "boss");
     assert_observed(observer, "", token);
@@ -161,9 +161,9 @@ END_TEST
 START_TEST(a_deposed_leader_learns_why_and_stands_again_at_the_back)
 {
     lf_client *client = open_client();
-    const struct candidate first = stand(client, "boss", "one");
+    const struct journaled_candidate first = stand(client, "boss", "one");
     const int64_t token = term_of(first, 1);
-    const struct candidate second = stand_behind("two");
+    const struct journaled_candidate second = stand_behind("two");
     ck_assert(_i ? cluster_revoke(etcd, lf_client_lease(client))
                  : cluster_delete(etcd, queue_of("boss").at[0].key));
     WAIT_UNTIL(!lf_election_leads(first.election, token));
@@ -190,9 +190,9 @@ START_TEST(an_observer_sees_each_change_in_order_and_nothing_else)
     struct event_journal *observer = observe(client, "boss");
     assert_observed(observer, NULL, 0);
     term_of(stand(open_client(), "boss/deputy", "nested"), 0);
-    const struct candidate first = stand(open_client(), "boss", "one");
+    const struct journaled_candidate first = stand(open_client(), "boss", "one");
     const int64_t token = term_of(first, 0);
-    const struct candidate second = stand_behind("two");
+    const struct journaled_candidate second = stand_behind("two");
     resign(stand_behind("passing"), 0);
     for (int i = 0; i < 20; i++) {
         ck_assert_ok(proclaim(first, token, format_text("one-%d", i)));
@@ -218,7 +218,7 @@ START_TEST(readers_of_the_name_are_no_leaders)
     lf_lock *reader = new_lock(client, "boss");
     ck_assert_ok(lf_lock_set_shared(reader, true));
     ck_assert_ok(lf_lock_acquire(reader, 0));
-    const struct candidate candidate = stand_behind("one");
+    const struct journaled_candidate candidate = stand_behind("one");
     struct event_journal *observer = observe(open_client(), "boss");
     assert_observed(observer, NULL, 0);
     ck_assert_code(lf_leader_get(client, "boss", NULL, NULL, NULL), LF_ENOTFOUND);
@@ -230,9 +230,9 @@ END_TEST
 START_TEST(closing_the_client_ends_the_term_and_hands_over)
 {
     lf_client *client = open_client();
-    const struct candidate first = stand(client, "boss", "one");
+    const struct journaled_candidate first = stand(client, "boss", "one");
     int64_t token = term_of(first, 0);
-    const struct candidate second = stand_behind("two");
+    const struct journaled_candidate second = stand_behind("two");
     close_client(client);
     ck_assert(!lf_election_leads(first.election, token));
     ck_assert_code(lf_election_wait(first.election, -1, &token), LF_ECANCELED);
@@ -292,7 +292,7 @@ END_TEST
 
 START_TEST(a_resignation_just_after_a_loss_still_ends_the_campaign)
 {
-    const struct candidate leader = stand(open_client(), "boss", "one");
+    const struct journaled_candidate leader = stand(open_client(), "boss", "one");
     for (int round = 0; round < 20; round++) {
         const int64_t token = term_of(leader, 0);
         ck_assert_ok(lf_break_now(leader.journal->client, "boss", token));
@@ -322,7 +322,7 @@ static void note_value(const lf_event *event, void *user)
 
 START_TEST(a_backlog_of_changes_is_bounded_and_ends_with_the_newest)
 {
-    const struct candidate leader = stand(open_client(), "boss", "1");
+    const struct journaled_candidate leader = stand(open_client(), "boss", "1");
     const int64_t token = term_of(leader, 0);
     lf_client *client = open_client();
     struct observed_values backlog = {0};
@@ -365,7 +365,7 @@ END_TEST
 START_TEST(large_values_below_the_name_do_not_blind_an_observer)
 {
     lf_client *client = open_client();
-    const struct candidate leader = stand(client, "boss", "one");
+    const struct journaled_candidate leader = stand(client, "boss", "one");
     const int64_t token = term_of(leader, 0);
     put_large_values(client, "boss", token, "boss/data/");
     assert_leader(client, "one", token);
@@ -381,7 +381,7 @@ END_TEST
 START_TEST(an_observer_that_comes_late_knows_every_waiting_candidate)
 {
     lf_client *client = open_client();
-    struct candidate candidates[CANDIDATES];
+    struct journaled_candidate candidates[CANDIDATES];
     for (int i = 0; i < CANDIDATES; i++) {
         candidates[i] = stand(client, "boss", format_text("%d", i));
         expect(candidates[i].journal, i == 0 ? LF_EVENT_ELECTED : LF_EVENT_WAITING);

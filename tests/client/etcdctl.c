@@ -95,7 +95,7 @@ START_TEST(candidates_of_both_kinds_succeed_each_other)
     ck_assert_int_eq(token, seen->token);
     free(value);
 
-    const struct candidate ours = stand(open_client(), "boss", "c-one");
+    const struct journaled_candidate ours = stand(open_client(), "boss", "c-one");
     expect(ours.journal, LF_EVENT_WAITING);
     const struct etcdctl listener = start_etcdctl(ARGV("elect", "--listen", "boss"));
     const struct etcdctl last = start_etcdctl(ARGV("elect", "-w", "fields", "boss", "go-two"));

@@ -270,14 +270,14 @@ size_t journal_count(struct event_journal *journal, lf_event_type type)
     return count;
 }
 
-struct candidate stand(lf_client *client, const char *name, const char *value)
+struct journaled_candidate stand(lf_client *client, const char *name, const char *value)
 {
     struct owned_handle *handle = add_handle();
     struct event_journal *journal = new_journal(client);
     ck_assert_ok(lf_election_new(client, name, &handle->election));
     ck_assert_ok(lf_election_set_callback(handle->election, journal_add, journal));
     ck_assert_ok(lf_election_campaign(handle->election, value, strlen(value)));
-    return (struct candidate){handle->election, journal};
+    return (struct journaled_candidate){handle->election, journal};
 }
 
 struct event_journal *observe(lf_client *client, const char *name)

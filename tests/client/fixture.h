@@ -106,13 +106,13 @@ size_t journal_count(struct event_journal *journal, lf_event_type type);
 
 /* ---- Elections ---- */
 
-struct candidate {
+struct journaled_candidate {
     lf_election *election;
     struct event_journal *journal;
 };
 
 /* Campaigns, and returns at once. */
-struct candidate stand(lf_client *client, const char *name, const char *value);
+struct journaled_candidate stand(lf_client *client, const char *name, const char *value);
 struct event_journal *observe(lf_client *client, const char *name);
 
 /* ---- Contenders: locks with a journal, taken through either API ---- */

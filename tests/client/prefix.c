@@ -109,7 +109,7 @@ END_TEST
 
 /* What a watch has reported, in words: "reset", "synced", "failed", and for other events "[" and
  * "]" around each key's "name=value", or "-name" for a deleted one. */
-struct watcher {
+struct prefix_watcher {
     lf_client *client;
     lf_watch *watch;
     const char *story;
@@ -121,7 +121,7 @@ struct watcher {
     int code;
 };
 
-static void take_keys(struct watcher *watcher, const lf_result *result)
+static void take_keys(struct prefix_watcher *watcher, const lf_result *result)
 {
     const bool synced = watcher->syncs == watcher->resets;
     ck_assert(!synced || lf_result_revision(result) > watcher->revision);
@@ -142,7 +142,7 @@ static void take_keys(struct watcher *watcher, const lf_result *result)
 
 static void on_watch_event(const lf_event *event, void *user)
 {
-    struct watcher *watcher = user;
+    struct prefix_watcher *watcher = user;
     const lf_event_type type = lf_event_get_type(event);
     watcher->resets += type == LF_EVENT_RESET;
     watcher->syncs += type == LF_EVENT_SYNCED;
@@ -161,10 +161,10 @@ static void on_watch_event(const lf_event *event, void *user)
     WAIT_UNTIL(lf_client_dispatch((watcher)->client, 0) == 0 && (condition))
 
 /* Returns once it has listed. */
-static struct watcher *watch_data(lf_client *client, const char *lock, int64_t token)
+static struct prefix_watcher *watch_data(lf_client *client, const char *lock, int64_t token)
 {
-    struct watcher *watcher = harness_alloc(sizeof *watcher);
-    *watcher = (struct watcher){.client = client, .story = ""};
+    struct prefix_watcher *watcher = harness_alloc(sizeof *watcher);
+    *watcher = (struct prefix_watcher){.client = client, .story = ""};
     ck_assert_ok(
         lf_watch_new(client, lock, token, "data/", on_watch_event, watcher, &watcher->watch));
     DISPATCH_UNTIL(watcher, watcher->syncs == 1 || watcher->code != 0);
@@ -172,7 +172,7 @@ static struct watcher *watch_data(lf_client *client, const char *lock, int64_t t
 }
 
 /* It then forgets the story. */
-static void expect_story(struct watcher *watcher, const char *story)
+static void expect_story(struct prefix_watcher *watcher, const char *story)
 {
     DISPATCH_UNTIL(watcher, strlen(watcher->story) > strlen(story));
     ck_assert_str_eq(watcher->story + 1, story);
@@ -184,7 +184,7 @@ START_TEST(a_watch_lists_and_then_gives_each_revision)
     lf_client *client = open_client();
     const int64_t token = lf_lock_token(hold(client, "job"));
     cluster_put(etcd, "data/a", "1", 0);
-    struct watcher *watcher = watch_data(client, NULL, 0);
+    struct prefix_watcher *watcher = watch_data(client, NULL, 0);
     expect_story(watcher, "reset [ a=1 ] synced");
     cluster_put(etcd, "data0", "other", 0);
     put_keys(client, token, 0, 2);
@@ -201,7 +201,7 @@ START_TEST(a_watch_misses_and_repeats_nothing_when_its_link_breaks)
     lf_client *writer = open_client();
     const int64_t token = lf_lock_token(hold(writer, "job"));
     const struct remote remote = open_remote(NULL);
-    struct watcher *watcher = watch_data(remote.client, NULL, 0);
+    struct prefix_watcher *watcher = watch_data(remote.client, NULL, 0);
     watcher->counts_only = true;
     for (int round = 0; round < 12; round++) {
         if (round % 3 == 0) {
@@ -224,7 +224,7 @@ START_TEST(a_watch_starts_over_after_a_compaction)
     const struct remote remote = open_remote(NULL);
     cluster_put(etcd, "data/a", "1", 0);
     cluster_put(etcd, "data/b", "1", 0);
-    struct watcher *watcher = watch_data(remote.client, NULL, 0);
+    struct prefix_watcher *watcher = watch_data(remote.client, NULL, 0);
     expect_story(watcher, "reset [ a=1 b=1 ] synced");
     proxy_black_hole(remote.link);
     cluster_delete(etcd, "data/a");
@@ -244,7 +244,7 @@ START_TEST(a_watch_starts_over_after_a_restore)
     cluster_put(own, "data/a", "1", 0);
     const char *snapshot = cluster_snapshot(own);
     cluster_put(own, "data/a", "2", 0);
-    struct watcher *watcher =
+    struct prefix_watcher *watcher =
         watch_data(open_client_at(own->endpoints, ARGV("ttl", SHORT_TTL)), NULL, 0);
     expect_story(watcher, "reset [ a=2 ] synced");
     cluster_restore(own, snapshot, false);
@@ -257,7 +257,7 @@ START_TEST(a_watch_that_is_not_dispatched_pauses_and_loses_nothing)
 {
     lf_client *writer = open_client_at(etcd->endpoints, ARGV("connect-timeout", "60s"));
     const int64_t token = lf_lock_token(hold(writer, "job"));
-    struct watcher *watcher = watch_data(open_client(), NULL, 0);
+    struct prefix_watcher *watcher = watch_data(open_client(), NULL, 0);
     watcher->counts_only = true;
     const size_t size = LF_WATCH_BUFFER_BYTES / 8;
     const char *value = harness_alloc(size);
@@ -281,7 +281,7 @@ START_TEST(a_watch_ends_with_its_hold)
     lf_lock *lock = hold(holder, "job");
     const int64_t token = lf_lock_token(lock);
     lf_client *client = _i ? open_client_at(etcd->endpoints, ARGV("ttl", SHORT_TTL)) : holder;
-    struct watcher *watcher = watch_data(client, "job", token);
+    struct prefix_watcher *watcher = watch_data(client, "job", token);
     expect_story(watcher, "reset [ ] synced");
     cluster_put(etcd, "data/a", "1", 0);
     if (client == holder) {

@@ -66,7 +66,7 @@ START_TEST(a_hold_outlasts_two_ttls_and_observers_see_each_leader)
     expect_leader(observers[1], NULL);
     for (int term = 0; term < 5; term++) {
         const char *value = format_text("term %d", term);
-        const struct candidate leader = stand(term % 2 ? first : second, "chief", value);
+        const struct journaled_candidate leader = stand(term % 2 ? first : second, "chief", value);
         expect(leader.journal, LF_EVENT_ELECTED);
         ck_assert_ok(lf_election_resign(leader.election));
         for (size_t i = 0; i < 2; i++) {

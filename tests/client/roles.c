@@ -29,7 +29,7 @@ START_TEST(readwrite_on_the_name_is_enough_to_take_part)
 {
     lf_client *owner = log_in("owner");
     lf_lock *lock = hold(owner, "locks/job");
-    const struct candidate next = stand(log_in("owner"), "locks/job", "one");
+    const struct journaled_candidate next = stand(log_in("owner"), "locks/job", "one");
     expect(next.journal, LF_EVENT_WAITING);
     ck_assert_ok(lf_break_now(owner, "locks/job", lf_lock_token(lock)));
     const int64_t token = expect(next.journal, LF_EVENT_ELECTED)->token;
@@ -77,7 +77,7 @@ START_TEST(a_forbidden_name_fails_alone)
 {
     lf_client *owner = log_in("owner");
     lf_lock *lock = hold(owner, "locks/job");
-    const struct candidate candidate = stand(owner, "forbidden", "one");
+    const struct journaled_candidate candidate = stand(owner, "forbidden", "one");
     const struct journal_record *failure = expect(candidate.journal, LF_EVENT_FAILED);
     ck_assert_code(failure->code, LF_EAUTH);
     ck_assert_contains(failure->error, "forbidden");

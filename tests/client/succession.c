@@ -8,7 +8,7 @@
 START_TEST(a_short_outage_is_at_risk_and_then_safe)
 {
     struct proxy *link = proxy_start(cluster_start(NULL)->members[0].port);
-    const struct candidate leader =
+    const struct journaled_candidate leader =
         stand(open_client_at(proxy_endpoint(link), ARGV("ttl", "8s")), "boss", "one");
     const int64_t token = expect(leader.journal, LF_EVENT_ELECTED)->token;
     proxy_cut(link);
@@ -26,10 +26,11 @@ START_TEST(a_silent_leader_steps_down_first_and_stands_again_later)
 {
     const struct cluster *cluster = cluster_start(NULL);
     struct proxy *link = proxy_start(cluster->members[0].port);
-    const struct candidate first =
+    const struct journaled_candidate first =
         stand(open_client_at(proxy_endpoint(link), ARGV("ttl", "3s")), "boss", "one");
     const int64_t token = expect(first.journal, LF_EVENT_ELECTED)->token;
-    const struct candidate second = stand(open_client_at(cluster->endpoints, NULL), "boss", "two");
+    const struct journaled_candidate second =
+        stand(open_client_at(cluster->endpoints, NULL), "boss", "two");
     expect(second.journal, LF_EVENT_WAITING);
     proxy_black_hole(link);
     const int64_t between = expect(second.journal, LF_EVENT_ELECTED)->token;
@@ -43,7 +44,7 @@ START_TEST(a_silent_leader_steps_down_first_and_stands_again_later)
 }
 END_TEST
 
-static struct candidate candidates[CANDIDATES];
+static struct journaled_candidate candidates[CANDIDATES];
 static atomic_bool stopping;
 static atomic_int overlaps;
 
@@ -146,9 +147,9 @@ START_TEST(an_observer_leaves_a_cut_off_member_and_never_goes_back_in_time)
     struct proxy *to_cut_off = proxy_start(cluster->members[cut_off].port);
     struct proxy *to_healthy = proxy_start(cluster->members[healthy].port);
     lf_client *direct = open_client_at(cluster->members[healthy].endpoint, NULL);
-    const struct candidate first = stand(direct, "boss", "one");
+    const struct journaled_candidate first = stand(direct, "boss", "one");
     const int64_t old = expect(first.journal, LF_EVENT_ELECTED)->token;
-    const struct candidate second = stand(direct, "boss", "two");
+    const struct journaled_candidate second = stand(direct, "boss", "two");
 
     proxy_cut(to_healthy);
     const char *both = format_text("%s,%s", proxy_endpoint(to_cut_off), proxy_endpoint(to_healthy));
@@ -180,7 +181,7 @@ START_TEST(an_observer_catches_up_past_a_compaction)
     const struct cluster *cluster = cluster_start(NULL);
     struct proxy *link = proxy_start(cluster->members[0].port);
     lf_client *direct = open_client_at(cluster->endpoints, NULL);
-    const struct candidate first = stand(direct, "boss", "one");
+    const struct journaled_candidate first = stand(direct, "boss", "one");
     const int64_t old = expect(first.journal, LF_EVENT_ELECTED)->token;
     struct event_journal *observer = observe(open_client_at(proxy_endpoint(link), NULL), "boss");
     WAIT_UNTIL(latest_leader(observer) == old);
@@ -218,7 +219,8 @@ START_TEST(a_restore_ends_the_term_and_observers_follow_the_restored_cluster)
     for (int i = 0; i < 20; i++) {
         cluster_put(cluster, "unrelated", "v", 0);
     }
-    const struct candidate leader = stand(open_client_at(cluster->endpoints, NULL), "boss", "one");
+    const struct journaled_candidate leader =
+        stand(open_client_at(cluster->endpoints, NULL), "boss", "one");
     const int64_t old = expect(leader.journal, LF_EVENT_ELECTED)->token;
     struct event_journal *observer = observe(open_client_at(cluster->endpoints, NULL), "boss");
     WAIT_UNTIL(latest_leader(observer) == old);
@@ -227,7 +229,8 @@ START_TEST(a_restore_ends_the_term_and_observers_follow_the_restored_cluster)
     WAIT_UNTIL_WITHIN(10000, !lf_election_leads(leader.election, old));
     ck_assert_int_eq(expect(leader.journal, LF_EVENT_LOST)->token, old);
     ck_assert_int_eq(expect(leader.journal, LF_EVENT_FAILED)->code, LF_ESTALE);
-    const struct candidate heir = stand(open_client_at(cluster->endpoints, NULL), "boss", "two");
+    const struct journaled_candidate heir =
+        stand(open_client_at(cluster->endpoints, NULL), "boss", "two");
     const int64_t new = expect(heir.journal, LF_EVENT_ELECTED)->token;
     ck_assert_int_lt(new, old);
     WAIT_UNTIL(latest_leader(observer) == new);
@@ -251,7 +254,7 @@ START_TEST(a_delayed_proclamation_does_not_revive_a_deposed_leader)
 {
     const struct cluster *cluster = cluster_start(NULL);
     struct proxy *link = proxy_start(cluster->members[0].port);
-    const struct candidate leader =
+    const struct journaled_candidate leader =
         stand(open_client_at(proxy_endpoint(link), NULL), "boss", "one");
     struct proclaimer proclaimer = {.election = leader.election,
                                     .token = expect(leader.journal, LF_EVENT_ELECTED)->token};

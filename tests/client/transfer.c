@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-static struct candidate stand_transferable(const char *value, lf_event_type first_event)
+static struct journaled_candidate stand_transferable(const char *value, lf_event_type first_event)
 {
     lf_client *client = open_client();
-    struct candidate candidate = stand(client, "boss", value);
+    struct journaled_candidate candidate = stand(client, "boss", value);
     ck_assert_code(lf_election_set_transferable(candidate.election, true), LF_EINVAL);
     ck_assert_ok(lf_election_resign(candidate.election));
     candidate.journal = new_journal(client);
@@ -36,9 +36,9 @@ static void assert_refused(const char *value, int code, const char *text)
 
 START_TEST(the_leader_drains_and_then_the_target_leads)
 {
-    const struct candidate leader = stand_transferable("a", LF_EVENT_ELECTED);
-    const struct candidate between = stand_transferable("b", LF_EVENT_WAITING);
-    const struct candidate target = stand_transferable("c", LF_EVENT_WAITING);
+    const struct journaled_candidate leader = stand_transferable("a", LF_EVENT_ELECTED);
+    const struct journaled_candidate between = stand_transferable("b", LF_EVENT_WAITING);
+    const struct journaled_candidate target = stand_transferable("c", LF_EVENT_WAITING);
     const int64_t token = lf_election_token(leader.election);
     ck_assert_code(lf_election_drained(leader.election, token), LF_EINVAL);
 
@@ -62,7 +62,7 @@ END_TEST
 
 START_TEST(a_cancel_or_a_close_lets_the_leader_resume)
 {
-    const struct candidate leader = stand_transferable("a", LF_EVENT_ELECTED);
+    const struct journaled_candidate leader = stand_transferable("a", LF_EVENT_ELECTED);
     stand_transferable("b", LF_EVENT_WAITING);
     struct event_journal *asker = start_transfer("b");
     const int64_t token = expect(leader.journal, LF_EVENT_DRAIN)->token;
@@ -81,7 +81,7 @@ END_TEST
 START_TEST(a_refusal_names_its_cause_and_moves_nothing)
 {
     assert_refused(NULL, LF_ENOTFOUND, "nobody leads");
-    const struct candidate leader = stand(open_client(), "boss", "a");
+    const struct journaled_candidate leader = stand(open_client(), "boss", "a");
     expect(leader.journal, LF_EVENT_ELECTED);
     assert_refused(NULL, LF_ENOTFOUND, "no other candidate");
     stand_transferable("twin", LF_EVENT_WAITING);

@@ -315,7 +315,7 @@ END_TEST
 START_TEST(a_leader_proclaims_without_blocking)
 {
     const struct holder holder = {.client = open_client()};
-    const struct candidate candidate = stand(holder.client, "boss", "old");
+    const struct journaled_candidate candidate = stand(holder.client, "boss", "old");
     const int64_t token = expect(candidate.journal, LF_EVENT_ELECTED)->token;
     struct ending ending = {0};
     ck_assert_code(

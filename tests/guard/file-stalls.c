@@ -10,7 +10,7 @@
 /* Fewer steps than this would mean that the tracing does not work. */
 #define STEPS_MIN 40
 
-struct job {
+struct stalled_write {
     const char *lock;
     int64_t token;
     const char *text; /* NULL to claim only */
@@ -18,7 +18,7 @@ struct job {
 
 static int work(const void *argument)
 {
-    const struct job *job = argument;
+    const struct stalled_write *job = argument;
     umask(077);
     if (!job->text) {
         return lf_file_claim("data", job->lock, job->token);
@@ -36,7 +36,7 @@ static int reset(const void *argument)
     return lf_file_reset("data");
 }
 
-static const struct job slow = {LOCK, 5, "slow"};
+static const struct stalled_write slow = {LOCK, 5, "slow"};
 
 /* What the slow writer finds: no mark, a lower one, or its own. */
 #define FIRST_MARKS 3
@@ -131,7 +131,7 @@ START_TEST(an_equal_claim_finishes_the_sweep_of_one_that_died)
     bool alive = true;
     for (int calls = 0; alive; calls++) {
         struct stepper writer = stall_with_draft();
-        struct stepper claimer = stepper_start(work, &(struct job){LOCK, 9, NULL}, 0);
+        struct stepper claimer = stepper_start(work, &(struct stalled_write){LOCK, 9, NULL}, 0);
         alive = stepper_advance(&claimer, calls);
         stepper_kill(&claimer);
         ck_assert_ok(lf_file_claim("data", LOCK, 9));
@@ -220,7 +220,7 @@ END_TEST
 /* The content is the token, so neither it nor the mark may fall below a call that has returned. */
 START_TEST(writers_in_any_order_never_undo_a_later_token)
 {
-    static const struct job jobs[] = {
+    static const struct stalled_write jobs[] = {
         {LOCK, 4, "4"}, {LOCK, 5, "5"}, {LOCK, 5, "5"}, {LOCK, 7, NULL}, {LOCK, 8, "8"}};
     enum {
         JOBS = sizeof jobs / sizeof *jobs
@@ -267,9 +267,9 @@ START_TEST(a_frozen_user_does_not_block_another_in_a_group_directory)
     struct stepper writer;
     for (int calls = 0; stall(&writer, first_marks[_i % FIRST_MARKS], calls, 60101); calls++) {
         if (_i >= FIRST_MARKS) {
-            ck_assert_int_eq(run_as(60102, work, &(struct job){LOCK, 5, NULL}), 0);
+            ck_assert_int_eq(run_as(60102, work, &(struct stalled_write){LOCK, 5, NULL}), 0);
         }
-        ck_assert_int_eq(run_as(60103, work, &(struct job){LOCK, 9, NULL}), 0);
+        ck_assert_int_eq(run_as(60103, work, &(struct stalled_write){LOCK, 9, NULL}), 0);
         wake_too_late(&writer);
     }
 }

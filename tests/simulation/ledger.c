@@ -22,7 +22,7 @@ struct burst {
 };
 
 /* One commit. Its put has its number as the value. */
-struct entry {
+struct ledger_entry {
     struct commit commit;
     struct etcd_op ops[3];
     struct etcd_compare compares[2];
@@ -35,7 +35,7 @@ struct entry {
     int64_t applied_at;
 };
 
-static struct entry **entries;
+static struct ledger_entry **entries;
 static size_t entry_count;
 
 void ledger_reset(void)
@@ -49,7 +49,7 @@ int64_t ledger_key_revision(struct bytes key, int64_t revision)
     return found.count ? found.puts[0]->event.kv.mod_revision : 0;
 }
 
-static bool trusted(const struct entry *entry)
+static bool trusted(const struct ledger_entry *entry)
 {
     return entry->burst->era == store.era && referee_trusts(entry->burst->hold->attempt) &&
            !model.served_stale_read;
@@ -61,7 +61,7 @@ void ledger_review(const struct change *change)
     if (!bytes_start_with(kv->value, bytes_of("@"))) {
         return;
     }
-    struct entry *entry = entries[strtoul(kv->value.data + 1, NULL, 10)];
+    struct ledger_entry *entry = entries[strtoul(kv->value.data + 1, NULL, 10)];
     const struct commit *commit = &entry->commit;
     const int64_t before = kv->mod_revision - 1;
     REQUIRE(!entry->denied, "commit %zu happens after its caller was told no", entry->number);
@@ -77,7 +77,7 @@ void ledger_review(const struct change *change)
     entry->applied_at = kv->mod_revision;
 }
 
-static void check_success(struct entry *entry)
+static void check_success(struct ledger_entry *entry)
 {
     const lf_result *result = entry->commit.result;
     struct burst *burst = entry->burst;
@@ -95,14 +95,14 @@ static void check_success(struct entry *entry)
     burst->last_revision = result->revision;
 }
 
-static bool has_compare(const struct entry *entry, enum etcd_compare_target target)
+static bool has_compare(const struct ledger_entry *entry, enum etcd_compare_target target)
 {
     const size_t count = entry->commit.steps.compare_count;
     return count > 0 &&
            (entry->compares[0].target == target || entry->compares[count - 1].target == target);
 }
 
-static void check_failure(const struct entry *entry, int code)
+static void check_failure(const struct ledger_entry *entry, int code)
 {
     const struct commit *commit = &entry->commit;
     const struct client *writer = entry->burst->writer;
@@ -122,7 +122,7 @@ static void check_failure(const struct entry *entry, int code)
 
 static void commit_done(struct operation *operation, int code, const char *error)
 {
-    struct entry *entry = operation->context;
+    struct ledger_entry *entry = operation->context;
     client_end_operation(entry->burst->writer);
     TELL(entry->burst->writer->host.name, "commit %zu ends: %s", entry->number,
          code ? error : "done");
@@ -138,7 +138,7 @@ static void commit_done(struct operation *operation, int code, const char *error
 
 static void cancel(void *subject)
 {
-    struct entry *entry = subject;
+    struct ledger_entry *entry = subject;
     struct client *writer = entry->burst->writer;
     if (!entry->ended && !host_defers(&writer->host, cancel, entry)) {
         entry->cancelled = true;
@@ -154,7 +154,7 @@ static struct bytes draw_key(void)
 }
 
 /* It may be that of locks. The referee notices if one of their keys goes. */
-static void add_prefix_delete(struct entry *entry)
+static void add_prefix_delete(struct ledger_entry *entry)
 {
     struct steps *steps = &entry->commit.steps;
     const struct bytes prefix = chance_percent(50) ? draw_key() : bytes_of("b");
@@ -165,7 +165,7 @@ static void add_prefix_delete(struct entry *entry)
 }
 
 /* Its last operation is its one read. */
-static void draw_steps(struct entry *entry)
+static void draw_steps(struct ledger_entry *entry)
 {
     struct steps *steps = &entry->commit.steps;
     *steps = (struct steps){.compares = entry->compares, .ops = entry->ops};
@@ -199,7 +199,7 @@ static void commit_next(void *subject)
     if (host_defers(&burst->writer->host, commit_next, burst) || !client_is_open(burst->writer)) {
         return;
     }
-    struct entry *entry = pool_take(sizeof *entry);
+    struct ledger_entry *entry = pool_take(sizeof *entry);
     entries = pool_grow(entries, entry_count, sizeof(void *));
     entry->number = entry_count;
     entries[entry_count++] = entry;

@@ -37,7 +37,7 @@ static struct mix {
     int ledger_percent;
 } mix;
 
-struct worker {
+struct simulated_worker {
     struct client *client;
     const char *own_name; /* of a worker that competes with nobody */
     bool stubborn;        /* holds on while its key is gone, so the run hangs unless it is told */
@@ -71,7 +71,7 @@ static void draw_names(struct caller_spec *spec)
     }
 }
 
-static struct caller_spec draw_spec(const struct worker *worker)
+static struct caller_spec draw_spec(const struct simulated_worker *worker)
 {
     struct caller_spec spec = {.campaign = chance_percent(mix.campaign_percent),
                                .notify_wanted = chance_percent(20)};
@@ -122,7 +122,7 @@ static void end_hold(void *subject)
     if (host_defers(&caller->client->host, end_hold, subject) || caller->hold != hold) {
         return;
     }
-    const struct worker *worker = caller->user;
+    const struct simulated_worker *worker = caller->user;
     if (worker->stubborn && !keys_stand(hold->attempt)) {
         agenda_in(SECOND, end_hold, subject);
     } else {
@@ -159,7 +159,7 @@ static void watch_under(void *subject)
 static void use_hold(struct hold *hold)
 {
     const struct caller *caller = hold->caller;
-    const struct worker *worker = caller->user;
+    const struct simulated_worker *worker = caller->user;
     const int64_t duration = worker->own_name ? max64(mix.until - agenda_now(), 0)
                                               : chance_spread(mix.hold_min, mix.hold_max);
     agenda_in(duration, end_hold, hold);
@@ -187,7 +187,7 @@ static void use_hold(struct hold *hold)
 static void ask(void *subject);
 
 /* Some come straight back, as a busy loop does. */
-static void ask_later(struct worker *worker)
+static void ask_later(struct simulated_worker *worker)
 {
     agenda_in(chance_percent(40) ? 0 : chance_between(0, mix.rest_max), ask, worker);
 }
@@ -203,7 +203,7 @@ static void changed(struct caller *caller)
 
 static void ask(void *subject)
 {
-    struct worker *worker = subject;
+    struct simulated_worker *worker = subject;
     if (winding_down() || host_defers(&worker->client->host, ask, worker)) {
         return;
     }
@@ -344,8 +344,8 @@ static void draw_mix(size_t worker_count, int64_t until)
 
 static void add_worker(struct client *client, const char *own_name, int64_t delay_max)
 {
-    struct worker *worker = pool_take(sizeof *worker);
-    *worker = (struct worker){client, own_name, chance_percent(50)};
+    struct simulated_worker *worker = pool_take(sizeof *worker);
+    *worker = (struct simulated_worker){client, own_name, chance_percent(50)};
     agenda_in(chance_between(0, delay_max), ask, worker);
 }
 

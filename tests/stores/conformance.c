@@ -13,11 +13,11 @@
 #define STORES_MAX 4
 #define RACERS 16
 
-static struct store stores[STORES_MAX];
+static struct guarded_store stores[STORES_MAX];
 static int store_count;
 
-static const struct store *store; /* the one under test */
-static void *connection;          /* the main thread's */
+static const struct guarded_store *store; /* the one under test */
+static void *connection;                  /* the main thread's */
 
 static void *connect_to_store(void)
 {
@@ -46,12 +46,12 @@ static void finish(void)
     }
 }
 
-static struct hold hold_of(const char *lock, int cell, int64_t token)
+static struct guarded_hold hold_of(const char *lock, int cell, int64_t token)
 {
-    return (struct hold){lock, cell, store->take_over ? store->take_over(lock) : token};
+    return (struct guarded_hold){lock, cell, store->take_over ? store->take_over(lock) : token};
 }
 
-static struct hold hold_with(int64_t token)
+static struct guarded_hold hold_with(int64_t token)
 {
     return hold_of("sale", 0, token);
 }
@@ -64,20 +64,20 @@ static struct hold hold_with(int64_t token)
 
 #define assert_stale(call) ck_assert_contains((call), "stale")
 
-static int64_t value_under(struct hold hold)
+static int64_t value_under(struct guarded_hold hold)
 {
     int64_t value = -1;
     assert_passes(store->read(connection, hold, &value));
     return value;
 }
 
-static void claim_and_write(struct hold hold, int64_t value)
+static void claim_and_write(struct guarded_hold hold, int64_t value)
 {
     assert_passes(store->claim(connection, hold));
     assert_passes(store->write(connection, hold, value));
 }
 
-static void assert_shut_out(struct hold hold)
+static void assert_shut_out(struct guarded_hold hold)
 {
     int64_t value;
     assert_stale(store->write(connection, hold, -1));
@@ -88,11 +88,11 @@ static void assert_shut_out(struct hold hold)
 START_TEST(equal_and_higher_tokens_pass_and_a_lower_one_is_refused)
 {
     start(_i);
-    const struct hold five = hold_with(5);
+    const struct guarded_hold five = hold_with(5);
     claim_and_write(five, 1);
     claim_and_write(five, 2);
     ck_assert_int_eq(value_under(five), 2);
-    const struct hold nine = hold_with(9);
+    const struct guarded_hold nine = hold_with(9);
     claim_and_write(nine, 3);
     assert_shut_out(five);
     ck_assert_int_eq(value_under(nine), 3);
@@ -102,9 +102,9 @@ END_TEST
 START_TEST(a_claim_alone_shuts_out_the_old_holder_across_a_restart)
 {
     start(_i);
-    const struct hold five = hold_with(5);
+    const struct guarded_hold five = hold_with(5);
     claim_and_write(five, 1);
-    const struct hold nine = hold_with(9);
+    const struct guarded_hold nine = hold_with(9);
     assert_passes(store->claim(connection, nine));
 
     disconnect(connection);
@@ -121,11 +121,11 @@ END_TEST
 static int64_t sum_after_a_pause(int cell, bool guarded)
 {
     const char *lock = format_text("sum-%d", cell);
-    const struct hold paused = hold_of(lock, cell, 5);
+    const struct guarded_hold paused = hold_of(lock, cell, 5);
     claim_and_write(paused, 100);
     const int64_t seen = value_under(paused);
 
-    const struct hold next = hold_of(lock, cell, 9);
+    const struct guarded_hold next = hold_of(lock, cell, 9);
     assert_passes(store->claim(connection, next));
     assert_passes(store->write(connection, next, value_under(next) + 10));
 
@@ -147,7 +147,7 @@ END_TEST
 
 struct successor {
     pthread_t thread;
-    struct hold hold;
+    struct guarded_hold hold;
     refusal refused;
     _Atomic bool done;
 };
@@ -163,7 +163,7 @@ static void *claim_alone(void *argument)
 START_TEST(a_writer_frozen_inside_the_guard_never_lands_after_a_claim)
 {
     start(_i);
-    const struct hold five = hold_with(5);
+    const struct guarded_hold five = hold_with(5);
     claim_and_write(five, 1);
     void *frozen = connect_to_store();
     store->begin_write(frozen, five, 2);
@@ -203,7 +203,7 @@ static void *run_racer(void *argument)
     void *link = connect_to_store();
     racer->ready = true;
     WAIT_UNTIL_WITHIN((int64_t)RACERS * PATIENCE_MS, racer->token != 0);
-    const struct hold hold = {"sale", 0, racer->token};
+    const struct guarded_hold hold = {"sale", 0, racer->token};
     int64_t count = -1;
     refusal refused = store->claim(link, hold);
     if (!refused && !(refused = store->read(link, hold, &count))) {
@@ -265,7 +265,7 @@ static void race(int group)
             process_kill(racers[victim].pid);
         }
     }
-    const struct hold last = hold_with(RACERS + 1);
+    const struct guarded_hold last = hold_with(RACERS + 1);
     assert_passes(store->claim(connection, last));
     const int64_t first_read = value_under(last);
 
@@ -324,10 +324,10 @@ START_TEST(odd_names_stay_data_and_each_has_its_own_tokens)
                                  longest,
                                  "\xff\xfe"};
     const int count = (int)(sizeof names / sizeof *names) - store->names_must_be_utf8;
-    struct hold holds[CELLS_MAX];
+    struct guarded_hold holds[CELLS_MAX];
     /* Falling tokens: had two names one mark, the second would be refused. */
     for (int i = 0; i < count; i++) {
-        const struct hold old = hold_of(names[i], i, 100 - 2 * i);
+        const struct guarded_hold old = hold_of(names[i], i, 100 - 2 * i);
         claim_and_write(old, 0);
         holds[i] = hold_of(names[i], i, 101 - 2 * i);
         claim_and_write(holds[i], i);
@@ -344,11 +344,11 @@ START_TEST(a_token_below_one_has_its_own_refusal)
     start(_i);
     const int64_t tokens[] = {0, -1, INT64_MIN};
     for (size_t i = 0; i < sizeof tokens / sizeof *tokens; i++) {
-        const struct hold none = {"sale", 0, tokens[i]};
+        const struct guarded_hold none = {"sale", 0, tokens[i]};
         ck_assert_contains(store->claim(connection, none), "exclusive");
         ck_assert_contains(store->write(connection, none, 1), "exclusive");
     }
-    const struct hold first = hold_with(1);
+    const struct guarded_hold first = hold_with(1);
     assert_passes(store->claim(connection, first));
     ck_assert_int_eq(value_under(first), 0);
 }
@@ -357,8 +357,8 @@ END_TEST
 START_TEST(a_stale_refusal_names_the_lock_both_tokens_and_the_cure_for_a_restore)
 {
     start(_i);
-    const struct hold old = hold_with(1205);
-    const struct hold new = hold_with(3409);
+    const struct guarded_hold old = hold_with(1205);
+    const struct guarded_hold new = hold_with(3409);
     claim_and_write(new, 1);
     const refusal refusals[] = {store->claim(connection, old), store->write(connection, old, 2)};
     for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
@@ -391,12 +391,12 @@ END_TEST
 START_TEST(a_reset_forgets_one_mark_and_keeps_the_data)
 {
     start(_i);
-    const struct hold other = hold_of("other", 1, 7);
+    const struct guarded_hold other = hold_of("other", 1, 7);
     ck_assert_int_eq(store->mark(connection, other), 0);
     claim_and_write(other, 1);
     claim_and_write(hold_with(9), 42);
 
-    const struct hold five = hold_with(5);
+    const struct guarded_hold five = hold_with(5);
     store->reset(connection, five);
     ck_assert_int_eq(store->mark(connection, five), 0);
     ck_assert_int_eq(store->mark(connection, other), 7);
@@ -410,7 +410,7 @@ END_TEST
 START_TEST(a_damaged_mark_is_refused_until_it_is_reset)
 {
     start(_i);
-    const struct hold nine = hold_with(9);
+    const struct guarded_hold nine = hold_with(9);
     claim_and_write(nine, 42);
     store->damage(nine);
     int64_t value;
@@ -418,7 +418,7 @@ START_TEST(a_damaged_mark_is_refused_until_it_is_reset)
     ck_assert_contains(store->read(connection, nine, &value), "damaged");
     ck_assert_contains(store->claim(connection, hold_with(12)), "damaged");
 
-    const struct hold five = hold_with(5);
+    const struct guarded_hold five = hold_with(5);
     store->reset(connection, five);
     assert_passes(store->claim(connection, five));
     ck_assert_int_eq(value_under(five), 42);
@@ -431,7 +431,7 @@ START_TEST(after_a_restore_a_token_past_the_highest_mark_passes_everywhere)
     start(_i);
     ck_assert_int_eq(store->highest(connection), 0);
     const int64_t high = (INT64_C(1) << 53) + 1;
-    const struct hold old[] = {{"a", 0, 900}, {"b", 1, high}, {"c", 2, high - 1}};
+    const struct guarded_hold old[] = {{"a", 0, 900}, {"b", 1, high}, {"c", 2, high - 1}};
     for (int i = 0; i < 3; i++) {
         claim_and_write(old[i], i);
         assert_shut_out(hold_of(old[i].lock, i, 12));
@@ -439,7 +439,7 @@ START_TEST(after_a_restore_a_token_past_the_highest_mark_passes_everywhere)
     const int64_t highest = store->highest(connection);
     ck_assert_int_eq(highest, high);
     for (int i = 0; i < 3; i++) {
-        const struct hold new = hold_of(old[i].lock, i, highest + 1);
+        const struct guarded_hold new = hold_of(old[i].lock, i, highest + 1);
         assert_passes(store->claim(connection, new));
         ck_assert_int_eq(value_under(new), i);
         assert_shut_out(old[i]);
@@ -447,7 +447,7 @@ START_TEST(after_a_restore_a_token_past_the_highest_mark_passes_everywhere)
 }
 END_TEST
 
-void conformance_add(struct store added)
+void conformance_add(struct guarded_store added)
 {
     if (store_count == STORES_MAX) {
         harness_fail("one program tests at most %d stores", STORES_MAX);

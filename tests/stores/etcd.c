@@ -70,12 +70,12 @@ static int64_t take_over(const char *name)
     return lf_lock_token(*lock);
 }
 
-static const char *key_of(struct hold hold)
+static const char *key_of(struct guarded_hold hold)
 {
     return format_text("cell-%d", hold.cell);
 }
 
-static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+static refusal read_cell(void *connection, struct guarded_hold hold, int64_t *value)
 {
     (void)connection;
     char *text = NULL;
@@ -86,20 +86,20 @@ static refusal read_cell(void *connection, struct hold hold, int64_t *value)
 }
 
 /* Holding is claiming here, so there is only the check. */
-static refusal claim(void *connection, struct hold hold)
+static refusal claim(void *connection, struct guarded_hold hold)
 {
     int64_t ignored;
     return read_cell(connection, hold, &ignored);
 }
 
-static refusal write_cell(void *connection, struct hold hold, int64_t value)
+static refusal write_cell(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     const char *text = format_text("%" PRId64, value);
     return outcome(lf_kv_put(client(), hold.lock, hold.token, key_of(hold), text, strlen(text)));
 }
 
-static void write_unguarded(void *connection, struct hold hold, int64_t value)
+static void write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     cluster_put(cluster, key_of(hold), format_text("%" PRId64, value), 0);
@@ -110,7 +110,7 @@ static struct {
     struct proxy *proxy;
     lf_client *client;
     pthread_t thread;
-    struct hold hold;
+    struct guarded_hold hold;
     const char *text;
     int code;
 } frozen;
@@ -122,7 +122,7 @@ static void *put_through_proxy(void *argument)
     return argument;
 }
 
-static void begin_write(void *connection, struct hold hold, int64_t value)
+static void begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     frozen.proxy = proxy_start(cluster->members[0].port);
@@ -151,16 +151,16 @@ static void close_client(void)
 
 int main(void)
 {
-    conformance_add((struct store){.name = "conformance",
-                                   .start = start,
-                                   .stop = close_client,
-                                   .restart = restart,
-                                   .claim = claim,
-                                   .read = read_cell,
-                                   .write = write_cell,
-                                   .write_unguarded = write_unguarded,
-                                   .begin_write = begin_write,
-                                   .end_write = end_write,
-                                   .take_over = take_over});
+    conformance_add((struct guarded_store){.name = "conformance",
+                                           .start = start,
+                                           .stop = close_client,
+                                           .restart = restart,
+                                           .claim = claim,
+                                           .read = read_cell,
+                                           .write = write_cell,
+                                           .write_unguarded = write_unguarded,
+                                           .begin_write = begin_write,
+                                           .end_write = end_write,
+                                           .take_over = take_over});
     return test_run();
 }

@@ -21,7 +21,7 @@ static refusal outcome(int code)
 
 /* ---- A file for each cell ---- */
 
-static const char *path_of(struct hold hold)
+static const char *path_of(struct guarded_hold hold)
 {
     return format_text("%s/%d", directory, hold.cell);
 }
@@ -40,27 +40,27 @@ static void file_restart(void)
     directory = copy;
 }
 
-static refusal file_claim(void *connection, struct hold hold)
+static refusal file_claim(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     return outcome(lf_file_claim(path_of(hold), hold.lock, hold.token));
 }
 
 /* A read counts only if the token still stands after it. */
-static refusal file_read(void *connection, struct hold hold, int64_t *value)
+static refusal file_read(void *connection, struct guarded_hold hold, int64_t *value)
 {
     *value = strtoll(file_text(path_of(hold)), NULL, 10);
     return file_claim(connection, hold);
 }
 
-static refusal file_write(void *connection, struct hold hold, int64_t value)
+static refusal file_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     const char *text = format_text("%" PRId64, value);
     return outcome(lf_file_write(path_of(hold), hold.lock, hold.token, text, strlen(text)));
 }
 
-static void file_write_unguarded(void *connection, struct hold hold, int64_t value)
+static void file_write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     file_set_text(path_of(hold), format_text("%" PRId64, value));
@@ -68,7 +68,7 @@ static void file_write_unguarded(void *connection, struct hold hold, int64_t val
 
 static lf_file_draft *draft;
 
-static void file_begin_write(void *connection, struct hold hold, int64_t value)
+static void file_begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     const char *text = format_text("%" PRId64, value);
@@ -90,12 +90,12 @@ static int64_t file_highest(void *connection)
     return token;
 }
 
-static void file_damage(struct hold hold)
+static void file_damage(struct guarded_hold hold)
 {
     file_set_text(format_text("%s/.%d.leasefence/v1/lock", directory, hold.cell), "");
 }
 
-static int64_t file_mark(void *connection, struct hold hold)
+static int64_t file_mark(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     int64_t token = 0;
@@ -104,7 +104,7 @@ static int64_t file_mark(void *connection, struct hold hold)
     return token;
 }
 
-static void file_reset(void *connection, struct hold hold)
+static void file_reset(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     ck_assert_int_eq(lf_file_reset(path_of(hold)), 0);
@@ -127,7 +127,7 @@ static void gate_start(int variant)
     gate_restart();
 }
 
-static refusal gate_copy(struct hold hold, _Atomic int64_t *to, const _Atomic int64_t *from)
+static refusal gate_copy(struct guarded_hold hold, _Atomic int64_t *to, const _Atomic int64_t *from)
 {
     lf_gate_pass *pass = NULL;
     int code = gate ? 0 : lf_gate_open(directory, &gate);
@@ -142,7 +142,7 @@ static refusal gate_copy(struct hold hold, _Atomic int64_t *to, const _Atomic in
     return outcome(code);
 }
 
-static refusal gate_read(void *connection, struct hold hold, int64_t *value)
+static refusal gate_read(void *connection, struct guarded_hold hold, int64_t *value)
 {
     (void)connection;
     _Atomic int64_t copy = 0;
@@ -151,20 +151,20 @@ static refusal gate_read(void *connection, struct hold hold, int64_t *value)
     return refused;
 }
 
-static refusal gate_claim(void *connection, struct hold hold)
+static refusal gate_claim(void *connection, struct guarded_hold hold)
 {
     int64_t ignored;
     return gate_read(connection, hold, &ignored);
 }
 
-static refusal gate_write(void *connection, struct hold hold, int64_t value)
+static refusal gate_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     const _Atomic int64_t copy = value;
     return gate_copy(hold, &cells[hold.cell], &copy);
 }
 
-static void gate_write_unguarded(void *connection, struct hold hold, int64_t value)
+static void gate_write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     (void)connection;
     cells[hold.cell] = value;
@@ -172,7 +172,7 @@ static void gate_write_unguarded(void *connection, struct hold hold, int64_t val
 
 static lf_gate_pass *frozen_pass;
 
-static void gate_begin_write(void *connection, struct hold hold, int64_t value)
+static void gate_begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     ck_assert_int_eq(lf_gate_enter(gate, hold.lock, hold.token, 0, &frozen_pass), 0);
     gate_write_unguarded(connection, hold, value);
@@ -194,7 +194,7 @@ static int64_t gate_highest(void *connection)
 }
 
 /* A gate reads its marks only when it opens, so this leaves it closed. */
-static void gate_damage(struct hold hold)
+static void gate_damage(struct guarded_hold hold)
 {
     (void)hold;
     lf_gate_close(gate);
@@ -202,7 +202,7 @@ static void gate_damage(struct hold hold)
     ck_assert_int_eq(truncate(format_text("%s/marks", directory), 45), 0);
 }
 
-static int64_t gate_mark(void *connection, struct hold hold)
+static int64_t gate_mark(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     int64_t token = 0;
@@ -211,7 +211,7 @@ static int64_t gate_mark(void *connection, struct hold hold)
     return token;
 }
 
-static void gate_reset(void *connection, struct hold hold)
+static void gate_reset(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     if (!gate) {
@@ -223,33 +223,33 @@ static void gate_reset(void *connection, struct hold hold)
 
 int main(void)
 {
-    conformance_add((struct store){.name = "file",
-                                   .start = file_start,
-                                   .restart = file_restart,
-                                   .claim = file_claim,
-                                   .read = file_read,
-                                   .write = file_write,
-                                   .write_unguarded = file_write_unguarded,
-                                   .begin_write = file_begin_write,
-                                   .end_write = file_end_write,
-                                   .highest = file_highest,
-                                   .damage = file_damage,
-                                   .mark = file_mark,
-                                   .reset = file_reset});
-    conformance_add((struct store){.name = "gate",
-                                   .frozen_writer_blocks = true,
-                                   .one_process = true,
-                                   .start = gate_start,
-                                   .restart = gate_restart,
-                                   .claim = gate_claim,
-                                   .read = gate_read,
-                                   .write = gate_write,
-                                   .write_unguarded = gate_write_unguarded,
-                                   .begin_write = gate_begin_write,
-                                   .end_write = gate_end_write,
-                                   .highest = gate_highest,
-                                   .damage = gate_damage,
-                                   .mark = gate_mark,
-                                   .reset = gate_reset});
+    conformance_add((struct guarded_store){.name = "file",
+                                           .start = file_start,
+                                           .restart = file_restart,
+                                           .claim = file_claim,
+                                           .read = file_read,
+                                           .write = file_write,
+                                           .write_unguarded = file_write_unguarded,
+                                           .begin_write = file_begin_write,
+                                           .end_write = file_end_write,
+                                           .highest = file_highest,
+                                           .damage = file_damage,
+                                           .mark = file_mark,
+                                           .reset = file_reset});
+    conformance_add((struct guarded_store){.name = "gate",
+                                           .frozen_writer_blocks = true,
+                                           .one_process = true,
+                                           .start = gate_start,
+                                           .restart = gate_restart,
+                                           .claim = gate_claim,
+                                           .read = gate_read,
+                                           .write = gate_write,
+                                           .write_unguarded = gate_write_unguarded,
+                                           .begin_write = gate_begin_write,
+                                           .end_write = gate_end_write,
+                                           .highest = gate_highest,
+                                           .damage = gate_damage,
+                                           .mark = gate_mark,
+                                           .reset = gate_reset});
     return test_run();
 }

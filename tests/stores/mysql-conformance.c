@@ -39,7 +39,7 @@ static const char *literal(const char *name)
     return format_text("X'%s'", digits);
 }
 
-static const char *call(const char *procedure, struct hold hold)
+static const char *call(const char *procedure, struct guarded_hold hold)
 {
     return format_text("CALL leasefence.%s(%s, %" PRId64 ")", procedure, literal(hold.lock),
                        hold.token);
@@ -59,12 +59,12 @@ static refusal attempt(MYSQL *connection, const char *sql, int64_t *value)
     return NULL;
 }
 
-static refusal claim(void *connection, struct hold hold)
+static refusal claim(void *connection, struct guarded_hold hold)
 {
     return attempt(connection, call("claim", hold), NULL);
 }
 
-static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+static refusal read_cell(void *connection, struct guarded_hold hold, int64_t *value)
 {
     return attempt(connection,
                    format_text("BEGIN; %s; SELECT value FROM cells WHERE cell = %d; COMMIT",
@@ -72,7 +72,7 @@ static refusal read_cell(void *connection, struct hold hold, int64_t *value)
                    value);
 }
 
-static refusal write_cell(void *connection, struct hold hold, int64_t value)
+static refusal write_cell(void *connection, struct guarded_hold hold, int64_t value)
 {
     return attempt(connection,
                    format_text("BEGIN; %s; UPDATE cells SET value = %" PRId64
@@ -81,13 +81,13 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                    NULL);
 }
 
-static void write_unguarded(void *connection, struct hold hold, int64_t value)
+static void write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     sql_ok(connection,
            format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
 }
 
-static void begin_write(void *connection, struct hold hold, int64_t value)
+static void begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     sql_ok(session("keeper"), "UPDATE leasefence.settings SET bound_seconds = 1");
     sql_ok(connection, format_text("BEGIN; %s", call("fence", hold)));
@@ -104,13 +104,13 @@ static int64_t highest(void *connection)
     return strtoll(sql_value(connection, "CALL leasefence.highest_mark()"), NULL, 10);
 }
 
-static void damage(struct hold hold)
+static void damage(struct guarded_hold hold)
 {
     sql_ok(session("keeper"), format_text("UPDATE leasefence.marks SET token = 0 WHERE name = %s",
                                           literal(hold.lock)));
 }
 
-static int64_t mark(void *connection, struct hold hold)
+static int64_t mark(void *connection, struct guarded_hold hold)
 {
     int64_t token = -1;
     ck_assert(
@@ -118,7 +118,7 @@ static int64_t mark(void *connection, struct hold hold)
     return token;
 }
 
-static void reset(void *connection, struct hold hold)
+static void reset(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     sql_ok(session("keeper"), format_text("CALL leasefence.reset(%s)", literal(hold.lock)));
@@ -126,20 +126,20 @@ static void reset(void *connection, struct hold hold)
 
 void add_conformance(int kind, const char *name)
 {
-    conformance_add((struct store){.name = name,
-                                   .variant = kind,
-                                   .start = start,
-                                   .restart = restart,
-                                   .connect = open_session,
-                                   .disconnect = close_session,
-                                   .claim = claim,
-                                   .read = read_cell,
-                                   .write = write_cell,
-                                   .write_unguarded = write_unguarded,
-                                   .begin_write = begin_write,
-                                   .end_write = end_write,
-                                   .highest = highest,
-                                   .damage = damage,
-                                   .mark = mark,
-                                   .reset = reset});
+    conformance_add((struct guarded_store){.name = name,
+                                           .variant = kind,
+                                           .start = start,
+                                           .restart = restart,
+                                           .connect = open_session,
+                                           .disconnect = close_session,
+                                           .claim = claim,
+                                           .read = read_cell,
+                                           .write = write_cell,
+                                           .write_unguarded = write_unguarded,
+                                           .begin_write = begin_write,
+                                           .end_write = end_write,
+                                           .highest = highest,
+                                           .damage = damage,
+                                           .mark = mark,
+                                           .reset = reset});
 }

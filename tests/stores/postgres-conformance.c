@@ -38,15 +38,15 @@ static void close_session(void *connection)
     PQfinish(connection);
 }
 
-static PGresult *call(PGconn *connection, const char *sql, struct hold hold)
+static PGresult *call(PGconn *connection, const char *sql, struct guarded_hold hold)
 {
     const char *const values[] = {hold.lock, format_text("%" PRId64, hold.token)};
     return PQexecParams(connection, sql, strstr(sql, "$2") ? 2 : 1, NULL, values, NULL, NULL, 0);
 }
 
 /* One transaction of a guard's call and then `work`, repeated after a serialization failure. */
-static refusal transact(PGconn *connection, const char *guard, struct hold hold, const char *work,
-                        int64_t *value)
+static refusal transact(PGconn *connection, const char *guard, struct guarded_hold hold,
+                        const char *work, int64_t *value)
 {
     for (;;) {
         sql_ok(connection, begin);
@@ -79,18 +79,18 @@ static refusal transact(PGconn *connection, const char *guard, struct hold hold,
     }
 }
 
-static refusal claim(void *connection, struct hold hold)
+static refusal claim(void *connection, struct guarded_hold hold)
 {
     return transact(connection, "SELECT leasefence.claim($1, $2)", hold, NULL, NULL);
 }
 
-static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+static refusal read_cell(void *connection, struct guarded_hold hold, int64_t *value)
 {
     return transact(connection, "SELECT leasefence.fence($1, $2)", hold,
                     format_text("SELECT value FROM cells WHERE cell = %d", hold.cell), value);
 }
 
-static refusal write_cell(void *connection, struct hold hold, int64_t value)
+static refusal write_cell(void *connection, struct guarded_hold hold, int64_t value)
 {
     return transact(connection, "SELECT leasefence.fence($1, $2)", hold,
                     format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d RETURNING 1",
@@ -98,13 +98,13 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                     NULL);
 }
 
-static void write_unguarded(void *connection, struct hold hold, int64_t value)
+static void write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     sql_ok(connection,
            format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
 }
 
-static void begin_write(void *connection, struct hold hold, int64_t value)
+static void begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     sql_ok(session("keeper"), "UPDATE leasefence.settings SET bound = '100ms'");
     sql_ok(connection, format_text("%s; SELECT leasefence.fence('%s', %" PRId64 ")", begin,
@@ -122,7 +122,7 @@ static int64_t highest(void *connection)
     return strtoll(sql_value(connection, "SELECT leasefence.highest_mark()"), NULL, 10);
 }
 
-static void damage(struct hold hold)
+static void damage(struct guarded_hold hold)
 {
     sql_ok(session("keeper"),
            format_text("ALTER TABLE leasefence.marks DROP CONSTRAINT marks_token_check;"
@@ -130,14 +130,14 @@ static void damage(struct hold hold)
                        hold.lock));
 }
 
-static int64_t mark(void *connection, struct hold hold)
+static int64_t mark(void *connection, struct guarded_hold hold)
 {
     int64_t token = -1;
     ck_assert(!transact(connection, "SELECT leasefence.mark($1)", hold, NULL, &token));
     return token;
 }
 
-static void reset(void *connection, struct hold hold)
+static void reset(void *connection, struct guarded_hold hold)
 {
     (void)connection;
     ck_assert(!transact(session("keeper"), "SELECT leasefence.reset($1)", hold, NULL, NULL));
@@ -148,23 +148,23 @@ int main(void)
     servers_start();
     const char *const names[] = {"read-committed", "repeatable-read", "serializable", "pooled"};
     for (int variant = 0; variant <= POOLED; variant++) {
-        conformance_add((struct store){.name = names[variant],
-                                       .variant = variant,
-                                       .names_must_be_utf8 = true,
-                                       .start = start,
-                                       .restart = restart,
-                                       .connect = open_session,
-                                       .disconnect = close_session,
-                                       .claim = claim,
-                                       .read = read_cell,
-                                       .write = write_cell,
-                                       .write_unguarded = write_unguarded,
-                                       .begin_write = begin_write,
-                                       .end_write = end_write,
-                                       .highest = highest,
-                                       .damage = damage,
-                                       .mark = mark,
-                                       .reset = reset});
+        conformance_add((struct guarded_store){.name = names[variant],
+                                               .variant = variant,
+                                               .names_must_be_utf8 = true,
+                                               .start = start,
+                                               .restart = restart,
+                                               .connect = open_session,
+                                               .disconnect = close_session,
+                                               .claim = claim,
+                                               .read = read_cell,
+                                               .write = write_cell,
+                                               .write_unguarded = write_unguarded,
+                                               .begin_write = begin_write,
+                                               .end_write = end_write,
+                                               .highest = highest,
+                                               .damage = damage,
+                                               .mark = mark,
+                                               .reset = reset});
     }
     return test_run();
 }

@@ -32,21 +32,21 @@ static const char *decimal(int64_t number)
     return format_text("%" PRId64, number);
 }
 
-static refusal claim(void *connection, struct hold hold)
+static refusal claim(void *connection, struct guarded_hold hold)
 {
     return outcome(ask(connection, "FCALL leasefence_claim 1 leasefence:%s %s %s", hold.lock,
                        hold.lock, decimal(hold.token)),
                    NULL);
 }
 
-static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+static refusal read_cell(void *connection, struct guarded_hold hold, int64_t *value)
 {
     return outcome(ask(connection, "FCALL leasefence_fence 2 leasefence:%s %d %s %s GET %d",
                        hold.lock, hold.cell, hold.lock, decimal(hold.token), hold.cell),
                    value);
 }
 
-static refusal write_cell(void *connection, struct hold hold, int64_t value)
+static refusal write_cell(void *connection, struct guarded_hold hold, int64_t value)
 {
     return outcome(ask(connection, "FCALL leasefence_fence 2 leasefence:%s %d %s %s SET %d %s",
                        hold.lock, hold.cell, hold.lock, decimal(hold.token), hold.cell,
@@ -54,12 +54,12 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
                    NULL);
 }
 
-static void write_unguarded(void *connection, struct hold hold, int64_t value)
+static void write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     ck_assert_str_eq(ask(connection, "SET %d %s", hold.cell, decimal(value)), "OK");
 }
 
-static void begin_write(void *connection, struct hold hold, int64_t value)
+static void begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     ck_assert_str_eq(ask(connection, "MULTI"), "OK");
     ck_assert(!write_cell(connection, hold, value));
@@ -76,12 +76,12 @@ static int64_t highest(void *connection)
     return strtoll(ask(connection, "FCALL_RO leasefence_highest 0 0 0") + strlen("0,"), NULL, 10);
 }
 
-static void damage(struct hold hold)
+static void damage(struct guarded_hold hold)
 {
     ask(redis, "HSET leasefence:%s token nine", hold.lock);
 }
 
-static int64_t mark(void *connection, struct hold hold)
+static int64_t mark(void *connection, struct guarded_hold hold)
 {
     int64_t token = -1;
     ck_assert(!outcome(
@@ -90,7 +90,7 @@ static int64_t mark(void *connection, struct hold hold)
     return token;
 }
 
-static void reset(void *connection, struct hold hold)
+static void reset(void *connection, struct guarded_hold hold)
 {
     ck_assert_str_eq(ask(connection, "DEL leasefence:%s", hold.lock), "1");
 }
@@ -305,22 +305,22 @@ int main(void)
             continue;
         }
         const char *name = redis_kind_name(kind);
-        conformance_add((struct store){.name = format_text("%s-conformance", name),
-                                       .variant = kind,
-                                       .start = start_durable,
-                                       .restart = redis_restart,
-                                       .connect = redis_connect,
-                                       .disconnect = close_connection,
-                                       .claim = claim,
-                                       .read = read_cell,
-                                       .write = write_cell,
-                                       .write_unguarded = write_unguarded,
-                                       .begin_write = begin_write,
-                                       .end_write = end_write,
-                                       .highest = highest,
-                                       .damage = damage,
-                                       .mark = mark,
-                                       .reset = reset});
+        conformance_add((struct guarded_store){.name = format_text("%s-conformance", name),
+                                               .variant = kind,
+                                               .start = start_durable,
+                                               .restart = redis_restart,
+                                               .connect = redis_connect,
+                                               .disconnect = close_connection,
+                                               .claim = claim,
+                                               .read = read_cell,
+                                               .write = write_cell,
+                                               .write_unguarded = write_unguarded,
+                                               .begin_write = begin_write,
+                                               .end_write = end_write,
+                                               .highest = highest,
+                                               .damage = damage,
+                                               .mark = mark,
+                                               .reset = reset});
         TCase *tests = test_case(name);
 #define ADD(test) tcase_add_loop_test(tests, test, kind, kind + 1)
         ADD(a_guarded_command_gives_its_own_reply);

@@ -14,7 +14,7 @@ static refusal outcome(int code)
                : format_text("%s: %s", code == LF_ESTALE ? "stale" : "failed", lf_s3_last_error());
 }
 
-static const char *key_of(struct hold hold)
+static const char *key_of(struct guarded_hold hold)
 {
     return format_text("cell-%d", hold.cell);
 }
@@ -45,12 +45,12 @@ static void close_store(void *s3)
     lf_s3_close(s3);
 }
 
-static refusal claim(void *s3, struct hold hold)
+static refusal claim(void *s3, struct guarded_hold hold)
 {
     return outcome(lf_s3_claim(s3, url_of(key_of(hold)), hold.lock, hold.token));
 }
 
-static refusal read_cell(void *s3, struct hold hold, int64_t *value)
+static refusal read_cell(void *s3, struct guarded_hold hold, int64_t *value)
 {
     char *text = NULL;
     const int code = lf_s3_read(s3, url_of(key_of(hold)), hold.lock, hold.token, &text, NULL);
@@ -59,14 +59,14 @@ static refusal read_cell(void *s3, struct hold hold, int64_t *value)
     return outcome(code == LF_ENOTFOUND ? 0 : code);
 }
 
-static refusal write_cell(void *s3, struct hold hold, int64_t value)
+static refusal write_cell(void *s3, struct guarded_hold hold, int64_t value)
 {
     const char *text = decimal(value);
     return outcome(
         lf_s3_write(s3, url_of(key_of(hold)), hold.lock, hold.token, text, strlen(text)));
 }
 
-static void write_unguarded(void *s3, struct hold hold, int64_t value)
+static void write_unguarded(void *s3, struct guarded_hold hold, int64_t value)
 {
     (void)s3;
     s3_plain(&server, "PUT", data_path(key_of(hold)), decimal(value));
@@ -76,7 +76,7 @@ static void write_unguarded(void *s3, struct hold hold, int64_t value)
 static struct {
     struct proxy *proxy;
     pthread_t thread;
-    struct hold hold;
+    struct guarded_hold hold;
     int64_t value;
     refusal refused;
 } frozen;
@@ -88,7 +88,7 @@ static void *write_through_proxy(void *argument)
     return argument;
 }
 
-static void begin_write(void *s3, struct hold hold, int64_t value)
+static void begin_write(void *s3, struct guarded_hold hold, int64_t value)
 {
     (void)s3;
     frozen.proxy = proxy_start(server.port);
@@ -108,7 +108,7 @@ static bool end_write(void *s3)
     return !frozen.refused || !strstr(frozen.refused, "stale");
 }
 
-static int64_t mark(void *s3, struct hold hold)
+static int64_t mark(void *s3, struct guarded_hold hold)
 {
     int64_t token = 0;
     const int code = lf_s3_mark(s3, url_of(key_of(hold)), &token, NULL);
@@ -124,7 +124,7 @@ static int64_t highest(void *s3)
 }
 
 /* Only the checksum shows that the token has changed. */
-static void damage(struct hold hold)
+static void damage(struct guarded_hold hold)
 {
     const char *path = format_text("%s/%s", bucket, key_of(hold));
     const char *head = s3_plain(&server, "GET", path, NULL);
@@ -132,26 +132,26 @@ static void damage(struct hold hold)
     s3_plain(&server, "PUT", path, format_text("%.*s1%s", (int)(digits - head), head, digits + 1));
 }
 
-static void reset(void *s3, struct hold hold)
+static void reset(void *s3, struct guarded_hold hold)
 {
     assert_ok(lf_s3_reset(s3, url_of(key_of(hold))));
 }
 
 void add_conformance(void)
 {
-    conformance_add((struct store){.name = "conformance",
-                                   .start = start,
-                                   .restart = restart,
-                                   .connect = connect_store,
-                                   .disconnect = close_store,
-                                   .claim = claim,
-                                   .read = read_cell,
-                                   .write = write_cell,
-                                   .write_unguarded = write_unguarded,
-                                   .begin_write = begin_write,
-                                   .end_write = end_write,
-                                   .mark = mark,
-                                   .highest = highest,
-                                   .damage = damage,
-                                   .reset = reset});
+    conformance_add((struct guarded_store){.name = "conformance",
+                                           .start = start,
+                                           .restart = restart,
+                                           .connect = connect_store,
+                                           .disconnect = close_store,
+                                           .claim = claim,
+                                           .read = read_cell,
+                                           .write = write_cell,
+                                           .write_unguarded = write_unguarded,
+                                           .begin_write = begin_write,
+                                           .end_write = end_write,
+                                           .mark = mark,
+                                           .highest = highest,
+                                           .damage = damage,
+                                           .reset = reset});
 }

@@ -36,7 +36,7 @@ void run(sqlite3 *connection, const char *sql)
     ck_assert_msg(!failed, "%s: %s", sql, failed);
 }
 
-refusal step(sqlite3 *connection, const char *sql, struct hold hold, int64_t *value)
+refusal step(sqlite3 *connection, const char *sql, struct guarded_hold hold, int64_t *value)
 {
     sqlite3_stmt *statement = NULL;
     ck_assert_int_eq(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
@@ -51,7 +51,7 @@ refusal step(sqlite3 *connection, const char *sql, struct hold hold, int64_t *va
 int64_t number(const char *sql)
 {
     int64_t value = -1;
-    ck_assert(!step(db, sql, (struct hold){0}, &value));
+    ck_assert(!step(db, sql, (struct guarded_hold){0}, &value));
     return value;
 }
 

@@ -29,7 +29,7 @@ refusal attempt(sqlite3 *connection, const char *sql);
 void run(sqlite3 *connection, const char *sql); /* it must succeed */
 
 /* Binds ?1 to the lock and ?2 to the token. *value is the first one of the result, if any. */
-refusal step(sqlite3 *connection, const char *sql, struct hold hold, int64_t *value);
+refusal step(sqlite3 *connection, const char *sql, struct guarded_hold hold, int64_t *value);
 
 int64_t number(const char *sql);                /* the result of a query on `db` */
 void assert_state(int64_t mark, int64_t value); /* of the lock "sale" and of cell 0 */

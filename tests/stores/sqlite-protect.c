@@ -261,7 +261,7 @@ START_TEST(names_stay_text)
         shell(format_text("%s%s", hold_sql(locks[i], 7), write), NULL);
         ck_assert_int_eq(number("SELECT count(*) FROM " ODD_TABLE), i + 1);
         ck_assert_contains(step(db, "INSERT INTO leasefence_fence VALUES (?1, ?2)",
-                                (struct hold){.lock = locks[i], .token = 5}, NULL),
+                                (struct guarded_hold){.lock = locks[i], .token = 5}, NULL),
                            "stale");
     }
 }
@@ -278,11 +278,12 @@ START_TEST(a_program_holds_as_the_manual_shows)
                                  "INSERT INTO leasefence_hold VALUES (?1, ?2);"};
     for (size_t i = 0; i < sizeof claim / sizeof *claim; i++) {
         ck_assert_contains(manual, claim[i]);
-        ck_assert(!step(db, claim[i], (struct hold){.lock = "sale", .token = INT64_MAX}, NULL));
+        ck_assert(
+            !step(db, claim[i], (struct guarded_hold){.lock = "sale", .token = INT64_MAX}, NULL));
     }
     run(db, SET(1));
     assert_state(INT64_MAX, 1);
-    ck_assert(!step(db, claim[0], (struct hold){.lock = "sale"}, NULL));
+    ck_assert(!step(db, claim[0], (struct guarded_hold){.lock = "sale"}, NULL));
     assert_writes_refused(db, NO_HOLD);
     ck_assert_contains(attempt(db, "INSERT INTO leasefence_hold VALUES ('sale', 0)"), "exclusive");
     ck_assert_contains(attempt(db, "INSERT INTO leasefence_hold VALUES ('sale', 'x')"),

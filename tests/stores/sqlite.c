@@ -18,12 +18,13 @@ static void restart(void)
     ck_assert_int_eq(status, 128 + 9);
 }
 
-static refusal claim(void *connection, struct hold hold)
+static refusal claim(void *connection, struct guarded_hold hold)
 {
     return step(connection, "INSERT INTO leasefence_fence VALUES (?1, ?2)", hold, NULL);
 }
 
-static refusal transact(sqlite3 *connection, struct hold hold, const char *work, int64_t *value)
+static refusal transact(sqlite3 *connection, struct guarded_hold hold, const char *work,
+                        int64_t *value)
 {
     run(connection, "BEGIN IMMEDIATE");
     const refusal refused = claim(connection, hold);
@@ -36,13 +37,13 @@ static refusal transact(sqlite3 *connection, struct hold hold, const char *work,
     return NULL;
 }
 
-static refusal read_cell(void *connection, struct hold hold, int64_t *value)
+static refusal read_cell(void *connection, struct guarded_hold hold, int64_t *value)
 {
     return transact(connection, hold,
                     format_text("SELECT value FROM cells WHERE cell = %d", hold.cell), value);
 }
 
-static refusal write_cell(void *connection, struct hold hold, int64_t value)
+static refusal write_cell(void *connection, struct guarded_hold hold, int64_t value)
 {
     return transact(
         connection, hold,
@@ -50,17 +51,17 @@ static refusal write_cell(void *connection, struct hold hold, int64_t value)
         NULL);
 }
 
-static void write_unguarded(void *connection, struct hold hold, int64_t value)
+static void write_unguarded(void *connection, struct guarded_hold hold, int64_t value)
 {
     run(connection,
         format_text("UPDATE cells SET value = %" PRId64 " WHERE cell = %d", value, hold.cell));
 }
 
 /* The write itself waits for the second half, so the fence alone must hold the successor back. */
-static struct hold frozen_hold;
+static struct guarded_hold frozen_hold;
 static int64_t frozen_value;
 
-static void begin_write(void *connection, struct hold hold, int64_t value)
+static void begin_write(void *connection, struct guarded_hold hold, int64_t value)
 {
     run(connection, "BEGIN");
     ck_assert(!claim(connection, hold));
@@ -80,12 +81,12 @@ static int64_t highest(void *connection)
     return number("SELECT max(token) FROM leasefence_marks");
 }
 
-static void damage(struct hold hold)
+static void damage(struct guarded_hold hold)
 {
     ck_assert(!step(db, "UPDATE leasefence_marks SET token = 'nine' WHERE name = ?1", hold, NULL));
 }
 
-static int64_t mark(void *connection, struct hold hold)
+static int64_t mark(void *connection, struct guarded_hold hold)
 {
     int64_t token = 0;
     ck_assert(
@@ -93,7 +94,7 @@ static int64_t mark(void *connection, struct hold hold)
     return token;
 }
 
-static void reset(void *connection, struct hold hold)
+static void reset(void *connection, struct guarded_hold hold)
 {
     ck_assert(!step(connection, "DELETE FROM leasefence_marks WHERE name = ?1", hold, NULL));
 }
@@ -252,7 +253,7 @@ START_TEST(the_floor_stands_in_for_pruned_marks_under_either_script)
     run(db, manual_block(TEST_SOURCE_DIR "/docs/fencing-sqlite.md", "Pruning marks", 0));
     ck_assert_int_eq(number("SELECT count(*) FROM leasefence_marks WHERE name <> ''"), 3);
     run(db, FENCE(4) "INSERT OR IGNORE INTO leasefence_prune VALUES ('sale', 4)");
-    ck_assert_contains(claim(db, (struct hold){"order/1", 0, 8}), "stale");
+    ck_assert_contains(claim(db, (struct guarded_hold){"order/1", 0, 8}), "stale");
     ck_assert_contains(attempt(db, "INSERT OR IGNORE INTO leasefence_fence VALUES ('sale', 8)"),
                        "stale");
     run(db, FENCE(9) "INSERT INTO leasefence_prune VALUES ('', 9000)");
@@ -269,24 +270,24 @@ END_TEST
 int main(void)
 {
     for (int mode = 0; mode < MODES; mode++) {
-        conformance_add((struct store){.name = mode == WAL ? "wal" : "rollback",
-                                       .variant = mode,
-                                       .constant_messages = true,
-                                       .frozen_writer_blocks = true,
-                                       .start = start_database,
-                                       .restart = restart,
-                                       .connect = open_database,
-                                       .disconnect = close_database,
-                                       .claim = claim,
-                                       .read = read_cell,
-                                       .write = write_cell,
-                                       .write_unguarded = write_unguarded,
-                                       .begin_write = begin_write,
-                                       .end_write = end_write,
-                                       .highest = highest,
-                                       .damage = damage,
-                                       .mark = mark,
-                                       .reset = reset});
+        conformance_add((struct guarded_store){.name = mode == WAL ? "wal" : "rollback",
+                                               .variant = mode,
+                                               .constant_messages = true,
+                                               .frozen_writer_blocks = true,
+                                               .start = start_database,
+                                               .restart = restart,
+                                               .connect = open_database,
+                                               .disconnect = close_database,
+                                               .claim = claim,
+                                               .read = read_cell,
+                                               .write = write_cell,
+                                               .write_unguarded = write_unguarded,
+                                               .begin_write = begin_write,
+                                               .end_write = end_write,
+                                               .highest = highest,
+                                               .damage = damage,
+                                               .mark = mark,
+                                               .reset = reset});
     }
     TCase *tests = test_case("traps");
     tcase_add_loop_test(tests, no_conflict_clause_softens_a_refusal_or_loses_a_claim, 0, MODES);

@@ -21,7 +21,7 @@ static void start_cluster(void)
     cluster = cluster_start(NULL);
 }
 
-static struct driver *open_name(const char *const *addresses)
+static struct transport_driver *open_name(const char *const *addresses)
 {
     resolver_set_addresses(addresses);
     return driver_open(format_text("http://etcd.test:%d", cluster->members[0].port));
@@ -48,13 +48,13 @@ static void drop_syns_at(const char *address)
     ck_assert_int_eq(connect(filler, (const struct sockaddr *)&own, sizeof own), 0);
 }
 
-static enum etcd_outcome get_within(struct driver *driver, int timeout_ms)
+static enum etcd_outcome get_within(struct transport_driver *driver, int timeout_ms)
 {
     driver->route.timeout_ms = timeout_ms;
     return driver_run(driver, get_op("key")).outcome;
 }
 
-static struct answer *send_patient_call(struct driver *driver)
+static struct answer *send_patient_call(struct transport_driver *driver)
 {
     driver->route.timeout_ms = 3600 * 1000;
     return driver_send(driver, lone_request(get_op("key")));
@@ -64,7 +64,7 @@ static struct answer *send_patient_call(struct driver *driver)
 START_TEST(a_timeout_moves_new_calls_to_the_next_address_while_an_old_call_waits)
 {
     struct proxy *first = proxy_at(FIRST);
-    struct driver *driver = open_name(ARGV(FIRST, ETCD));
+    struct transport_driver *driver = open_name(ARGV(FIRST, ETCD));
     if (_i) {
         ck_assert_int_eq(get_within(driver, PATIENCE_MS), ETCD_OK);
     }
@@ -85,7 +85,7 @@ END_TEST
 START_TEST(an_address_that_drops_syns_costs_at_most_one_timeout)
 {
     drop_syns_at(FIRST);
-    struct driver *driver = open_name(ARGV(FIRST, ETCD));
+    struct transport_driver *driver = open_name(ARGV(FIRST, ETCD));
     const struct answer *old = send_patient_call(driver);
     const enum etcd_outcome outcome = get_within(driver, PING_TIMEOUT_MS);
     /* Without a timeout, nothing tells the caller to send the old call again. */
@@ -103,7 +103,7 @@ START_TEST(each_address_has_its_turn_and_then_the_first_has_another)
 {
     struct proxy *proxies[] = {proxy_at(FIRST), proxy_at(SECOND)};
     /* Nothing listens on the address in the middle. */
-    struct driver *driver = open_name(ARGV(FIRST, "127.0.0.4", SECOND));
+    struct transport_driver *driver = open_name(ARGV(FIRST, "127.0.0.4", SECOND));
     for (size_t i = 0; i < 2; i++) {
         proxy_black_hole(proxies[i]);
         ck_assert_int_ne(get_within(driver, SHORT_TIMEOUT_MS), ETCD_OK);
@@ -124,7 +124,7 @@ START_TEST(an_address_that_cannot_serve_is_left)
     } else {
         proxy_cut(first);
     }
-    struct driver *driver = open_name(ARGV(FIRST, ETCD));
+    struct transport_driver *driver = open_name(ARGV(FIRST, ETCD));
     get_within(driver, PATIENCE_MS);
     ck_assert_int_eq(get_within(driver, PATIENCE_MS), ETCD_OK);
     ck_assert_int_gt(proxy_counts(first).accepted, 0);
@@ -134,7 +134,7 @@ END_TEST
 
 START_TEST(the_name_is_resolved_again_after_a_failure)
 {
-    struct driver *driver = open_name(ARGV(FIRST));
+    struct transport_driver *driver = open_name(ARGV(FIRST));
     ck_assert_int_eq(get_within(driver, PATIENCE_MS), ETCD_UNREACHED);
     resolver_set_addresses(ARGV(ETCD));
     const int lookups = resolver_lookups_begun();

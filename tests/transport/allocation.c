@@ -127,7 +127,7 @@ int __wrap_nghttp2_session_client_new2(nghttp2_session **session,
 }
 #endif
 
-static bool watch_is_created(struct driver *driver, struct watcher **out)
+static bool watch_is_created(struct transport_driver *driver, struct watcher **out)
 {
     struct watcher *watcher =
         driver_add_watch(driver, (struct etcd_watch_request){.key = bytes_of("key")});
@@ -146,7 +146,7 @@ static void require_no_memory(enum etcd_outcome outcome, const char *error,
 }
 
 /* False if memory ran out. A write gives ETCD_NO_RESOURCES only if it was not applied. */
-static bool watch_and_write(struct driver *driver, const char *value)
+static bool watch_and_write(struct transport_driver *driver, const char *value)
 {
     struct watcher *watcher;
     if (watch_is_created(driver, &watcher)) {
@@ -179,14 +179,15 @@ START_TEST(each_failed_allocation_is_reported_and_survived)
 {
     const struct cluster *cluster =
         cluster_start(&(struct cluster_options){.auth = CLUSTER_AUTH_SIMPLE});
-    struct driver *login = driver_open(cluster->endpoints);
+    struct transport_driver *login = driver_open(cluster->endpoints);
     const char *token = driver_call(login, (struct etcd_request){ETCD_AUTHENTICATE, .user = "root",
                                                                  .password = CLUSTER_ROOT_PASSWORD})
                             .auth_token;
     cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     int failing = 1;
     for (bool all_passed = false; !all_passed; failing++) {
-        struct driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
+        struct transport_driver *driver =
+            driver_new(cluster->endpoints, NULL, (struct certificate){0});
         driver->route.auth_token = token;
         const char *value = format_text("%d", failing);
         countdown = failing;
@@ -216,7 +217,7 @@ static size_t heap_in_use(void)
                                                    : mallinfo2().uordblks;
 }
 
-static void watch_and_cancel(struct driver *driver, size_t count)
+static void watch_and_cancel(struct transport_driver *driver, size_t count)
 {
     struct watcher *watchers[BURST];
     for (size_t i = 0; i < count; i++) {
@@ -230,7 +231,7 @@ static void watch_and_cancel(struct driver *driver, size_t count)
 
 START_TEST(the_memory_of_a_burst_is_given_back)
 {
-    struct driver *driver = driver_open(cluster_start(NULL)->endpoints);
+    struct transport_driver *driver = driver_open(cluster_start(NULL)->endpoints);
     watch_and_cancel(driver, 8);
     const size_t before = heap_in_use();
     watch_and_cancel(driver, BURST);

@@ -2,7 +2,7 @@
 #include "driver.h"
 
 static struct cluster *cluster;
-static struct driver *driver;
+static struct transport_driver *driver;
 
 static void start_cluster(void)
 {

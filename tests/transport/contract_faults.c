@@ -8,9 +8,9 @@ static void start_cluster(void)
     cluster = cluster_start(NULL);
 }
 
-static struct driver *open_warm(const struct proxy *proxy)
+static struct transport_driver *open_warm(const struct proxy *proxy)
 {
-    struct driver *driver = driver_open(proxy_endpoint(proxy));
+    struct transport_driver *driver = driver_open(proxy_endpoint(proxy));
     ck_assert_outcome(driver_run(driver, get_op("warm")), ETCD_OK);
     return driver;
 }
@@ -27,7 +27,8 @@ static struct etcd_request guarded_put(const char *key)
 
 START_TEST(a_refused_connection_is_unreached)
 {
-    struct driver *driver = driver_open(format_text("http://127.0.0.1:%d", port_reserve()));
+    struct transport_driver *driver =
+        driver_open(format_text("http://127.0.0.1:%d", port_reserve()));
     for (int i = 0; i < 3; i++) {
         const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
         ck_assert_str_eq(ck_assert_outcome(reply, ETCD_UNREACHED).error,
@@ -43,7 +44,7 @@ START_TEST(a_write_on_a_connection_that_dies_is_never_sent_again)
     const bool arrives = _i;
     const char *key = format_text("once/%d", _i);
     struct proxy *proxy = proxy_start(cluster->members[0].port);
-    struct driver *driver = open_warm(proxy);
+    struct transport_driver *driver = open_warm(proxy);
     proxy_set_trap(proxy,
                    (struct proxy_trap){.action = arrives ? PROXY_CUT_REPLY : PROXY_CUT_REQUEST,
                                        .rpc = PROXY_RPC_TXN});
@@ -59,7 +60,7 @@ END_TEST
 START_TEST(one_timeout_is_enough_to_leave_silent_connections)
 {
     struct proxy *proxy = proxy_start(cluster->members[0].port);
-    struct driver *driver = driver_open(proxy_endpoint(proxy));
+    struct transport_driver *driver = driver_open(proxy_endpoint(proxy));
     struct answer *answers[4];
     for (size_t i = 0; i < 4; i++) {
         answers[i] = driver_send(driver, lone_request(get_op("warm")));
@@ -85,7 +86,8 @@ END_TEST
 START_TEST(a_timeout_in_the_handshake_is_unreached)
 {
     const struct proxy *mute = proxy_start(0);
-    struct driver *driver = driver_open(format_text("https://127.0.0.1:%d", proxy_port(mute)));
+    struct transport_driver *driver =
+        driver_open(format_text("https://127.0.0.1:%d", proxy_port(mute)));
     driver->route.timeout_ms = SHORT_TIMEOUT_MS;
     const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
     ck_assert_str_eq(ck_assert_outcome(reply, ETCD_UNREACHED).error, "timed out while connecting");
@@ -99,7 +101,7 @@ END_TEST
 START_TEST(a_cut_ends_every_watch_once)
 {
     struct proxy *proxy = proxy_start(cluster->members[0].port);
-    struct driver *driver = open_warm(proxy);
+    struct transport_driver *driver = open_warm(proxy);
     const struct watcher *first = driver_watch(driver, "cut/1");
     const struct watcher *second = driver_watch(driver, "cut/2");
     proxy_cut(proxy);
@@ -115,7 +117,7 @@ START_TEST(a_reply_that_is_not_from_etcd_is_refused_in_printable_words)
 {
     static const char junk[] = "\x1b[2J\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\r\n\r\n";
     struct proxy *fake = proxy_start(0);
-    struct driver *driver = driver_open(proxy_endpoint(fake));
+    struct transport_driver *driver = driver_open(proxy_endpoint(fake));
     proxy_answer_body(fake, junk, _i ? sizeof junk : 0);
     const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE, .lease = 7};
     ck_assert_contains(ck_assert_outcome(driver_call(driver, renewal), ETCD_BAD_REPLY).error,
@@ -143,7 +145,7 @@ START_TEST(an_oversized_reply_is_named)
         const char *head = format_text("HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
         proxy_answer_garbage(fake, head, strlen(head));
     }
-    struct driver *driver = driver_open(proxy_endpoint(fake));
+    struct transport_driver *driver = driver_open(proxy_endpoint(fake));
     driver->route.timeout_ms = PATIENCE_MS;
     const struct etcd_reply reply = driver_run(driver, get_op("key"));
     ck_assert_contains(ck_assert_outcome(reply, ETCD_BAD_REPLY).error, "too large");
@@ -154,7 +156,7 @@ END_TEST
 START_TEST(destroy_does_not_wait_for_a_silent_member)
 {
     struct proxy *proxy = proxy_start(cluster->members[0].port);
-    struct driver *driver = _i ? open_warm(proxy) : driver_open(proxy_endpoint(proxy));
+    struct transport_driver *driver = _i ? open_warm(proxy) : driver_open(proxy_endpoint(proxy));
     proxy_hold(proxy, PROXY_BOTH);
     driver->route.timeout_ms = 10 * PATIENCE_MS;
     const struct answer *answer = driver_send(driver, lone_request(get_op("key")));
@@ -173,7 +175,7 @@ END_TEST
 START_TEST(a_member_that_thaws_during_a_handshake_leaves_no_socket)
 {
     const int sockets_before = count_sockets();
-    struct driver *driver = driver_open(cluster->endpoints);
+    struct transport_driver *driver = driver_open(cluster->endpoints);
     cluster_freeze(cluster, 0);
     driver->route.timeout_ms = SHORT_TIMEOUT_MS;
     for (const int64_t thaw_ms = now_ms() + (_i ? 4000 : 500); now_ms() < thaw_ms;) {
@@ -190,7 +192,7 @@ END_TEST
 START_TEST(the_first_call_after_a_restart_succeeds)
 {
     struct cluster *own = cluster_start(NULL);
-    struct driver *driver = driver_open(own->endpoints);
+    struct transport_driver *driver = driver_open(own->endpoints);
     const struct watcher *watcher = driver_watch(driver, "key");
     cluster_kill(own, 0);
     DRIVE_UNTIL(driver, watcher->error);
@@ -207,7 +209,7 @@ START_TEST(a_member_without_a_leader_refuses_calls_and_ends_watches)
 {
     struct cluster *own =
         cluster_start(&(struct cluster_options){.members = 3, .election_ms = 250});
-    struct driver *driver = driver_open(own->members[0].endpoint);
+    struct transport_driver *driver = driver_open(own->members[0].endpoint);
     const struct watcher *watcher = driver_watch(driver, "key");
     cluster_kill(own, 1);
     cluster_kill(own, 2);
@@ -227,7 +229,7 @@ START_TEST(a_full_database_says_so)
 {
     const struct cluster *own =
         cluster_start(&(struct cluster_options){.flags = ARGV("--quota-backend-bytes=1")});
-    struct driver *driver = driver_open(own->endpoints);
+    struct transport_driver *driver = driver_open(own->endpoints);
     const struct etcd_reply reply = driver_run(driver, put_op("key", ""));
     ck_assert_contains(ck_assert_outcome(reply, ETCD_NO_SPACE).error, "defragment");
     driver_close(driver);
@@ -237,7 +239,7 @@ END_TEST
 START_TEST(without_the_gateway_only_grpc_works)
 {
     const struct cluster *own = cluster_start(&(struct cluster_options){.gateway_off = true});
-    struct driver *driver = driver_open(own->endpoints);
+    struct transport_driver *driver = driver_open(own->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("key")),
                       test_on_grpc() ? ETCD_OK : ETCD_NO_GATEWAY);
     driver_close(driver);
@@ -248,7 +250,7 @@ END_TEST
  * by itself for as long as the stream stays open. */
 START_TEST(behind_grpc_proxy_a_lease_is_renewed_only_when_asked)
 {
-    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
+    struct transport_driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
     const struct etcd_request renewal = {ETCD_LEASE_KEEPALIVE,
                                          .lease = cluster_grant(cluster, 0, 2)};
     cluster_put(cluster, "proxied", "", renewal.lease);
@@ -261,7 +263,7 @@ END_TEST
 /* The first watches are sent together, before the transport knows what it talks to. */
 START_TEST(behind_grpc_proxy_each_watch_gets_its_own_events)
 {
-    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
+    struct transport_driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
     const char *const keys[] = {"own/a", "own/b", "own/a"};
     struct watcher *watchers[COUNT_OF(keys)];
     for (int round = 0; round < 2; round++) {
@@ -286,7 +288,7 @@ END_TEST
 
 START_TEST(behind_grpc_proxy_a_refusal_is_still_a_refusal)
 {
-    struct driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
+    struct transport_driver *driver = driver_open(cluster_start_grpc_proxy(cluster));
     struct etcd_op put = put_op("refused", "");
     put.lease = 404;
     ck_assert_outcome(driver_run(driver, put), ETCD_NO_LEASE);
@@ -316,7 +318,7 @@ START_TEST(an_overload_is_unreached_only_if_raft_never_had_the_write)
 {
     struct proxy *fake = proxy_start(0);
     proxy_answer_error(fake, overloads[_i].code, overloads[_i].message);
-    struct driver *driver = driver_open(proxy_endpoint(fake));
+    struct transport_driver *driver = driver_open(proxy_endpoint(fake));
     for (int i = 0; i < 2; i++) {
         ck_assert_outcome(driver_run(driver, put_op("key", "")), overloads[_i].outcome);
     }

@@ -23,7 +23,7 @@ START_TEST(proxy_variables_are_ignored)
          *name; name++) {
         setenv(*name, proxy_endpoint(proxy), 1);
     }
-    struct driver *driver = driver_open(cluster->endpoints);
+    struct transport_driver *driver = driver_open(cluster->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     ck_assert_int_eq(proxy_counts(proxy).accepted, 0);
     driver_close(driver);
@@ -36,7 +36,7 @@ START_TEST(descriptors_close_on_exec)
     for (int fd = 0; fd < FDS_CHECKED; fd++) {
         open_before[fd] = fcntl(fd, F_GETFD) >= 0;
     }
-    struct driver *driver = driver_open(cluster->endpoints);
+    struct transport_driver *driver = driver_open(cluster->endpoints);
     ck_assert_int_eq(driver_watch(driver, "key")->times_created, 1);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     for (int fd = 0; fd < FDS_CHECKED; fd++) {
@@ -55,7 +55,7 @@ START_TEST(a_failed_handshake_prints_nothing)
     const char *path = format_text("%s/stderr", scratch_dir());
     const int saved = dup(STDERR_FILENO);
     ck_assert_int_ge(dup2(open(path, O_WRONLY | O_CREAT, 0600), STDERR_FILENO), 0);
-    struct driver *driver = driver_open(secure->endpoints);
+    struct transport_driver *driver = driver_open(secure->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_TLS_FAILED);
     driver_close(driver);
     dup2(saved, STDERR_FILENO);
@@ -66,7 +66,8 @@ END_TEST
 START_TEST(an_ipv6_address_works)
 {
     const struct cluster *own = cluster_start(&(struct cluster_options){.ipv6 = true, .tls = true});
-    struct driver *driver = driver_open_tls(own->endpoints, own->cacert, (struct certificate){0});
+    struct transport_driver *driver =
+        driver_open_tls(own->endpoints, own->cacert, (struct certificate){0});
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     driver_close(driver);
 }
@@ -74,7 +75,7 @@ END_TEST
 
 START_TEST(a_host_name_works)
 {
-    struct driver *driver =
+    struct transport_driver *driver =
         driver_open(format_text("http://localhost:%d", cluster->members[0].port));
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     driver_close(driver);
@@ -103,7 +104,7 @@ static void *post_and_wake(void *context)
 /* A lost wake would leave the wait without end. */
 START_TEST(no_wake_is_lost)
 {
-    struct driver *driver = driver_open(cluster->endpoints);
+    struct transport_driver *driver = driver_open(cluster->endpoints);
     struct relay relay = {.transport = driver->transport};
     relay.transport->wake(relay.transport);
     relay.transport->wait(relay.transport, -1);
@@ -130,7 +131,8 @@ static int read_in_child(void)
 {
     const pid_t child = process_fork();
     if (child == 0) {
-        struct driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
+        struct transport_driver *driver =
+            driver_new(cluster->endpoints, NULL, (struct certificate){0});
         const int code = driver_try_open(driver);
         _exit(code ? -code : driver_run(driver, get_op("key")).outcome == ETCD_OK ? 0 : 100);
     }
@@ -139,7 +141,7 @@ static int read_in_child(void)
 
 START_TEST(a_forked_child_opens_a_transport_of_its_own)
 {
-    struct driver *driver = driver_open(cluster->endpoints);
+    struct transport_driver *driver = driver_open(cluster->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
     ck_assert_int_eq(read_in_child(), 0);
     ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_OK);
@@ -152,7 +154,7 @@ static void *open_read_and_close(void *context)
 {
     atomic_int *successes = context;
     for (int round = 0; round < 10; round++) {
-        struct driver *driver = driver_open(cluster->endpoints);
+        struct transport_driver *driver = driver_open(cluster->endpoints);
         *successes += driver_run(driver, get_op("key")).outcome == ETCD_OK;
         driver_close(driver);
     }

@@ -17,7 +17,7 @@ static void start_clusters(void)
     cluster_add_user(secure, "ann", PASSWORD, "ann/");
 }
 
-static struct etcd_reply log_in(struct driver *driver, const char *password)
+static struct etcd_reply log_in(struct transport_driver *driver, const char *password)
 {
     driver->route.auth_token = NULL;
     const struct etcd_reply reply = driver_call(
@@ -27,7 +27,7 @@ static struct etcd_reply log_in(struct driver *driver, const char *password)
 }
 
 /* Closes the driver. */
-static struct etcd_reply verdict(struct driver *driver)
+static struct etcd_reply verdict(struct transport_driver *driver)
 {
     const struct etcd_reply reply = driver_run(driver, put_op("ann/key", ""));
     driver_close(driver);
@@ -42,8 +42,9 @@ static const char *tls_error(const char *url, const char *cacert, struct certifi
 
 START_TEST(a_login_opens_the_keys_of_its_user)
 {
-    struct driver *driver = _i ? driver_open_tls(secure->endpoints, secure->cacert, secure->client)
-                               : driver_open(plain->endpoints);
+    struct transport_driver *driver =
+        _i ? driver_open_tls(secure->endpoints, secure->cacert, secure->client)
+           : driver_open(plain->endpoints);
     ck_assert_int_ne(driver_run(driver, get_op("ann/key")).outcome, ETCD_OK);
     ck_assert_outcome(log_in(driver, "wrong"), ETCD_BAD_CREDENTIALS);
     ck_assert_outcome(log_in(driver, PASSWORD), ETCD_OK);
@@ -58,7 +59,7 @@ END_TEST
 
 START_TEST(a_missing_or_false_token_is_named)
 {
-    struct driver *driver = driver_open(plain->endpoints);
+    struct transport_driver *driver = driver_open(plain->endpoints);
     ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_AUTH_TOKEN_MISSING);
     driver->route.auth_token = "made.up";
     ck_assert_outcome(driver_run(driver, get_op("ann/key")), ETCD_AUTH_TOKEN_STALE);
@@ -68,7 +69,7 @@ END_TEST
 
 START_TEST(a_watch_outlives_its_token_and_a_new_one_uses_the_new_token)
 {
-    struct driver *driver = driver_open(plain->endpoints);
+    struct transport_driver *driver = driver_open(plain->endpoints);
     ck_assert_outcome(log_in(driver, PASSWORD), ETCD_OK);
     const struct watcher *old = driver_watch(driver, "ann/stale");
     cluster_add_user(plain, "bob", "other", "bob/");
@@ -132,7 +133,8 @@ END_TEST
 START_TEST(a_slow_first_handshake_does_not_hide_the_mistake)
 {
     struct proxy *link = proxy_start(plain->members[0].port);
-    struct driver *driver = driver_open(format_text("https://127.0.0.1:%d", proxy_port(link)));
+    struct transport_driver *driver =
+        driver_open(format_text("https://127.0.0.1:%d", proxy_port(link)));
     proxy_hold(link, PROXY_BOTH);
     driver->route.timeout_ms = SHORT_TIMEOUT_MS;
     ck_assert_contains(driver_run(driver, put_op("ann/key", "")).error, "timed out");
@@ -147,7 +149,7 @@ START_TEST(a_scheme_that_has_worked_is_not_doubted_when_etcd_is_down_behind_a_pr
     const struct cluster *cluster = _i ? secure : plain;
     struct proxy *link = proxy_start(cluster->members[0].port);
     const char *url = format_text("%s://127.0.0.1:%d", _i ? "https" : "http", proxy_port(link));
-    struct driver *driver = driver_open_tls(url, cluster->cacert, cluster->client);
+    struct transport_driver *driver = driver_open_tls(url, cluster->cacert, cluster->client);
     const struct etcd_request status = {.method = ETCD_STATUS};
     ck_assert_int_ne(driver_call(driver, status).outcome, ETCD_UNREACHED);
     proxy_cut(link);

@@ -4,7 +4,7 @@
 #define CONNECTIONS_MAX 64
 
 static struct cluster *cluster;
-static struct driver *driver;
+static struct transport_driver *driver;
 
 static void start_cluster(void)
 {

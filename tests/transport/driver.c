@@ -90,10 +90,10 @@ static struct bytes read_pem(const char *path)
     return bytes_of(path ? file_text(path) : "");
 }
 
-struct driver *driver_new(const char *url, const char *cacert, struct certificate client)
+struct transport_driver *driver_new(const char *url, const char *cacert, struct certificate client)
 {
     const char *address = strstr(url, "://") + strlen("://");
-    struct driver *driver = harness_alloc(sizeof *driver);
+    struct transport_driver *driver = harness_alloc(sizeof *driver);
     driver->route.timeout_ms = PATIENCE_MS / 2;
     driver->endpoint.address = copy_of(address, strlen(address), 1);
     driver->endpoint.tls = bytes_start_with(bytes_of(url), bytes_of("https"));
@@ -108,7 +108,7 @@ struct driver *driver_new(const char *url, const char *cacert, struct certificat
     return driver;
 }
 
-int driver_try_open(struct driver *driver)
+int driver_try_open(struct transport_driver *driver)
 {
     /* Of the signals that the contract has blocked, only this one can arise here. */
     sigset_t signals;
@@ -123,9 +123,10 @@ int driver_try_open(struct driver *driver)
     return lfi_gateway_open(&driver->options, &driver->transport);
 }
 
-struct driver *driver_open_tls(const char *url, const char *cacert, struct certificate client)
+struct transport_driver *driver_open_tls(const char *url, const char *cacert,
+                                         struct certificate client)
 {
-    struct driver *driver = driver_new(url, cacert, client);
+    struct transport_driver *driver = driver_new(url, cacert, client);
     if (driver_try_open(driver) != 0) {
         harness_fail("cannot open the transport: %s", lfi_error_text());
     }
@@ -135,19 +136,19 @@ struct driver *driver_open_tls(const char *url, const char *cacert, struct certi
     return driver;
 }
 
-struct driver *driver_open(const char *url)
+struct transport_driver *driver_open(const char *url)
 {
     return driver_open_tls(url, NULL, (struct certificate){0});
 }
 
-void driver_close(struct driver *driver)
+void driver_close(struct transport_driver *driver)
 {
     driver->transport->destroy(driver->transport);
     /* Whatever the transport left behind now shows as a leak. */
     driver->transport = NULL;
 }
 
-void driver_turn(struct driver *driver, int64_t began, const char *awaited)
+void driver_turn(struct transport_driver *driver, int64_t began, const char *awaited)
 {
     if (now_ms() - began > PATIENCE_MS) {
         harness_fail("waited in vain for %s", awaited);
@@ -155,7 +156,7 @@ void driver_turn(struct driver *driver, int64_t began, const char *awaited)
     driver->transport->wait(driver->transport, 10);
 }
 
-struct answer *driver_send(struct driver *driver, struct etcd_request request)
+struct answer *driver_send(struct transport_driver *driver, struct etcd_request request)
 {
     struct answer *answer = harness_alloc(sizeof *answer);
     driver->route.tag = answer;
@@ -163,7 +164,7 @@ struct answer *driver_send(struct driver *driver, struct etcd_request request)
     return answer;
 }
 
-struct watcher *driver_add_watch(struct driver *driver, struct etcd_watch_request request)
+struct watcher *driver_add_watch(struct transport_driver *driver, struct etcd_watch_request request)
 {
     struct watcher *watcher = harness_alloc(sizeof *watcher);
     watcher->driver = driver;
@@ -172,19 +173,19 @@ struct watcher *driver_add_watch(struct driver *driver, struct etcd_watch_reques
     return watcher;
 }
 
-struct etcd_reply driver_call(struct driver *driver, struct etcd_request request)
+struct etcd_reply driver_call(struct transport_driver *driver, struct etcd_request request)
 {
     const struct answer *answer = driver_send(driver, request);
     DRIVE_UNTIL(driver, answer->done);
     return answer->reply;
 }
 
-struct etcd_reply driver_run(struct driver *driver, struct etcd_op op)
+struct etcd_reply driver_run(struct transport_driver *driver, struct etcd_op op)
 {
     return driver_call(driver, lone_request(op));
 }
 
-struct watcher *driver_watch(struct driver *driver, const char *key)
+struct watcher *driver_watch(struct transport_driver *driver, const char *key)
 {
     struct watcher *watcher =
         driver_add_watch(driver, (struct etcd_watch_request){.key = bytes_of(key)});

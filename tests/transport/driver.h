@@ -9,7 +9,7 @@
 #define PAST_DOUBLE INT64_C(9007199254740993) /* 2^53 + 1 */
 #define SHORT_TIMEOUT_MS 300
 
-struct driver {
+struct transport_driver {
     struct transport *transport;
     struct route route; /* for the next request; a test may change it */
     struct endpoint endpoint;
@@ -31,30 +31,32 @@ struct watcher {
     enum etcd_outcome outcome;
     const char *error;
     void (*on_event)(struct watcher *watcher);
-    struct driver *driver;
+    struct transport_driver *driver;
 };
 
 /* The paths may be NULL. driver_new leaves the transport to driver_try_open. */
-struct driver *driver_new(const char *url, const char *cacert, struct certificate client);
-int driver_try_open(struct driver *driver);
-struct driver *driver_open_tls(const char *url, const char *cacert, struct certificate client);
-struct driver *driver_open(const char *url);
-void driver_close(struct driver *driver);
+struct transport_driver *driver_new(const char *url, const char *cacert, struct certificate client);
+int driver_try_open(struct transport_driver *driver);
+struct transport_driver *driver_open_tls(const char *url, const char *cacert,
+                                         struct certificate client);
+struct transport_driver *driver_open(const char *url);
+void driver_close(struct transport_driver *driver);
 
 /* Does I/O until the condition is true. */
 #define DRIVE_UNTIL(driver, condition)                                                             \
     for (const int64_t drive_began = now_ms(); !(condition);)                                      \
     driver_turn((driver), drive_began, #condition)
-void driver_turn(struct driver *driver, int64_t began, const char *awaited);
+void driver_turn(struct transport_driver *driver, int64_t began, const char *awaited);
 
 /* The exchange of these two is NULL if the transport refused. */
-struct answer *driver_send(struct driver *driver, struct etcd_request request);
-struct watcher *driver_add_watch(struct driver *driver, struct etcd_watch_request request);
+struct answer *driver_send(struct transport_driver *driver, struct etcd_request request);
+struct watcher *driver_add_watch(struct transport_driver *driver,
+                                 struct etcd_watch_request request);
 
 /* These wait: for the reply, and until the watch is created or has failed. */
-struct etcd_reply driver_call(struct driver *driver, struct etcd_request request);
-struct etcd_reply driver_run(struct driver *driver, struct etcd_op op);
-struct watcher *driver_watch(struct driver *driver, const char *key);
+struct etcd_reply driver_call(struct transport_driver *driver, struct etcd_request request);
+struct etcd_reply driver_run(struct transport_driver *driver, struct etcd_op op);
+struct watcher *driver_watch(struct transport_driver *driver, const char *key);
 
 /* Those of the whole process, a proxy's included. */
 int count_sockets(void);

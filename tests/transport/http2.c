@@ -61,7 +61,7 @@ curl_version_info_data *__wrap_curl_version_info(CURLversion age)
 }
 
 static struct mock_server server;
-static struct driver *driver;
+static struct transport_driver *driver;
 
 static void start_server(void)
 {
@@ -358,7 +358,7 @@ START_TEST(tls_that_refuses_h2_has_no_grpc)
     process_start(ARGV("openssl", "s_server", "-quiet", "-www", "-accept", address, "-alpn",
                        "http/1.1", "-cert", keys->server.cert, "-key", keys->server.key),
                   &(struct process_options){.output = "/dev/null"});
-    struct driver *secure =
+    struct transport_driver *secure =
         driver_open_tls(format_text("https://%s", address), keys->cacert, (struct certificate){0});
     struct etcd_reply reply;
     DRIVE_UNTIL(secure, !strstr((reply = driver_run(secure, get_op("key"))).error, "refused"));
@@ -371,7 +371,8 @@ START_TEST(a_libcurl_without_openssl_has_grpc_only_in_cleartext)
 {
     tls_library = _i ? "GnuTLS/3.7.9" : "(OpenSSL/3.0.17) GnuTLS/3.7.9";
     assert_served_on_new_connection();
-    struct driver *secure = driver_open(format_text("https://%s", driver->endpoint.address));
+    struct transport_driver *secure =
+        driver_open(format_text("https://%s", driver->endpoint.address));
     const struct etcd_reply reply = driver_run(secure, get_op("key"));
     ck_assert_contains(ck_assert_outcome(reply, ETCD_NO_GRPC).error, "OpenSSL");
     driver_close(secure);

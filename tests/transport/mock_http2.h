@@ -19,11 +19,11 @@
 
 struct mock_server {
     int listener;
-    struct driver *driver; /* its one endpoint is this server */
+    struct transport_driver *driver; /* its one endpoint is this server */
 };
 
 struct mock_connection {
-    struct driver *driver;
+    struct transport_driver *driver;
     int fd;
 };
 

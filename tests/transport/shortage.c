@@ -38,7 +38,7 @@ static void start_cluster(void)
     cluster = cluster_start(NULL);
 }
 
-static struct driver *open_at(const char *host)
+static struct transport_driver *open_at(const char *host)
 {
     return driver_open(format_text("http://%s:%d", host, cluster->members[0].port));
 }
@@ -46,7 +46,7 @@ static struct driver *open_at(const char *host)
 /* Descriptors come back one at a time, until the write goes through. */
 START_TEST(a_lack_of_descriptors_is_named_and_passes)
 {
-    struct driver *driver = open_at(_i ? "etcd.test" : "127.0.0.1");
+    struct transport_driver *driver = open_at(_i ? "etcd.test" : "127.0.0.1");
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = DESCRIPTORS_MAX;
@@ -76,7 +76,7 @@ END_TEST
 
 START_TEST(a_lack_of_threads_is_named_and_passes)
 {
-    struct driver *driver = open_at("etcd.test");
+    struct transport_driver *driver = open_at("etcd.test");
     pthread_attr_t usual;
     pthread_attr_t impossible;
     pthread_getattr_default_np(&usual);
@@ -93,7 +93,7 @@ END_TEST
 
 START_TEST(a_lookup_that_hangs_holds_up_no_other_call_and_no_close)
 {
-    struct driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
+    struct transport_driver *driver = driver_new(cluster->endpoints, NULL, (struct certificate){0});
     char by_name[32];
     snprintf(by_name, sizeof by_name, "etcd.test:%d", cluster->members[0].port);
     const struct endpoint endpoints[] = {{.address = by_name}, driver->endpoint};
@@ -117,7 +117,7 @@ END_TEST
 START_TEST(a_missing_trust_store_is_named)
 {
     const struct cluster *secure = cluster_start(&(struct cluster_options){.tls = true});
-    struct driver *driver = driver_open(secure->endpoints);
+    struct transport_driver *driver = driver_open(secure->endpoints);
     hides_certificates = true;
     ck_assert_contains(ck_assert_outcome(driver_run(driver, get_op("key")), ETCD_TLS_FAILED).error,
                        "the system's trust store is missing");

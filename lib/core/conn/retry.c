@@ -122,8 +122,8 @@ static void take_result(struct retried_call *call, enum verdict verdict,
 static void slot_answered(struct call *call, enum verdict verdict, const struct etcd_reply *reply)
 {
     struct retry_slot *slot = CONTAINER_OF(call, struct retry_slot, call);
-    while (!list_empty(&slot->carried)) {
-        take_result(retried_at(slot->carried.next), verdict, reply);
+    for (struct list *link; (link = list_pop(&slot->carried));) {
+        take_result(retried_at(link), verdict, reply);
     }
 }
 

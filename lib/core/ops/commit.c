@@ -10,14 +10,14 @@ struct commit_queue {
     struct bytes name;
     struct operations *operations;
     struct list commits;
-    struct batch *batch; /* or NULL */
+    struct commit_batch *batch; /* or NULL */
     struct timer sender;
     int64_t answered_at;
     char name_storage[];
 };
 
 /* It has its own copy of the steps, so a commit may end while the others' txn is in flight. */
-struct batch {
+struct commit_batch {
     struct fenced_txn txn;
     struct commit_queue *queue; /* NULL once nobody waits for it */
     bool shared;
@@ -123,7 +123,7 @@ static bool one_may_be_at_fault(const struct commit_queue *queue, int code)
 
 static void batch_done(struct operation *operation, int code, const char *error)
 {
-    struct batch *batch = operation->context;
+    struct commit_batch *batch = operation->context;
     struct commit_queue *queue = batch->queue;
     if (queue) {
         queue->batch = NULL;
@@ -142,7 +142,7 @@ static void batch_done(struct operation *operation, int code, const char *error)
 
 static void drop_batch(struct commit_queue *queue)
 {
-    struct batch *batch = queue->batch;
+    struct commit_batch *batch = queue->batch;
     queue->batch = NULL;
     batch->queue = NULL;
     unbatch(queue, false);
@@ -218,18 +218,19 @@ static struct batch_size measure(const struct commit_queue *queue)
 }
 
 /* NULL without memory. */
-static struct batch *make_batch(struct commit_queue *queue)
+static struct commit_batch *make_batch(struct commit_queue *queue)
 {
     const struct batch_size size = measure(queue);
     const size_t fence = 1;
-    struct batch *batch = malloc(sizeof *batch + size.ops * sizeof(struct etcd_op) +
-                                 (fence + size.compares) * sizeof(struct etcd_compare) + size.text);
+    struct commit_batch *batch =
+        malloc(sizeof *batch + size.ops * sizeof(struct etcd_op) +
+               (fence + size.compares) * sizeof(struct etcd_compare) + size.text);
     if (!batch) {
         return NULL;
     }
     const struct commit *first = first_commit(queue);
     struct etcd_compare *compares = (struct etcd_compare *)(batch->ops + size.ops) + fence;
-    *batch = (struct batch){
+    *batch = (struct commit_batch){
         .txn = {.lookup = {.name = queue->name.data, .token = first->token},
                 .steps = {.compares = compares, .ops = batch->ops},
                 .proclaimed = first->proclaims ? &first->proclaimed : NULL},

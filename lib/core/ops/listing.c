@@ -120,7 +120,6 @@ static int finish_queue(struct listing *listing, struct listed_queue *queue)
 {
     /* Among many names, keys that are all stray are ordinary data, and no lock. */
     if (queue->request_count == 0 && !listing->one_name) {
-        list_remove(&queue->link);
         free_queue(queue);
         return 0;
     }
@@ -141,12 +140,12 @@ static int finish_queues_before(struct listing *listing, struct bytes key)
 {
     int code = 0;
     while (code == 0 && !list_empty(&listing->open)) {
-        struct listed_queue *queue = queue_at(listing->open.previous);
+        struct listed_queue *queue = queue_at(listing->open.next);
         if (key.size > queue->name.size && key.data[queue->name.size] == '/' &&
             bytes_start_with(key, queue->name)) {
             break;
         }
-        code = finish_queue(listing, queue);
+        code = finish_queue(listing, queue_at(list_pop(&listing->open)));
     }
     return code;
 }
@@ -154,15 +153,15 @@ static int finish_queues_before(struct listing *listing, struct bytes key)
 /* Every open name is by now a parent of this one, or this one itself. NULL without memory. */
 static struct listed_queue *open_queue(struct listing *listing, struct bytes name)
 {
-    if (!list_empty(&listing->open) && queue_at(listing->open.previous)->name.size == name.size) {
-        return queue_at(listing->open.previous);
+    if (!list_empty(&listing->open) && queue_at(listing->open.next)->name.size == name.size) {
+        return queue_at(listing->open.next);
     }
     struct listed_queue *queue = calloc(1, sizeof *queue + name.size + 1);
     if (queue) {
         queue->name = bytes_store(queue->name_storage, name);
         list_init(&queue->entries);
         list_init(&queue->link);
-        list_append(&listing->open, &queue->link);
+        list_append(listing->open.next, &queue->link);
     }
     return queue;
 }

@@ -46,7 +46,7 @@ struct listing {
     struct etcd_op ranges[ETCD_TXN_OPS_MAX];
     struct queue_entry *valued[ETCD_TXN_OPS_MAX]; /* the entries that the ranges are for */
     size_t range_count;
-    struct list open; /* queues that later keys may still join; each is nested in the one before */
+    struct list open; /* queues that later keys may still join; each is nested in the next */
     struct lease_answer {
         int64_t lease;
         int64_t remaining_s;

@@ -1,6 +1,6 @@
 #include "core/recipes/shard_plan.h"
 
-struct member {
+struct planned_member {
     int64_t lease;
     int quota;
     int share; /* the shards that it has, or will have once their holders give them up */
@@ -9,24 +9,25 @@ struct member {
 };
 
 struct position {
-    struct member *holder; /* NULL if the oldest key is no member's */
-    struct member *heir;   /* the first member that waits, or else the holder; NULL if it is free */
-    struct member *dealt_to;
+    struct planned_member *holder; /* NULL if the oldest key is no member's */
+    struct planned_member
+        *heir; /* the first member that waits, or else the holder; NULL if it is free */
+    struct planned_member *dealt_to;
     bool has_waiter;
 };
 
 struct deal {
     struct shard_plan *plan;
     int shard_count;
-    struct position *positions; /* one for each shard */
-    struct member *members;     /* oldest first */
+    struct position *positions;     /* one for each shard */
+    struct planned_member *members; /* oldest first */
     int member_count;
-    struct member **by_lease; /* a hash table, with at least one empty slot */
+    struct planned_member **by_lease; /* a hash table, with at least one empty slot */
     size_t slot_count;
-    struct member *self; /* NULL until the roster shows it */
+    struct planned_member *self; /* NULL until the roster shows it */
 };
 
-static struct member **slot_of(const struct deal *deal, int64_t lease)
+static struct planned_member **slot_of(const struct deal *deal, int64_t lease)
 {
     size_t slot = (uint64_t)lease % deal->slot_count;
     while (deal->by_lease[slot] && deal->by_lease[slot]->lease != lease) {
@@ -41,7 +42,7 @@ static void list_members(struct deal *deal)
 {
     LIST_EACH (link, roster_members(deal->plan->roster)) {
         const struct queue_entry *entry = entry_at(link);
-        struct member **slot = slot_of(deal, entry->lease);
+        struct planned_member **slot = slot_of(deal, entry->lease);
         if (!*slot && shard_count_of(entry) == deal->shard_count) {
             *slot = &deal->members[deal->member_count++];
             (*slot)->lease = entry->lease;
@@ -63,7 +64,7 @@ static void read_position(struct deal *deal, int shard)
     claim->move = SHARD_STAY;
     LIST_EACH (link, queue) {
         const struct queue_entry *entry = entry_at(link);
-        struct member *member = entry->breaking ? NULL : *slot_of(deal, entry->lease);
+        struct planned_member *member = entry->breaking ? NULL : *slot_of(deal, entry->lease);
         if (!member || (member == deal->self && !claim->requested)) {
             continue;
         }
@@ -94,7 +95,7 @@ static void read_position(struct deal *deal, int shard)
 static bool withdraw(struct deal *deal)
 {
     bool withdrew = false;
-    struct member *self = deal->self;
+    struct planned_member *self = deal->self;
     int surplus = self ? self->share - self->quota : 0;
     for (int shard = 0; shard < deal->shard_count; shard++) {
         struct shard_claim *claim = &deal->plan->claims[shard];
@@ -109,13 +110,13 @@ static bool withdraw(struct deal *deal)
     return withdrew;
 }
 
-static int load_of(const struct member *member)
+static int load_of(const struct planned_member *member)
 {
     return member->share + member->dealt;
 }
 
 /* The oldest member from `from` on that is below its quota, or NULL. */
-static struct member *next_below_quota(const struct deal *deal, struct member *from)
+static struct planned_member *next_below_quota(const struct deal *deal, struct planned_member *from)
 {
     for (; from < deal->members + deal->member_count; from++) {
         if (load_of(from) < from->quota) {
@@ -125,11 +126,11 @@ static struct member *next_below_quota(const struct deal *deal, struct member *f
     return NULL;
 }
 
-static struct member *least_loaded(const struct deal *deal)
+static struct planned_member *least_loaded(const struct deal *deal)
 {
-    struct member *least = NULL;
+    struct planned_member *least = NULL;
     for (int i = 0; i < deal->member_count; i++) {
-        struct member *member = &deal->members[i];
+        struct planned_member *member = &deal->members[i];
         if (!member->idle && (!least || load_of(member) < load_of(least))) {
             least = member;
         }
@@ -140,7 +141,7 @@ static struct member *least_loaded(const struct deal *deal)
 /* The quotas add up to the count, so there is a member below its quota for each free shard. */
 static void deal_free_shards(struct deal *deal, bool by_quota)
 {
-    struct member *taker = deal->members;
+    struct planned_member *taker = deal->members;
     for (int shard = 0; shard < deal->shard_count; shard++) {
         struct position *position = &deal->positions[shard];
         if (!position->heir) {
@@ -155,7 +156,7 @@ static void deal_free_shards(struct deal *deal, bool by_quota)
 static void pass_over_takers(struct deal *deal)
 {
     for (int i = 0; i < deal->member_count; i++) {
-        struct member *member = &deal->members[i];
+        struct planned_member *member = &deal->members[i];
         member->idle |= member->dealt > 0 && member != deal->self;
         member->dealt = 0;
     }
@@ -163,10 +164,10 @@ static void pass_over_takers(struct deal *deal)
 
 static void deal_surplus(struct deal *deal)
 {
-    struct member *taker = next_below_quota(deal, deal->members);
+    struct planned_member *taker = next_below_quota(deal, deal->members);
     for (int shard = deal->shard_count - 1; shard >= 0 && taker; shard--) {
         struct position *position = &deal->positions[shard];
-        struct member *giver = position->holder;
+        struct planned_member *giver = position->holder;
         if (giver && !position->has_waiter && giver->share > giver->quota) {
             giver->share--;
             taker->dealt++;
@@ -211,8 +212,8 @@ int lfi_shard_plan(struct shard_plan *plan)
         .plan = plan,
         .shard_count = plan->roster->shard_count,
         .positions = calloc((size_t)plan->roster->shard_count, sizeof(struct position)),
-        .members = calloc(keys + 1, sizeof(struct member)),
-        .by_lease = calloc(2 * keys + 1, sizeof(struct member *)),
+        .members = calloc(keys + 1, sizeof(struct planned_member)),
+        .by_lease = calloc(2 * keys + 1, sizeof(struct planned_member *)),
         .slot_count = 2 * keys + 1,
     };
     const bool allocated = deal.positions && deal.members && deal.by_lease;
