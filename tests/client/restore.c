@@ -34,7 +34,7 @@ START_TEST(after_a_restore_holders_lose_and_the_guard_refuses_the_lower_token)
     cluster_restore(etcd, snapshot, false);
     ck_assert_int_eq(expect(holder->journal, LF_EVENT_LOST)->loss, LF_LOSS_CLUSTER_CHANGED);
     ck_assert_code(lf_lock_acquire(holder->lock, PATIENCE_MS), LF_ESTALE);
-    ck_assert_contains(lf_last_error(), format_text("past %" PRId64, token));
+    ck_assert_contains(lf_last_error(), format_text("--past N\" with N at least %" PRId64, token));
 
     /* A new client cannot know, so the guard is what stops it. */
     const int64_t lower = lf_lock_token(hold(open_client(), "job"));
