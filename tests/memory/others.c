@@ -186,7 +186,7 @@ static int note_holder(const lf_request *request, void *token)
 static int break_lock(lf_client *client, const char *name, int64_t token)
 {
     /* A try that failed may have taken effect all the same. */
-    const int code = lf_break(client, name, token);
+    const int code = lf_break_now(client, name, token);
     return code == LF_ENOTFOUND && allocator_failures() > 0 ? 0 : code;
 }
 
