@@ -178,7 +178,7 @@ int main(void)
     const int fronts = test_on_grpc() ? FRONT_COUNT : FRONT_GRPC_PROXY;
     tcase_add_loop_test(tests, a_hold_outlasts_two_ttls_and_observers_see_each_leader,
                         FRONT_BALANCER, fronts);
-    tcase_add_loop_test(tests, the_lease_of_a_frozen_holder_expires, FRONT_BALANCER, fronts);
+    tcase_add_loop_test(tests, the_lease_of_a_frozen_holder_expires, FRONT_TCP_GATEWAY, fronts);
     tcase_add_loop_test(tests, a_hold_outlives_the_member_behind_the_endpoint, 0,
                         2 * FRONT_TCP_GATEWAY);
     tcase_add_test(tests, a_client_logs_in_although_the_first_address_is_frozen);

@@ -227,7 +227,10 @@ int main(void)
                    a_worker_sees_renewals_and_stops_before_a_frozen_parents_successor_begins);
     tcase_add_test(tests, a_worker_stops_as_soon_as_its_parent_is_dead);
     tcase_add_test(tests, a_worker_sees_a_locks_hold_limit);
-    tcase_add_test(tests, a_worker_writes_with_its_parents_token_through_a_client_of_its_own);
     tcase_add_test(tests, a_hold_is_renewed_while_threads_fork_without_a_break);
+
+    tests = test_case_on_etcd("a client in a worker");
+    tcase_set_tags(tests, "threads-after-fork");
+    tcase_add_test(tests, a_worker_writes_with_its_parents_token_through_a_client_of_its_own);
     return test_run();
 }
