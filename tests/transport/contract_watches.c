@@ -147,7 +147,7 @@ START_TEST(a_thousand_watches_share_few_connections)
     for (size_t i = 0; i < MANY_WATCHES; i++) {
         ck_assert_int_eq(watchers[i]->outcome, ETCD_OK);
         /* Restarts grow with the logarithm of the count. */
-        ck_assert_int_le(watchers[i]->times_created, 10);
+        ck_assert_int_le(watchers[i]->times_created, 4);
     }
 }
 END_TEST

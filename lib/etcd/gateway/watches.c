@@ -209,15 +209,18 @@ static struct watch_stream *choose_merge(struct gateway_watches *watches)
     return best;
 }
 
-/* Closes the smallest streams of one kind, at least two, and collects their watches. Taking all
- * up to twice the size frees many streams at a time, so a watch is seldom restarted. */
+/* Closes the smallest streams of one kind, at least two, and collects their watches. It goes on
+ * while the next stream is no larger than what it has, so a watch is seldom restarted. */
 static void gather_smallest(struct gateway_watches *watches, struct list *group)
 {
     struct watch_stream bound = *choose_merge(watches);
-    bound.live *= 2;
-    LIST_EACH (link, &watches->streams) {
-        if (merges_with(&bound, stream_of(link))) {
-            close_stream(watches, stream_of(link), group);
+    for (size_t taken = 0; taken != bound.live;) {
+        bound.live = taken > 0 ? taken : bound.live;
+        LIST_EACH (link, &watches->streams) {
+            if (merges_with(&bound, stream_of(link))) {
+                taken += stream_of(link)->live;
+                close_stream(watches, stream_of(link), group);
+            }
         }
     }
 }
