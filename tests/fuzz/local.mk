@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	tests/fuzz/queue-key.c \
 	tests/fuzz/replies.c tests/fuzz/replies.h \
 	tests/fuzz/run.sh \
+	tests/fuzz/s3-head.c \
 	tests/fuzz/seeds \
 	tests/fuzz/settings.c \
 	tests/fuzz/stream-framing.c \

@@ -2,7 +2,7 @@
 # own throughout, and a second configure is not possible beside a build in the source tree.
 FUZZ_CC ?= clang
 SANITIZERS = -fsanitize=address,undefined,fuzzer -fno-sanitize-recover=all
-FLAGS := -std=c11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Wconversion -Werror $(SANITIZERS) \
+FLAGS := -std=c11 -D_GNU_SOURCE -DHAVE_LIBCRYPTO -O1 -g -Wall -Wextra -Wconversion -Werror $(SANITIZERS) \
 	-I. -I$(SOURCE)/lib -I$(SOURCE)/tests $(shell pkg-config --cflags libcurl libcjson)
 LIBS := $(shell pkg-config --libs libcurl libcjson) -lresolv
 
@@ -10,7 +10,7 @@ vpath %.c $(SOURCE)/lib $(SOURCE)/tests
 vpath %.proto $(SOURCE)/lib
 objects = $(patsubst $(SOURCE)/lib/%.c,%.o,$(wildcard $(addprefix $(SOURCE)/lib/,$1)))
 
-GUARD := $(call objects,guard/*.c)
+GUARD := $(call objects,guard/*.c) util/fork.o
 REPLIES := fuzz/replies.o etcd/arena.o etcd/failure.o etcd/rpc.o
 
 bin/file-mark bin/gate-marks: $(GUARD)
@@ -23,8 +23,9 @@ bin/grpc-session: $(REPLIES) etcd/buffer.o etcd/grpc/etcd.pb-c.o etcd/grpc/proto
 bin/grpc-session: LIBS += $(shell pkg-config --libs libnghttp2 libprotobuf-c)
 bin/lock-value: util/holder_info.o util/json.o
 bin/queue-key: core/lock/key.o
-bin/settings: api/config.o api/credential.o api/duration.o api/endpoints.o api/resolve.o \
-	api/setting.o
+bin/s3-head: $(GUARD) s3/address.o s3/head.o
+bin/settings: api/config.o api/credential.o api/duration.o api/endpoints.o api/pem.o \
+	api/resolve.o api/setting.o
 bin/settings: LIBS += $(shell pkg-config --libs libcrypto)
 bin/stream-framing: etcd/buffer.o etcd/gateway/framing.o
 
