@@ -122,12 +122,13 @@ START_TEST(one_connection_without_grpc_ends_no_wait)
 }
 END_TEST
 
-/* The referee checks each deadline against what etcd has promised. */
+/* For each of the shortest TTLs. The referee checks each deadline against what etcd has promised.
+ */
 START_TEST(old_replies_from_grpc_proxy_move_no_deadline)
 {
     model.member_count = 1;
     model.behind_grpc_proxy = true;
-    const struct caller *caller = wait_for(start_client(5), SECOND);
+    const struct caller *caller = wait_for(start_client(_i), SECOND);
     world_run_for(20 * SECOND);
     EXPECT(hold_valid(caller->hold) && sent[ETCD_LEASE_KEEPALIVE] <= 45);
     model.proxy_lags = true;
@@ -227,7 +228,7 @@ void add_availability_scenarios(void)
     tcase_add_test(tests, a_login_that_waits_for_the_processor_is_not_repeated);
     tcase_add_test(tests, an_earlier_outage_does_not_cost_a_short_wait_its_try);
     tcase_add_test(tests, one_connection_without_grpc_ends_no_wait);
-    tcase_add_test(tests, old_replies_from_grpc_proxy_move_no_deadline);
+    tcase_add_loop_test(tests, old_replies_from_grpc_proxy_move_no_deadline, 2, 6);
     tcase_add_test(tests, the_shortest_wait_includes_one_try);
     tcase_add_loop_test(tests, an_outage_is_not_reported_as_contention, 0, 2);
 }

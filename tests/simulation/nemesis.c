@@ -2,6 +2,7 @@
 
 #include "chance.h"
 #include "heap.h"
+#include "operator.h"
 #include "pool.h"
 #include "referee.h"
 #include "tally.h"
@@ -79,8 +80,14 @@ static void keep_running(void *subject)
 
 static void crash_client(void)
 {
+    struct client *victim = some_client();
+    const int64_t lease = victim->core ? lfi_core_facts(victim->core).lease : 0;
     tally(TALLY_CLIENT_CRASHED);
-    client_crash(some_client());
+    client_crash(victim);
+    struct client *reaper = nemesis.clients[chance_below(nemesis.client_count)];
+    if (lease != 0 && client_is_open(reaper) && agenda_now() >= reaper->host.paused_until) {
+        operator_reap(reaper, lease);
+    }
 }
 
 static void close_client(void)

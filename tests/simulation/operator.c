@@ -1,6 +1,7 @@
 #include "operator.h"
 
 #include "checked_observer.h"
+#include "core/ops/advance.h"
 #include "core/ops/break.h"
 #include "core/ops/inspect.h"
 #include "core/ops/listing.h"
@@ -192,6 +193,53 @@ void operator_inspect(struct client *client)
     inspection->ttl_s = client->ttl_s;
     check_new(client, NULL, &inspection->operation);
     client_submit(client, &inspection->operation, OPERATION_INSPECT, inspected);
+}
+
+static void reaped(struct operation *operation, int code, const char *error)
+{
+    const struct checked_operation *check = operation->context;
+    client_end_operation(check->client);
+    if (code != 0) {
+        check_failure(check, code, error);
+        return;
+    }
+    tally(TALLY_REAPED);
+    REQUIRE(check->era != store.era ||
+                !store_live_lease(CONTAINER_OF(operation, struct lease_revoke, operation)->lease),
+            "a reaped lease lives on");
+}
+
+void operator_reap(struct client *client, int64_t lease)
+{
+    TELL(client->host.name, "reaps lease %" PRIx64, (uint64_t)lease);
+    struct lease_revoke *revoke = pool_take(sizeof *revoke);
+    revoke->lease = lease;
+    check_new(client, NULL, &revoke->operation);
+    client_submit(client, &revoke->operation, OPERATION_REVOKE, reaped);
+}
+
+static void advanced(struct operation *operation, int code, const char *error)
+{
+    const struct checked_operation *check = operation->context;
+    const struct advance *advance = CONTAINER_OF(operation, struct advance, operation);
+    client_end_operation(check->client);
+    if (code != 0) {
+        check_failure(check, code, error);
+        return;
+    }
+    tally(TALLY_ADVANCED);
+    REQUIRE(advance->revision > advance->past &&
+                (check->era != store.era || advance->revision <= store.revision),
+            "an advance ends too soon");
+}
+
+void operator_advance(struct client *client, int64_t past)
+{
+    struct advance *advance = pool_take(sizeof *advance);
+    advance->write.key = bytes_of("advance");
+    advance->past = past;
+    check_new(client, NULL, &advance->operation);
+    client_submit(client, &advance->operation, OPERATION_ADVANCE, advanced);
 }
 
 static bool was_granted(int64_t token, struct bytes value)

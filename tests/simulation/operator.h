@@ -9,6 +9,8 @@ void operator_list(struct client *client, const char *name);
 void operator_ask_leader(struct client *client, const char *name);
 void operator_break(struct client *client, const char *name, bool at_once);
 void operator_inspect(struct client *client);
+void operator_reap(struct client *client, int64_t lease);
+void operator_advance(struct client *client, int64_t past);
 
 struct transfer_outcome {
     bool ended;

@@ -91,6 +91,8 @@
     X(TRANSFER_FAILED, "transfers that failed")                                                    \
     X(MADE_ROOM, "candidates told to make room")                                                   \
     X(RESUMED, "drained leaders that resumed")                                                     \
+    X(REAPED, "leases of crashed clients reaped")                                                  \
+    X(ADVANCED, "advances of the revision")                                                        \
     X(INSPECTED, "members inspected")                                                              \
     X(PROCLAIMED, "values proclaimed")                                                             \
     X(GUARDED_WRITE, "writes that the guard accepted")                                             \

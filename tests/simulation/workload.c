@@ -15,7 +15,7 @@
 #define REQUESTS_MAX 300
 
 #define CROWD_MIN 14      /* a queue long enough for its waiters to watch one key */
-#define MANY_HOLDS_MIN 66 /* more holds than get a watch */
+#define MANY_HOLDS_MIN 66 /* more holds than share one txn */
 
 /* "a/b" is nested in "a". */
 static const char *const common_names[] = {"a", "b", "a/b", "c"};
@@ -278,6 +278,8 @@ static void operate(void *subject)
         operator_ask_leader(client, draw_name());
     } else if (chance_percent(70) && !referee.faultless) {
         operator_break(client, draw_name(), chance_percent(40));
+    } else if (chance_percent(30)) {
+        operator_advance(client, store.revision + chance_between(0, 5));
     } else {
         operator_inspect(client);
     }
