@@ -22,13 +22,19 @@ AC_DEFUN([LF_OPTIONAL], [PKG_CHECK_MODULES([$1], [$2], [have_$1=yes], [have_$1=n
     AM_CONDITIONAL([HAVE_$1], [test "$have_$1" = yes])])
 
 LF_REQUIRE([CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
-LF_REQUIRE([CRYPTO], [libcrypto >= 1.1.1], [libssl-dev])
 LF_REQUIRE([CJSON], [libcjson >= 1.7.13], [libcjson-dev])
 LF_OPTIONAL([CHECK], [check], [check], [the tests])
 LF_OPTIONAL([LIBPQ], [libpq], [libpq-dev], [the PostgreSQL example and tests])
 LF_OPTIONAL([MARIADB], [libmariadb], [libmariadb-dev], [the MySQL tests])
 LF_OPTIONAL([SQLITE], [sqlite3], [libsqlite3-dev], [the SQLite tests])
 LF_OPTIONAL([HIREDIS], [hiredis], [libhiredis-dev], [the Redis tests])
+
+AC_ARG_WITH([libcrypto],
+    [AS_HELP_STRING([--without-libcrypto], [do not check certificates with OpenSSL before their use])])
+AS_IF([test "$with_libcrypto" != no], [PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 1.1.1], [
+    AC_DEFINE([HAVE_LIBCRYPTO], [1], [Certificates and keys are checked before their use.])
+    AC_SUBST([CRYPTO_MODULE], [libcrypto])],
+    [AC_MSG_WARN([libcrypto is missing; install the Debian package libssl-dev to check certificates])])])
 
 AC_ARG_WITH([grpc],
     [AS_HELP_STRING([--without-grpc], [leave out the gRPC transport (default: use it if found)])],

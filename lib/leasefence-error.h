@@ -13,7 +13,7 @@
 enum {
     LF_EINVAL = -1,       /* a bad argument or setting, or a call in the wrong state */
     LF_ENOMEM = -2,       /* out of memory, descriptors or threads */
-    LF_EBUSY = -3,        /* a try found the lock held */
+    LF_EBUSY = -3,        /* the lock, or what else was asked for, is taken */
     LF_ETIMEDOUT = -4,    /* the wait ran out */
     LF_ECANCELED = -5,    /* the wait was cancelled, or the client is closed */
     LF_ELOST = -6,        /* the hold had ended */
@@ -24,10 +24,10 @@ enum {
     LF_EFORKED = -11,     /* the handle belongs to the parent process */
     LF_EIO = -12,         /* I/O failed in a guard or a lease file */
     LF_ENOTFOUND = -13,   /* no such key, leader, holder or mark */
-    LF_ECONFLICT = -14,   /* a txn's expectation failed, permits differ, or another lock's mark */
+    LF_ECONFLICT = -14,   /* the call disagrees with what is stored, or with another party */
     LF_EDEADLOCK = -15,   /* the thread would wait for itself */
     LF_ENOSPACE = -16,    /* etcd's database is full */
-    LF_ECORRUPT = -17,    /* a guard's mark is damaged, or of a newer format */
+    LF_ECORRUPT = -17,    /* a stored mark or record is damaged, or of a newer format */
     LF_ELIMIT = -18       /* past a stated limit of size or count */
 };
 

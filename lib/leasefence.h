@@ -346,7 +346,8 @@ int lf_election_set_max_hold(lf_election *election, int64_t limit_ms);
 int lf_election_campaign(lf_election *election, const void *value, size_t size);
 
 /* Blocks until the campaign leads, and gives that term's token. LF_ETIMEDOUT, LF_EBUSY and
- * LF_EUNAVAILABLE are as for a lock, and leave it standing; LF_ECANCELED follows a resignation. */
+ * LF_EUNAVAILABLE are as for a lock, and leave it standing; LF_ECANCELED follows a resignation.
+ * LF_EAUTH and LF_ENOSPACE end the campaign. */
 int lf_election_wait(lf_election *election, int timeout_ms, int64_t *token);
 
 /* Replaces the value, for this term and later ones. LF_ELOST unless that term is running;
@@ -390,12 +391,14 @@ int lf_election_set_transferable(lf_election *election, bool transferable);
  * that term is running. */
 int lf_election_drained(lf_election *election, int64_t token);
 
-/* Hands the lead to the candidate with that value, or with NULL to the next in line that shows
- * life. It gives 0 only once the target leads, with its token in *token unless that is NULL. A
- * negative timeout waits for ever. LF_ENOTFOUND: no leader, or no such candidate. LF_EINVAL:
- * several have that value. LF_ECONFLICT: the leader refused, or it or the target has left.
- * LF_ETIMEDOUT: a candidate did not answer, or the drain did not end. LF_EBUSY: another transfer is
- * under way. LF_EUNKNOWN: etcd went out of reach after the leader was told to resign. */
+/* Hands the lead to the candidate with that value, or with NULL to the next in line; if that one
+ * is silent, to the one after it, once its lease has ended. It gives 0 only once the target leads,
+ * with its token in *token unless that is NULL. A negative timeout waits for ever. LF_ENOTFOUND: no
+ * leader, or no such candidate. LF_EINVAL: several have that value. LF_ECONFLICT: the leader
+ * refused, or it or the target has left. LF_ETIMEDOUT: a candidate did not answer, or the drain did
+ * not end. LF_EBUSY: another transfer is under way. LF_EUNKNOWN: etcd went out of reach after the
+ * leader was told to resign; before that, LF_EUNAVAILABLE. LF_EAUTH: the user may not write under
+ * "<name>/". */
 int lf_transfer(lf_client *client, const char *name, const void *value, size_t size, int timeout_ms,
                 int64_t *token);
 
@@ -542,7 +545,8 @@ void lf_watch_free(lf_watch *watch);
  *
  * For timers that fire together on several hosts, as cron's do. Each host notes the time of the
  * tick, takes the lock, and calls lf_once_begin. The record is the key ".leasefence/once/<lock>".
- * The calls are fenced as lf_kv_put is, and give LF_ECORRUPT for a damaged record. */
+ * The calls are fenced as lf_kv_put is, and so may give LF_ESTALE, LF_EUNAVAILABLE, LF_EUNKNOWN or
+ * LF_EAUTH. They give LF_ECORRUPT for a damaged record. */
 
 /* LF_EBUSY if a recorded start's tick is less than half a period from this one: skip the job. Else
  * it records the start, which spends the tick whatever becomes of the job. */
@@ -654,6 +658,9 @@ bool lf_server_is_grpc_proxy(const lf_server *server);
 /* The voting members that it lists, or 0; and their first 16 client URLs, then NULL. */
 size_t lf_server_member_count(const lf_server *server);
 const char *lf_server_advertised_url(const lf_server *server, size_t index);
+
+/* Why `discover` would not use that URL with this client's settings, or NULL. */
+const char *lf_server_advertised_objection(const lf_server *server, size_t index);
 
 void lf_server_free(lf_server *server);
 

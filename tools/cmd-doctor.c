@@ -109,12 +109,10 @@ static int inspect(lf_config *config, const char *endpoint, struct endpoint_visi
     out->connect_ms = now_ms() - began_ms;
     snprintf(out->transport, sizeof out->transport, "%s", lf_client_transport(client));
     /* The inspection has a lease to revoke. */
-    const bool deferred = stop_defer() == 0;
+    stop_defer();
     code = lf_server_inspect(client, &out->server);
     lf_client_close(client);
-    if (deferred) {
-        stop_resume();
-    }
+    stop_resume();
     return status_of(code);
 }
 
@@ -137,8 +135,7 @@ static void check_route_and_speed(const lf_config *config, const char *endpoint,
         print_line("route", "etcd grpc-proxy, which hides the members from discover, delays "
                             "renewals by up to 0.5 s, and can merge or silence watches");
         if (lf_server_granted_ttl_ms(visit->server) < 5000) {
-            warn(findings,
-                 "behind grpc-proxy, use a TTL of 5 s or more: else a deadline can be late");
+            warn(findings, "behind grpc-proxy, the TTL is raised to 5s");
         }
     } else if (lf_server_member_count(visit->server) > 0 &&
                !is_advertised(visit->server, endpoint)) {
@@ -249,9 +246,11 @@ static void check_members(lf_config *config, struct doctor_findings *findings)
     }
     for (size_t i = 0; discovers && lf_server_advertised_url(findings->lister, i); i++) {
         const char *url = lf_server_advertised_url(findings->lister, i);
-        if (!answers(config, url)) {
+        const char *objection = lf_server_advertised_objection(findings->lister, i);
+        if (objection || !answers(config, url)) {
             char text[2 * ENDPOINT_TEXT_MAX];
-            snprintf(text, sizeof text, "discover cannot use %s: %s", url, lf_last_error());
+            snprintf(text, sizeof text, "discover cannot use %s: %s", url,
+                     objection ? objection : lf_last_error());
             warn(findings, text);
         }
     }

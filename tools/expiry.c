@@ -1,5 +1,7 @@
 #include "expiry.h"
 
+#ifdef HAVE_LIBCRYPTO
+
 #include <openssl/pem.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -59,3 +61,16 @@ bool expiry_warn(const char *setting, const char *path, bool authorities)
     printf("warning: a certificate in %s %s\n", setting, trouble);
     return true;
 }
+
+#else
+
+bool expiry_warn(const char *setting, const char *path, bool authorities)
+{
+    (void)authorities;
+    if (path) {
+        printf("%s is not checked for expiry: this build lacks libcrypto\n", setting);
+    }
+    return false;
+}
+
+#endif

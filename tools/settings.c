@@ -47,13 +47,15 @@ static void print_record(const lf_log_record *record, void *user)
         lf_log_record_holder(record));
 }
 
-/* An error of the whole client, such as denied renewals, explains the loss that follows it. Those
- * about one lock are reported by the subcommand. */
-static void print_client_error(const lf_log_record *record, void *user)
+/* An error of the whole client, such as denied renewals, explains the loss that follows it, and so
+ * do credentials that could not be renewed. The subcommand reports what concerns one lock. */
+static void print_client_trouble(const lf_log_record *record, void *user)
 {
     (void)user;
-    if (!lf_log_record_lock(record)) {
-        say("%s", lf_log_record_message(record));
+    const char *message = lf_log_record_message(record);
+    if (!lf_log_record_lock(record) &&
+        (lf_log_record_level(record) == LF_LOG_ERROR || strstr(message, "the old credentials"))) {
+        say("%s", message);
     }
 }
 
@@ -99,7 +101,7 @@ int settings_load(const struct invocation *call, lf_config **out)
     if (code == 0 && call->verbose) {
         code = lf_config_set_log(*out, LF_LOG_DEBUG, print_record, NULL);
     } else if (code == 0 && call->command->runs_program) {
-        code = lf_config_set_log(*out, LF_LOG_ERROR, print_client_error, NULL);
+        code = lf_config_set_log(*out, LF_LOG_WARNING, print_client_trouble, NULL);
     }
     return checked(code);
 }

@@ -49,36 +49,21 @@ static int set_label(lf_client *client, const char *label)
     return 0;
 }
 
-/* An advertised endpoint gets no less protection than the given ones have. */
-static void add_advertised(struct conn_settings *settings, struct bytes url)
+static void add_advertised(struct conn_settings *merged, const struct conn_settings *given,
+                           struct bytes url)
 {
-    char text[512];
-    if (url.size >= sizeof text || settings->endpoint_count == TRANSPORT_MEMBERS_MAX) {
+    struct endpoint found;
+    if (merged->endpoint_count == TRANSPORT_MEMBERS_MAX ||
+        lfi_endpoint_parse_advertised(url, given, &found) != NULL) {
         return;
     }
-    const bool plain = bytes_start_with(url, bytes_of("http://"));
-    const struct endpoint_policy policy = {
-        .tls_source = plain && settings->endpoints[0].tls ? "a given endpoint" : NULL,
-        .sends_password = settings->password && !settings->allows_cleartext,
-    };
-    /* Without its scheme, it is judged as if the user had typed it so. */
-    const char *typed =
-        bytes_store(text, url).data + (plain && !policy.tls_source ? strlen("http://") : 0);
-    struct endpoint found[TRANSPORT_MEMBERS_MAX];
-    size_t count = 0;
-    if ((!plain && !bytes_start_with(url, bytes_of("https://"))) ||
-        lfi_endpoints_parse(typed, policy, found, &count) != 0) {
-        return;
+    for (size_t i = 0; i < merged->endpoint_count; i++) {
+        if (same_text(merged->endpoints[i].address, found.address)) {
+            lfi_endpoints_clear(&found, 1);
+            return;
+        }
     }
-    bool is_new = count == 1;
-    for (size_t i = 0; i < settings->endpoint_count; i++) {
-        is_new &= !same_text(settings->endpoints[i].address, found[0].address);
-    }
-    if (is_new) {
-        settings->endpoints[settings->endpoint_count++] = found[0];
-    } else {
-        lfi_endpoints_clear(found, count);
-    }
+    merged->endpoints[merged->endpoint_count++] = found;
 }
 
 static int start(lf_client *client, struct lease_record abandoned)

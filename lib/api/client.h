@@ -47,7 +47,6 @@ static inline struct conn_settings conn_settings_of(const struct settings *setti
         .password = settings->password,
         .password_from_file = settings->password_from_file,
         .discover = settings->discover,
-        .allows_cleartext = settings->allows_cleartext,
     };
     memcpy(conn.endpoints, settings->endpoints, settings->endpoint_count * sizeof *conn.endpoints);
     return conn;

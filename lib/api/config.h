@@ -26,9 +26,8 @@ struct settings {
     char *password;
     bool password_from_file;
     bool discover;
-    bool allows_cleartext; /* the user wrote http:// */
-    char *label;           /* never NULL */
-    char *lease_file;      /* or NULL */
+    char *label;      /* never NULL */
+    char *lease_file; /* or NULL */
     lf_log_level log_level;
     lf_log_fn log_hook;
     void *log_user;

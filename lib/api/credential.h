@@ -24,9 +24,6 @@ int lfi_credential_read(enum credential kind, const char *path, char **out, bool
 /* Checks that the text is whole, and holds what that kind needs. `source` is for the message. */
 int lfi_credential_check_pem(enum credential kind, const char *source, const char *text);
 
-/* For texts that have passed that check. */
-int lfi_credential_check_pair(const char *cert, const char *key);
-
 /* Wipes and frees a string, which may be NULL. */
 static inline void secret_free(char *secret)
 {

@@ -259,6 +259,39 @@ int lfi_endpoints_parse(const char *list, struct endpoint_policy policy,
     return 0;
 }
 
+static const char *cleartext_objection(const char *address, const struct conn_settings *given)
+{
+    bool remote_given = false;
+    for (size_t i = 0; i < given->endpoint_count; i++) {
+        const struct endpoint *endpoint = &given->endpoints[i];
+        if (endpoint->tls) {
+            return "it has no TLS, but a given endpoint has";
+        }
+        remote_given |= !endpoint_is_socket(endpoint) && !is_local(endpoint->address);
+    }
+    /* With a password, an endpoint on another host can only have been given as http://. */
+    return given->password && !remote_given && !is_local(address)
+               ? "the password would travel in clear to another host; to allow that, give one of "
+                 "the other members with http://"
+               : NULL;
+}
+
+const char *lfi_endpoint_parse_advertised(struct bytes url, const struct conn_settings *given,
+                                          struct endpoint *out)
+{
+    const bool is_http =
+        bytes_start_with(url, bytes_of("http://")) || bytes_start_with(url, bytes_of("https://"));
+    if (!is_http || memchr(url.data, '@', url.size) ||
+        parse_item(url, false, (struct endpoint_policy){0}, out) != 0) {
+        return "it is no URL of the form http://host:port or https://host:port";
+    }
+    const char *objection = out->tls ? NULL : cleartext_objection(out->address, given);
+    if (objection) {
+        lfi_endpoints_clear(out, 1);
+    }
+    return objection;
+}
+
 void lfi_endpoints_clear(struct endpoint *endpoints, size_t count)
 {
     for (size_t i = 0; i < count; i++) {

@@ -20,6 +20,7 @@ lib_libapi_la_SOURCES = \
 	lib/api/once.c \
 	lib/api/reap.c \
 	lib/api/reentry.c lib/api/reentry.h \
+	lib/api/pem.c lib/api/pem.h \
 	lib/api/reloader.c lib/api/reloader.h \
 	lib/api/request.c \
 	lib/api/resolve.c \

@@ -2,6 +2,7 @@
  * included, also where times are coarse or inotify is silent. */
 #include "api/reloader.h"
 
+#include "api/pem.h"
 #include "runtime/thread.h"
 #include "util/error.h"
 
@@ -112,7 +113,7 @@ static struct conn_settings choose(struct followed *followed)
             *text_of(&chosen, kind) = text;
         }
     }
-    if (chosen.cert && lfi_credential_check_pair(chosen.cert, chosen.key) != 0) {
+    if (chosen.cert && lfi_pem_check_pair(chosen.cert, chosen.key) != 0) {
         if (!*followed->trouble) {
             snprintf(followed->trouble, TROUBLE_MAX, "%s", lfi_error_text());
         }

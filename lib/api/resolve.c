@@ -1,5 +1,6 @@
 /* Checks a config as a whole, and reads the files that it names. */
 #include "api/endpoints.h"
+#include "api/pem.h"
 #include "api/setting.h"
 #include "util/error.h"
 
@@ -61,7 +62,7 @@ static int resolve_tls(lf_config *config, struct settings *out)
     int code = read_pem(config, SETTING_CACERT, CREDENTIAL_CACERT, &out->cacert, out);
     code = code != 0 ? code : read_pem(config, SETTING_CERT, CREDENTIAL_CERT, &out->cert, out);
     code = code != 0 ? code : read_pem(config, SETTING_KEY, CREDENTIAL_KEY, &out->key, out);
-    return code != 0 || !out->cert ? code : lfi_credential_check_pair(out->cert, out->key);
+    return code != 0 || !out->cert ? code : lfi_pem_check_pair(out->cert, out->key);
 }
 
 static int resolve_login(lf_config *config, struct settings *out)
@@ -107,7 +108,6 @@ static const char *tls_source(const lf_config *config)
 
 static int resolve(lf_config *config, struct settings *out)
 {
-    out->allows_cleartext = strcasestr(config_value(config, SETTING_ENDPOINTS), "http://") != NULL;
     out->log_level = config->log_level;
     out->log_hook = config->log_hook;
     out->log_user = config->log_user;

@@ -1,5 +1,6 @@
 /* Facts about the member that a client is using, and the cure for a revision that went back. */
 #include "api/client.h"
+#include "api/endpoints.h"
 
 #include <stdio.h>
 
@@ -7,17 +8,37 @@
 
 struct lf_server {
     struct inspection inspection;
+    const char *objections[TRANSPORT_MEMBERS_MAX];
 };
+
+static void judge_advertised(lf_client *client, lf_server *server)
+{
+    lfi_runtime_lock(&client->runtime);
+    for (size_t i = 0; i < server->inspection.url_count; i++) {
+        struct endpoint endpoint;
+        server->objections[i] = lfi_endpoint_parse_advertised(bytes_of(server->inspection.urls[i]),
+                                                              client->runtime.given, &endpoint);
+        lfi_endpoints_clear(&endpoint, server->objections[i] ? 0 : 1);
+    }
+    lfi_runtime_unlock(&client->runtime);
+}
 
 int lf_server_inspect(lf_client *client, lf_server **out)
 {
     if (!client || !out) {
         return FAIL(LF_EINVAL, "lf_server_inspect needs a client and a place for the result");
     }
-    const struct inspection inspection = {.operation.kind = OPERATION_INSPECT,
-                                          .ttl_s = client->settings.ttl_s};
-    lf_server found = {inspection};
-    const int code = lfi_client_perform(client, &found.inspection.operation);
+    int code = lfi_client_retain(client);
+    if (code != 0) {
+        return code;
+    }
+    lf_server found = {
+        .inspection = {.operation.kind = OPERATION_INSPECT, .ttl_s = client->settings.ttl_s}};
+    code = lfi_client_perform(client, &found.inspection.operation);
+    if (code == 0) {
+        judge_advertised(client, &found);
+    }
+    lfi_client_drop(client);
     if (code != 0) {
         return code;
     }
@@ -74,6 +95,11 @@ size_t lf_server_member_count(const lf_server *server)
 const char *lf_server_advertised_url(const lf_server *server, size_t index)
 {
     return server && index < server->inspection.url_count ? server->inspection.urls[index] : NULL;
+}
+
+const char *lf_server_advertised_objection(const lf_server *server, size_t index)
+{
+    return lf_server_advertised_url(server, index) ? server->objections[index] : NULL;
 }
 
 bool lf_server_is_grpc_proxy(const lf_server *server)

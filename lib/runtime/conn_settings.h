@@ -14,8 +14,6 @@ struct conn_settings {
     char *password;
     bool password_from_file;
     bool discover;
-    bool
-        allows_cleartext; /* the user wrote http://, so a password may go to other hosts in clear */
 };
 
 /* With strings of its own, for lfi_conn_settings_free. NULL without memory. */

@@ -116,7 +116,7 @@ static struct conn_settings *merge_settings(const struct runtime *runtime, const
     struct conn_settings *merged = lfi_conn_settings_copy(runtime->given);
     for (const char *url = advertised; merged && merged->discover && url && *url;) {
         const size_t size = strcspn(url, " ");
-        runtime->options.add_advertised(merged, (struct bytes){url, size});
+        runtime->options.add_advertised(merged, runtime->given, (struct bytes){url, size});
         url += size + (url[size] == ' ');
     }
     return merged;

@@ -26,7 +26,8 @@ struct runtime_options {
     struct lease_record abandoned;       /* by that file's last client */
 
     /* Adds the endpoint that a member advertises, if it is sound, new and safe to use. */
-    void (*add_advertised)(struct conn_settings *settings, struct bytes url);
+    void (*add_advertised)(struct conn_settings *merged, const struct conn_settings *given,
+                           struct bytes url);
 };
 
 /* The result of a blocking call. Its thread needs neither the mutex nor a handle to take it. */

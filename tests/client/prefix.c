@@ -200,16 +200,18 @@ START_TEST(a_watch_misses_and_repeats_nothing_when_its_link_breaks)
 {
     lf_client *writer = open_client();
     const int64_t token = lf_lock_token(hold(writer, "job"));
-    const struct remote remote = open_remote(NULL);
-    struct prefix_watcher *watcher = watch_data(remote.client, NULL, 0);
+    struct proxy *links[] = {proxy_start(etcd->members[0].port),
+                             proxy_start(etcd->members[0].port)};
+    const char *both = format_text("%s,%s", proxy_endpoint(links[0]), proxy_endpoint(links[1]));
+    struct prefix_watcher *watcher = watch_data(open_client_at(both, NULL), NULL, 0);
     watcher->counts_only = true;
     for (int round = 0; round < 12; round++) {
         if (round % 3 == 0) {
-            proxy_hold(remote.link, PROXY_REPLIES);
+            proxy_hold(links[round % 2], PROXY_REPLIES);
         }
         put_keys(writer, token, round * 100, 100);
-        proxy_cut(remote.link);
-        proxy_heal(remote.link);
+        proxy_cut(links[round % 2]);
+        proxy_heal(links[1 - round % 2]);
         DISPATCH_UNTIL(watcher, round % 2 == 0 || watcher->revision == cluster_revision(etcd));
     }
     ck_assert_uint_eq(watcher->keys, 1200);
@@ -257,7 +259,9 @@ START_TEST(a_watch_that_is_not_dispatched_pauses_and_loses_nothing)
 {
     lf_client *writer = open_client_at(etcd->endpoints, ARGV("connect-timeout", "60s"));
     const int64_t token = lf_lock_token(hold(writer, "job"));
-    struct prefix_watcher *watcher = watch_data(open_client(), NULL, 0);
+    lf_client *client = open_client_at(etcd->endpoints, ARGV("ttl", "6s"));
+    const lf_lock *lock = hold(client, "other");
+    struct prefix_watcher *watcher = watch_data(client, NULL, 0);
     watcher->counts_only = true;
     const size_t size = LF_WATCH_BUFFER_BYTES / 8;
     const char *value = harness_alloc(size);
@@ -267,6 +271,8 @@ START_TEST(a_watch_that_is_not_dispatched_pauses_and_loses_nothing)
         char *none = NULL;
         ck_assert_code(lf_kv_get(watcher->client, NULL, 0, "none", &none, NULL), LF_ENOTFOUND);
     }
+    await_renewals(client, 1);
+    ck_assert(lf_lock_held(lock));
     ck_assert_ok(lf_client_dispatch(watcher->client, 0));
     ck_assert_uint_lt(watcher->keys, 24);
     DISPATCH_UNTIL(watcher, watcher->revision == cluster_revision(etcd));

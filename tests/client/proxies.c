@@ -158,8 +158,9 @@ START_TEST(grpc_proxy_hides_neither_a_dead_cluster_nor_a_second_one)
     lf_client *client = open_client_at(proxy, ARGV("ttl", SHORT_TTL));
     struct contender *holder = holder_on(client, "job");
     await_renewals(client, 1);
+    ck_assert_int_eq(lf_client_ttl_ms(client), 5000);
     cluster_freeze(cluster, 0);
-    await_end_by(holder->lock, now_ms() + SHORT_TTL_MS);
+    await_end_by(holder->lock, now_ms() + 5000);
     ck_assert_code(lf_lock_acquire(new_lock(client, "other"), 100), LF_EUNAVAILABLE);
 }
 END_TEST

@@ -47,6 +47,43 @@ START_TEST(readwrite_on_the_name_is_enough_to_take_part)
 }
 END_TEST
 
+START_TEST(readwrite_on_the_name_is_enough_for_a_transfer)
+{
+    struct journaled_candidate candidates[2];
+    for (size_t i = 0; i < 2; i++) {
+        lf_client *client = log_in("owner");
+        candidates[i].journal = new_journal(client);
+        ck_assert_ok(lf_election_new(client, "locks/job", &candidates[i].election));
+        lf_election *election = candidates[i].election;
+        ck_assert_ok(lf_election_set_callback(election, journal_add, candidates[i].journal));
+        ck_assert_ok(lf_election_set_transferable(election, true));
+        ck_assert_ok(lf_election_campaign(election, "", 0));
+        expect(candidates[i].journal, i == 0 ? LF_EVENT_ELECTED : LF_EVENT_WAITING);
+    }
+    struct event_journal *asker = new_journal(log_in("owner"));
+    ck_assert_ok(lf_transfer_async(asker->client, "locks/job", NULL, 0, -1, journal_add, asker));
+    const int64_t token = expect(candidates[0].journal, LF_EVENT_DRAIN)->token;
+    ck_assert_ok(lf_election_drained(candidates[0].election, token));
+    ck_assert(lf_election_leads(candidates[1].election, expect(asker, LF_EVENT_DONE)->token));
+    lf_election_free(candidates[0].election);
+    lf_election_free(candidates[1].election);
+}
+END_TEST
+
+START_TEST(readwrite_on_the_name_is_enough_to_move_a_shard)
+{
+    struct event_journal *first = new_journal(log_in("owner"));
+    struct event_journal *second = new_journal(log_in("owner"));
+    lf_shards *members[2];
+    ck_assert_ok(lf_shards_join(first->client, "locks/job", 1, journal_add, first, &members[0]));
+    const int64_t token = expect(first, LF_EVENT_ACQUIRED)->token;
+    ck_assert_ok(lf_shards_join(second->client, "locks/job", 1, journal_add, second, &members[1]));
+    lf_shards_free(members[0]);
+    ck_assert_int_gt(expect(second, LF_EVENT_ACQUIRED)->token, token);
+    lf_shards_free(members[1]);
+}
+END_TEST
+
 START_TEST(read_on_the_name_is_enough_to_look_and_to_fence)
 {
     lf_client *owner = log_in("owner");
@@ -94,6 +131,8 @@ int main(void)
     tcase_add_unchecked_fixture(tests, start_cluster, NULL);
     tcase_add_checked_fixture(tests, NULL, close_all);
     tcase_add_test(tests, readwrite_on_the_name_is_enough_to_take_part);
+    tcase_add_test(tests, readwrite_on_the_name_is_enough_for_a_transfer);
+    tcase_add_test(tests, readwrite_on_the_name_is_enough_to_move_a_shard);
     tcase_add_test(tests, read_on_the_name_is_enough_to_look_and_to_fence);
     tcase_add_test(tests, a_forbidden_name_fails_alone);
     return test_run();

@@ -1,4 +1,5 @@
 /* Values of single settings, the environment, and the manual's table. No etcd takes part. */
+#include "api/endpoints.h"
 #include "api/setting.h"
 #include "harness/harness.h"
 #include "util/error.h"
@@ -285,6 +286,44 @@ START_TEST(a_bad_variable_is_named_and_none_is_taken)
 }
 END_TEST
 
+static const struct {
+    const char *given;
+    const char *advertised;
+    const char *objection; /* with a password; NULL for none */
+} advertisements[] = {
+    {"127.0.0.1:1", "http://localhost:2", NULL},
+    {"127.0.0.1:1", "https://b:2", NULL},
+    {"127.0.0.1:1", "http://b:2", "in clear"},
+    {"http://127.0.0.1:1", "http://b:2", "in clear"},
+    {"unix:///run/etcd", "http://b:2", "in clear"},
+    {"http://a:1", "http://b:2", NULL},
+    {"http://a:1,https://c:1", "http://b:2", "no TLS"},
+    {"https://a:1", "http://127.0.0.1:2", "no TLS"},
+    {"https://a:1", "https://b:2", NULL},
+    {"http://a:1", "unix:///run/etcd", "no URL"},
+    {"127.0.0.1:1", "http://localhost:2@b:2", "no URL"},
+};
+
+START_TEST(an_advertised_address_gets_no_less_protection_than_the_given_ones)
+{
+    struct conn_settings given = {.password = (char[]){"secret"}};
+    ck_assert_int_eq(lfi_endpoints_parse(advertisements[_i].given,
+                                         (struct endpoint_policy){.sends_password = true},
+                                         given.endpoints, &given.endpoint_count),
+                     0);
+    struct endpoint found;
+    const char *objection =
+        lfi_endpoint_parse_advertised(bytes_of(advertisements[_i].advertised), &given, &found);
+    if (advertisements[_i].objection) {
+        ck_assert_contains(objection, advertisements[_i].objection);
+    } else {
+        ck_assert_pstr_eq(objection, NULL);
+        lfi_endpoints_clear(&found, 1);
+    }
+    lfi_endpoints_clear(given.endpoints, given.endpoint_count);
+}
+END_TEST
+
 START_TEST(discovery_by_dns_does_not_fall_back_to_this_host)
 {
     setenv("ETCDCTL_DISCOVERY_SRV", "example.org", 1);
@@ -360,6 +399,8 @@ int main(void)
     tcase_add_test(tests, grpc_can_be_chosen_only_if_it_is_built);
     tcase_add_test(tests, own_variables_beat_etcdctls_unless_they_are_empty);
     tcase_add_test(tests, a_bad_variable_is_named_and_none_is_taken);
+    tcase_add_loop_test(tests, an_advertised_address_gets_no_less_protection_than_the_given_ones, 0,
+                        COUNT(advertisements));
     tcase_add_test(tests, discovery_by_dns_does_not_fall_back_to_this_host);
     tcase_add_test(tests, a_resolve_never_sees_half_a_change);
     tcase_add_test(tests, the_manual_shows_the_table_as_it_is);

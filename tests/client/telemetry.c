@@ -100,7 +100,9 @@ START_TEST(acquisitions_waits_and_losses_are_counted)
     lf_lock *impatient = new_lock(client, "job");
     ck_assert_code(lf_lock_acquire(impatient, 0), LF_EBUSY);
     ck_assert_code(lf_lock_acquire(impatient, 1), LF_ETIMEDOUT);
-    ck_assert_int_eq(statistic(client, LF_STAT_WAITING), 1);
+    ck_assert_ok(lf_lock_acquire_async(impatient));
+    ck_assert_ok(lf_lock_withdraw(impatient));
+    WAIT_UNTIL(statistic(client, LF_STAT_WAITING) == 1);
     ck_assert_ok(lf_lock_release(ahead));
     ck_assert_ok(outcome(waiter));
     ck_assert_int_ge(statistic(client, LF_STAT_ACQUIRE_US), 50000);
@@ -121,7 +123,8 @@ START_TEST(acquisitions_waits_and_losses_are_counted)
         ARGV("acquisitions_total 3",
              format_text("waits_total %d", (int)statistic(client, LF_STAT_WAITS)), "held 0",
              "waiting 0", "hold_seconds_count 3", "acquire_failures_total{reason=\"busy\"} 1",
-             "acquire_failures_total{reason=\"timed_out\"} 1", "acquire_seconds_count 3",
+             "acquire_failures_total{reason=\"timed_out\"} 1",
+             "acquire_failures_total{reason=\"canceled\"} 1", "acquire_seconds_count 3",
              format_text("acquire_seconds_sum %.6f", (double)us / 1e6),
              "losses_total{reason=\"key_deleted\"} 1", "losses_total{reason=\"hold_limit\"} 1",
              "losses_total{reason=\"lease_gone\"} 1", "losses_total{reason=\"deadline\"} 0");
@@ -145,6 +148,8 @@ START_TEST(failed_renewals_and_member_changes_are_counted)
     proxy_cut(links[0]);
     WAIT_UNTIL(statistic(client, LF_STAT_LOSSES_DEADLINE) == 1);
     ck_assert_int_gt(statistic(client, LF_STAT_RENEWAL_FAILURES), 0);
+    ck_assert_code(lf_lock_acquire(new_lock(client, "other"), 100), LF_EUNAVAILABLE);
+    ck_assert_contains(metrics(client), "acquire_failures_total{reason=\"unavailable\"} 1\n");
     proxy_heal(links[1]);
     ck_assert_code(lf_lock_release(lock), LF_ELOST);
     ck_assert_ok(lf_lock_acquire(lock, PATIENCE_MS));

@@ -8,6 +8,10 @@
 /* Beyond etcd's own limit, and still far from overflow in nanoseconds. */
 #define TTL_MAX_S (INT64_C(1) << 31)
 
+/* Behind grpc-proxy a deadline counts from the time that etcd says is left, which is rounded down
+ * to seconds. A shorter TTL cannot spare that second. */
+#define GRPC_PROXY_TTL_MIN_S 5
+
 /* How long a read may take to tell a restored cluster from a lease that has merely gone. */
 #define RESTORE_CHECK_TIMEOUT (450 * MILLISECOND)
 
@@ -205,6 +209,10 @@ static void grant_done(struct call *call, enum verdict verdict, const struct etc
     } else if (verdict == VERDICT_DONE && (reply->ttl_s <= 0 || reply->ttl_s > TTL_MAX_S)) {
         lfi_conn_blame_member(lease->conn, call->member, ETCD_BAD_REPLY,
                               "the granted TTL is out of range");
+    } else if (verdict == VERDICT_DONE && lease->asked_ttl_s < GRPC_PROXY_TTL_MIN_S &&
+               lfi_conn_is_grpc_proxy(lease->conn, call->member)) {
+        lfi_lease_revoke(lease, lease->asked_id);
+        lease->asked_ttl_s = GRPC_PROXY_TTL_MIN_S;
     } else if (verdict == VERDICT_DONE) {
         lease->id = lease->asked_id;
         lease->ttl = reply->ttl_s * SECOND;
@@ -220,6 +228,9 @@ void lfi_lease_ask(struct lease *lease)
 {
     if (lease->id || call_busy(&lease->grant)) {
         return;
+    }
+    if (lease->asked_ttl_s < GRPC_PROXY_TTL_MIN_S) {
+        lfi_conn_identify_member(lease->conn, lfi_conn_member(lease->conn));
     }
     /* A grant in doubt is left to expire: it has no keys. */
     lease->asked_id = random_positive(&lease->random);

@@ -4,9 +4,6 @@
 /* While a login is under way, look this often whether it is done. */
 #define LOGIN_WAIT (10 * MILLISECOND)
 
-/* etcd rounds the time that is left down to seconds. A shorter TTL cannot spare that second. */
-#define TTL_THAT_SPARES_A_SECOND (5 * SECOND)
-
 /* An attempt is not abandoned when the next one starts, so a slow link still renews. */
 static int64_t hedge_delay(const struct lease *lease)
 {
@@ -182,8 +179,7 @@ static void time_left_told(struct call *call, enum verdict verdict, const struct
         attempt_failed(lease, reply->error);
         return;
     }
-    const int64_t left_s = reply->ttl_s + (lease->ttl < TTL_THAT_SPARES_A_SECOND);
-    const int64_t age = lease->ttl - min64(max64(left_s, 0), lease->ttl / SECOND) * SECOND;
+    const int64_t age = lease->ttl - min64(max64(reply->ttl_s, 0), lease->ttl / SECOND) * SECOND;
     if (age < lfi_lease_period(lease)) {
         renewal->counts_from = min64(renewal->counts_from, call->sent_at - age);
         take_extension(renewal);

@@ -317,12 +317,11 @@ static void run(struct timer *timer)
         return;
     }
     lfi_timer_arm_at(timer, min64(now + POLL_PERIOD, deadline));
-    const struct request_status status = lfi_request_status(transfer->request);
-    if (transfer->own_rev == 0 && status.state == REQUEST_JOINING) {
-        return;
-    }
     if (transfer->own_rev == 0) {
-        transfer->own_rev = status.create_rev;
+        transfer->own_rev = lfi_request_status(transfer->request).create_rev;
+        if (transfer->own_rev == 0) {
+            return; /* its key does not stand yet */
+        }
         const struct pager *range = &transfer->read.scan.pager;
         lfi_watch_start(transfer->elections->conn, &transfer->watch,
                         (struct etcd_watch_request){.key = range->start, .range_end = range->end},
