@@ -1,6 +1,7 @@
 #include "arguments.h"
 #include "report.h"
 #include "settings.h"
+#include "stop.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -12,6 +13,7 @@
 #define WRITERS_MAX 128
 #define WRITERS_PER_CLIENT 8
 #define WRITES_PER_WRITER_MIN 200
+#define WRITES_PER_STEP 50
 
 enum {
     FLAG_PAST,
@@ -23,13 +25,26 @@ struct advance_writer {
     lf_client *client;
     const char *prefix;
     int64_t past;
+    int64_t step;
+    int64_t revision;
 };
 
-/* If it fails, the last call in `advance` does the rest or tells why. */
-static void *write_until_past(void *argument)
+/* Each step ends by deleting the key, so a signal that comes in between leaves nothing behind. */
+static int write_in_steps(struct advance_writer *writer)
 {
-    const struct advance_writer *writer = argument;
-    lf_server_advance(writer->client, writer->prefix, writer->past, NULL);
+    int code = 0;
+    while (code == 0 && writer->revision <= writer->past && !stop_requested()) {
+        code = lf_server_advance(writer->client, writer->prefix,
+                                 MIN(writer->past, writer->revision + writer->step),
+                                 &writer->revision);
+    }
+    return code;
+}
+
+/* If it fails, the last writer in `advance` does the rest or tells why. */
+static void *write_until_past(void *writer)
+{
+    write_in_steps(writer);
     return NULL;
 }
 
@@ -39,7 +54,8 @@ static void write_in_parallel(const lf_config *config, struct advance_writer wri
     struct advance_writer writers[WRITERS_MAX];
     lf_client *clients[WRITERS_MAX / WRITERS_PER_CLIENT] = {0};
     size_t count = 0;
-    for (; count < wanted; count++) {
+    writer.step *= (int64_t)wanted;
+    for (; count < wanted && !stop_requested(); count++) {
         lf_client **client = &clients[count / WRITERS_PER_CLIENT];
         if (!*client && lf_client_open(config, client) != 0) {
             break;
@@ -60,20 +76,22 @@ static void write_in_parallel(const lf_config *config, struct advance_writer wri
 
 static int advance(const lf_config *config, lf_client *client, const char *prefix, int64_t past)
 {
-    int64_t revision = 0;
-    int code = lf_server_advance(client, prefix, 0, &revision);
+    struct advance_writer writer = {
+        .client = client, .prefix = prefix, .past = past, .step = WRITES_PER_STEP};
+    int code = lf_server_advance(client, prefix, 0, &writer.revision);
     if (code == LF_EAUTH) {
         return fail(STATUS_DENIED, "%s; give --prefix with one under which this user may write",
                     lf_last_error());
     }
-    const int64_t gap = past - revision;
-    if (code == 0 && gap > 0 && gap <= LF_ADVANCE_MAX) {
-        write_in_parallel(config, (struct advance_writer){.prefix = prefix, .past = past},
-                          (size_t)MIN(gap / WRITES_PER_WRITER_MIN, WRITERS_MAX));
+    const int64_t gap = past - writer.revision;
+    if (code == 0 && gap > LF_ADVANCE_MAX) {
+        code = lf_server_advance(client, prefix, past, &writer.revision); /* it says why not */
+    } else if (code == 0 && gap > 0) {
+        write_in_parallel(config, writer, (size_t)MIN(gap / WRITES_PER_WRITER_MIN, WRITERS_MAX));
     }
-    code = code != 0 ? code : lf_server_advance(client, prefix, past, &revision);
-    if (code == 0) {
-        printf("%" PRId64 "\n", revision);
+    code = code != 0 ? code : write_in_steps(&writer);
+    if (code == 0 && !stop_requested()) {
+        printf("%" PRId64 "\n", writer.revision);
     }
     return checked(code);
 }
@@ -97,10 +115,14 @@ static int run(const struct invocation *call)
         status = checked(lf_client_open(config, &client));
     }
     if (status == 0) {
+        status = stop_defer();
+    }
+    if (status == 0) {
         status = advance(config, client, call->flags[FLAG_PREFIX], past);
     }
     lf_client_close(client);
     lf_config_free(config);
+    stop_resume();
     return status;
 }
 

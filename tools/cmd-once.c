@@ -2,6 +2,7 @@
 #include "fence.h"
 #include "report.h"
 #include "settings.h"
+#include "stop.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -104,10 +105,15 @@ static int run(const struct invocation *call)
     }
     lf_client *client = NULL;
     int status = settings_connect(call, &client);
+    const bool clears = status == 0 && call->flags[FLAG_CLEAR];
+    if (clears) {
+        status = stop_defer(); /* there will be a lock to release */
+    }
     if (status == 0) {
-        status = call->flags[FLAG_CLEAR] ? clear(client, name) : show(client, name, json);
+        status = clears ? clear(client, name) : show(client, name, json);
     }
     lf_client_close(client);
+    stop_resume();
     return status;
 }
 

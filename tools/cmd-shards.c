@@ -1,6 +1,7 @@
 #include "arguments.h"
 #include "deputies.h"
 #include "descendants.h"
+#include "nesting.h"
 #include "report.h"
 #include "stop.h"
 #include "wrapper.h"
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -40,6 +42,7 @@ struct shard_runner {
     bool left;
     int status; /* to exit with */
     bool channel_full;
+    struct supervisor_message unsent_signals[NSIG]; /* by number; 0 as the signal if none */
 };
 
 static void leave(struct shard_runner *runner, int status)
@@ -80,6 +83,16 @@ static bool tell(struct shard_runner *runner, int shard, struct supervisor_messa
     runner->channel_full =
         runner->channel_full || !supervisor_send(&runner->wrapper.supervisor, message);
     return !runner->channel_full;
+}
+
+static void relay_signals(struct shard_runner *runner)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct supervisor_message *message = &runner->unsent_signals[number];
+        if (message->signal != 0 && tell(runner, EVERY_SHARD, *message)) {
+            message->signal = 0;
+        }
+    }
 }
 
 /* Gives the hold's deadline, or 0. */
@@ -131,6 +144,7 @@ static int tend_all(struct shard_runner *runner)
     struct health_holds holds = {0};
     atomic_store(&wrapper->supervisor.shared->lease, lf_client_lease(wrapper->client));
     runner->channel_full = false;
+    relay_signals(runner);
     for (int shard = 0; shard < wrapper->shard_count; shard++) {
         const int64_t deadline_ms = tend(runner, shard, start);
         if (deadline_ms > term_lead_ms) {
@@ -152,8 +166,7 @@ static void take_signals(struct shard_runner *runner)
         if (message.asks_to_stop) {
             leave(runner, STATUS_SIGNAL + message.signal);
         } else {
-            message.shard = EVERY_SHARD;
-            supervisor_send(&wrapper->supervisor, message);
+            runner->unsent_signals[message.signal] = message;
         }
     }
     if (stop_requested()) {
@@ -257,6 +270,9 @@ static int run(const struct invocation *call)
                                   .jobs = jobs};
     int status = read_flags(call, &runner);
     if (status == 0) {
+        status = nesting_export();
+    }
+    if (status == 0) {
         status = wrapper_open(&runner.wrapper);
     }
     if (status == 0) {
@@ -265,6 +281,8 @@ static int run(const struct invocation *call)
                                    runner.wrapper.shard_count, on_event, &runner, &runner.shards));
     }
     if (status == 0) {
+        /* A blocked terminal or pipe would hold back the deadlines of every other shard. */
+        say_drop_when_blocked();
         status = serve(&runner);
         wrapper_end_commands(&runner.wrapper, status);
     }

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TERMINATE_PASSES_MAX 8
+#define SEARCH_PASSES_MAX 8
 #define KILL_PAUSE_MIN_US 250U
 #define KILL_PAUSE_MAX_US 128000U
 #define KILL_PATIENCE_US 1000000U
@@ -59,18 +59,17 @@ static void add_process(pid_t pid, void *user)
     }
 }
 
-/* The file that lists the children of the process's main thread, hidden ones too; or -1. */
-static int open_child_list(pid_t pid)
+/* The file that lists the children of that thread, hidden ones too; or -1. */
+static int open_child_list(pid_t pid, pid_t thread)
 {
     char path[64];
-    snprintf(path, sizeof path, "%d/task/%d/children", pid, pid);
+    snprintf(path, sizeof path, "%d/task/%d/children", pid, thread);
     return proc ? openat(dirfd(proc), path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-/* False if /proc has no list for that process. */
-static bool add_listed_children(struct process_search *search, pid_t parent)
+static bool add_children_of_thread(struct process_search *search, pid_t parent, pid_t thread)
 {
-    const int fd = open_child_list(parent);
+    const int fd = open_child_list(parent, thread);
     if (fd < 0) {
         return false;
     }
@@ -89,6 +88,24 @@ static bool add_listed_children(struct process_search *search, pid_t parent)
     }
     close(fd);
     return true;
+}
+
+/* False if /proc has no list for that process. */
+static bool add_listed_children(struct process_search *search, pid_t parent)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", parent);
+    DIR *threads = proc_lists_children ? opendir(path) : NULL;
+    if (!threads) {
+        return false;
+    }
+    bool listed = false;
+    for (const struct dirent *entry = readdir(threads); entry; entry = readdir(threads)) {
+        const pid_t thread = parse_pid(entry->d_name);
+        listed |= thread != 0 && add_children_of_thread(search, parent, thread);
+    }
+    closedir(threads);
+    return listed;
 }
 
 static void add_own_children(struct process_search *search)
@@ -142,16 +159,29 @@ static void add_visible(struct process_search *search)
     }
 }
 
-/* Adds every descendant that can be found without killing any. Gives how many were new. */
-static size_t add_all(struct pid_set *set)
+/* Follows the lists of children. Only where one is missing does it look at every process, which
+ * takes long on a busy host, and far too long if each of many shards does it. */
+static void add_descendants(struct process_search *search)
 {
-    struct process_search search = {.found = set};
-    add_own_children(&search);
-    add_visible(&search);
-    for (pid_t pid = 0; (pid = pid_set_next(set, pid)) != 0;) {
-        add_listed_children(&search, pid);
+    bool complete = proc_lists_children;
+    for (pid_t pid = 0; (pid = pid_set_next(search->found, pid)) != 0;) {
+        complete &= add_listed_children(search, pid) || (kill(pid, 0) != 0 && errno == ESRCH);
     }
-    return search.count;
+    if (!complete) {
+        add_visible(search);
+    }
+}
+
+/* Adds every descendant that can be found without killing any. Further passes find what was forked
+ * meanwhile, or precedes its parent after pids wrapped. */
+static void add_all(struct pid_set *set)
+{
+    struct process_search search = {.found = set, .count = 1};
+    for (int pass = 0; pass < SEARCH_PASSES_MAX && search.count > 0; pass++) {
+        search.count = 0;
+        add_own_children(&search);
+        add_descendants(&search);
+    }
 }
 
 static DIR *open_proc(void)
@@ -173,7 +203,7 @@ bool descendants_adopt(void)
     }
     pid_probe_reset();
     proc = open_proc();
-    const int child_list = open_child_list(getpid());
+    const int child_list = open_child_list(getpid(), getpid());
     proc_lists_children = child_list >= 0;
     if (proc_lists_children) {
         close(child_list);
@@ -195,11 +225,9 @@ void descendants_refresh(void)
 
 void descendants_terminate(void)
 {
-    /* First the list, then the signals: what a handler of TERM starts must be left to finish.
-     * Further passes find what was forked meanwhile, or precedes its parent after pids wrapped. */
+    /* First the list, then the signals: what a handler of TERM starts must be left to finish. */
     memset(&tree, 0, sizeof tree);
-    for (int pass = 0; pass < TERMINATE_PASSES_MAX && add_all(&tree) > 0; pass++) {
-    }
+    add_all(&tree);
     for (pid_t pid = 0; (pid = pid_set_next(&tree, pid)) != 0;) {
         kill(pid, SIGTERM);
         kill(pid, SIGCONT);
@@ -217,15 +245,14 @@ static bool reap(bool *any_ended)
     return pid == 0;
 }
 
-/* Sends KILL to this process's children. With `scan`, also to the descendants that /proc shows,
- * which takes long on a busy host. */
+/* Sends KILL to this process's children. With `scan`, also to the descendants that /proc shows. */
 static struct process_search kill_once(bool scan)
 {
     memset(&tree, 0, sizeof tree);
     struct process_search search = {.found = &tree, .signal_number = SIGKILL};
     add_own_children(&search);
     if (scan) {
-        add_visible(&search);
+        add_descendants(&search);
     }
     if (search.count == 0) {
         pid_probe_add_all();

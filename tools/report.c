@@ -3,11 +3,35 @@
 #include "escape.h"
 
 #include <leasefence.h>
+#include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#define BLOCKED_AFTER_MS 100
+
+static atomic_bool drops_when_blocked;
+
+void say_drop_when_blocked(void)
+{
+    drops_when_blocked = true;
+}
+
+/* A slow reader gets a moment, but one that has stopped costs that moment only once. */
+static bool is_blocked(void)
+{
+    static atomic_bool blocked;
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+    blocked = poll(&output, 1, blocked ? 0 : BLOCKED_AFTER_MS) == 0;
+    return blocked;
+}
 
 void say(const char *format, ...)
 {
+    if (drops_when_blocked && is_blocked()) {
+        return;
+    }
     char *text = NULL;
     va_list arguments;
     va_start(arguments, format);

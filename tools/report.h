@@ -29,6 +29,9 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define fail(status, ...) (say(__VA_ARGS__), (status))
 #define fail_usage(command, ...) (say(__VA_ARGS__), say_usage(command), STATUS_USAGE)
 
+/* From here on, say drops a message that standard error has no room for. */
+void say_drop_when_blocked(void);
+
 void say_usage(const struct command *command);
 
 /* The exit status for a result of the libraries. */

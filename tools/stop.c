@@ -86,11 +86,14 @@ int stop_defer(void)
 
 void stop_resume(void)
 {
+    const bool has_timer = deferring;
     deferring = false;
     if (requested) {
         stop_by_signal(requested);
     }
-    timer_delete(tidy_up_timer);
+    if (has_timer) {
+        timer_delete(tidy_up_timer);
+    }
 }
 
 int stop_requested(void)

@@ -12,7 +12,7 @@ void stop_install(void);
  * that takes more than a few seconds, the process ends anyway. Gives 0 or the exit status. */
 int stop_defer(void);
 
-/* Undoes stop_defer, and acts on a signal that was noted. */
+/* Undoes stop_defer, if that is in force, and acts on a signal that was noted. */
 void stop_resume(void);
 
 /* The signal that was noted, or 0. */

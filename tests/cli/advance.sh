@@ -26,6 +26,14 @@ test_a_user_of_one_prefix_can_advance() {
     has_keys locks/ 0
 }
 
+test_a_signal_ends_it_and_leaves_no_key() {
+    start leasefence advance --past $(($(cluster revision) + 900000)) --user "root:$ROOT_PASSWORD"
+    wait_until has_keys .leasefence/ 1
+    kill -TERM $!
+    ends_with 143 $!
+    has_keys .leasefence/ 0
+}
+
 test_a_gap_that_would_fill_the_database_is_refused() {
     local before
     before=$(cluster revision)

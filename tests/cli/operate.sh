@@ -218,5 +218,11 @@ test_doctor_counts_the_members() {
     has out "discover cannot use $other"
 }
 
+test_doctor_names_an_address_that_discover_leaves_out() {
+    cluster_start --auth simple -- --advertise-client-urls http://etcd.invalid:2379
+    exits 0 leasefence doctor --endpoints "$ENDPOINTS" --user "root:$ROOT_PASSWORD" --discover true
+    has out "discover cannot use http://etcd.invalid:2379: the password would travel in clear"
+}
+
 use_cluster --election-ms 1000
 run_tests

@@ -78,6 +78,7 @@ test_a_nested_call_does_not_wait_for_itself() {
     refuses 64 "runs under" run other "$NAME" "${inner[@]}"
     refuses 64 "runs under" elect --value v "$NAME" -- leasefence run other "${inner[@]}"
     refuses 64 "runs under" run "$NAME" -- leasefence elect "$NAME" -- touch ran
+    refuses 64 "runs under" shards --count 1 "$NAME" -- leasefence run "$NAME/0" -- touch ran
     refuses 75 "runs under" run "$NAME" -- leasefence run -w 1h "$NAME" -- touch ran
     local counted=(run --permits 2 "$NAME" --)
     refuses 64 "runs under" "${counted[@]}" leasefence "${counted[@]}" leasefence "${counted[@]}" touch ran

@@ -41,6 +41,15 @@ test_a_password_file_serves_nested_calls_from_any_directory() {
     refuses 64 nowhere run --user app --password-file nowhere app/job -- true
 }
 
+test_a_holder_warns_of_a_password_file_that_it_cannot_use() {
+    echo "$PASSWORD" >password
+    start leasefence run --user app --password-file password app/job -- linger running 2>log
+    wait_until test -s running
+    rm password
+    wait_until grep -q "keeping the old credentials" log
+    stop $!
+}
+
 test_the_subcommands_for_scripts_work_without_seeing_a_password() {
     echo "$PASSWORD" >password
     export LEASEFENCE_USER=app LEASEFENCE_PASSWORD_FILE=password

@@ -55,6 +55,19 @@ test_a_command_that_exits_ends_the_member() {
     refuses 64 "4096" shards --count 4097 "$NAME" -- true
 }
 
+test_a_blocked_standard_error_does_not_stop_the_member() {
+    mkfifo full
+    exec 7<>full
+    dd if=/dev/zero of=full bs=4096 oflag=nonblock 2>/dev/null || true
+    member alice 2>full
+    local alice=$!
+    wait_until runs alice 4
+    exits 0 leasefence break --now --token "$(token_of "$NAME/2")" "$NAME/2"
+    wait_until has_lines alice 5
+    wait_until runs alice 4
+    stop $alice
+}
+
 test_a_moving_shard_waits_for_its_command_to_drain() {
     start leasefence shards --count 4 --drain-time 10m "$NAME" -- sh -c '
         trap "echo >>draining; until [ -e go ]; do sleep 0.05; done

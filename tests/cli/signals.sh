@@ -19,7 +19,9 @@ has_no_lease() {
 test_every_subcommand_ends_while_it_connects() {
     local words silent
     for words in "run job -- true" "elect job -- true" "leader job" "leader -f job" status \
-        "status --watch" "break --token 1 job" "put --lock job --token 1 key value" doctor; do
+        "status --watch" "break --token 1 job" "put --lock job --token 1 key value" doctor \
+        "transfer job" "shards --count 2 job -- true" "once --clear job" "advance --past 1" "get key" \
+        "check --lock job --token 1" "delete --lock job --token 1 key"; do
         silent=$(proxy start)
         # shellcheck disable=SC2086  # the words are arguments
         "${DEAF[@]}" leasefence --endpoints "$silent" $words >out &
@@ -61,15 +63,18 @@ test_a_silent_etcd_does_not_delay_the_end() {
     wait_until has_no_lease
 }
 
-test_doctor_revokes_its_lease() {
-    local link
+test_doctor_and_once_revoke_their_leases() {
+    local link words
     link=$(proxy start "$ENDPOINTS")
     proxy delay "$link" replies 200
-    start leasefence doctor --endpoints "$link" >out
-    wait_until not has_no_lease
-    kill -TERM $!
-    ends_with 143 $!
-    has_no_lease
+    for words in doctor "once --clear $NAME"; do
+        # shellcheck disable=SC2086  # the words are arguments
+        start leasefence --endpoints "$link" $words >out
+        wait_until not has_no_lease
+        kill -TERM $!
+        ends_with 143 $!
+        has_no_lease
+    done
 }
 
 test_pid_1_ends_too() {

@@ -73,6 +73,20 @@ test_a_drain_may_outlast_the_ttl() {
     leads b
 }
 
+test_a_signal_calls_the_transfer_off() {
+    stand a "$DRAINS" --drain-time 5m
+    stand b "$DRAINS"
+    wait_until has_lines terms 1
+    start leasefence transfer --ttl 10m "$NAME"
+    wait_until test -e draining
+    kill -TERM $!
+    ends_with 143 $!
+    has_keys "$NAME/" 2
+    touch may-stop
+    wait_until has_lines terms 2
+    leads a
+}
+
 test_the_drain_time_bounds_a_drain_that_never_ends() {
     stand a "$DRAINS" --drain-time 200ms
     stand b "$DRAINS"

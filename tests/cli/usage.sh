@@ -4,7 +4,8 @@
 # shellcheck source=tests/cli/common.sh
 . "$TEST_SOURCE_DIR/tests/cli/common.sh"
 
-SUBCOMMANDS=(run elect leader transfer status break reap file s3 check get put delete once schema doctor advance probe)
+SUBCOMMANDS=(run elect shards leader transfer status break reap file s3 check get put delete once schema
+    doctor advance probe)
 LEASEFENCE_ENDPOINTS=127.0.0.1:$(free_port)
 export LEASEFENCE_ENDPOINTS
 
