@@ -13,6 +13,9 @@
 /* Time for the waiters to open their watches, so that the peaks include those. */
 #define WAITING_MS 300
 
+#define SETTLE_MS 2000
+#define RENEWAL_PERIOD_MS 3000
+
 enum scale_figure {
     TAKE_MS,
     HOLDS_MB,
@@ -70,31 +73,50 @@ static void hold_and_wait(const struct bench_plan *plan, enum library library,
     child_finish(waiter.child);
 }
 
-/* The last locks have no watch of their own. The second deletion comes just after the client has
- * looked for its keys, which is the worst moment. */
-static double slowest_notice_ms(const struct bench_plan *plan, enum library library,
-                                const struct cluster *etcd)
+enum hold_figure {
+    NOTICE_MS = FIGURES,
+    ETCD_PERCENT,
+    ETCD_MB,
+    HOLD_FIGURES
+};
+
+/* What the watches and renewals of many idle holds cost a new etcd, and what they are good for. */
+static void keep_holds(const struct bench_plan *plan, enum library library, struct figure_row *rows)
 {
+    struct cluster *etcd = start_etcd(1);
+    const pid_t server = etcd->members[0].pid;
     const char *name = fresh_name();
+    const double before_mb = usage_of(server).resident_mb;
     struct holder_process holder = holder_open(plan, library, etcd, name, MANY);
     holder_acquire(&holder, "held");
-    double slowest = 0;
-    for (int lock = MANY - 2; lock < MANY; lock++) {
+    sleep_ms(SETTLE_MS);
+    for (int round = 0; round < plan->rounds; round++) {
+        const double before_us = processor_us_of(server);
+        sleep_ms(RENEWAL_PERIOD_MS);
+        series_add(&rows[ETCD_PERCENT].of[library],
+                   (processor_us_of(server) - before_us) / RENEWAL_PERIOD_MS / 10);
+        series_add(&rows[ETCD_MB].of[library], usage_of(server).resident_mb - before_mb);
+
+        const int lock = MANY - 1 - round * (MANY / plan->rounds);
         const struct stored_keys keys = cluster_list(etcd, format_text("%s-%d/", name, lock));
+        const int64_t began = now_ns();
         if (keys.count != 1 || !cluster_delete(etcd, keys.at[0].key)) {
             errx(EXIT_FAILURE, "%s-%d is held without a key", name, lock);
         }
-        slowest = fmax(slowest, holder_await(&holder, "lost"));
+        holder_await(&holder, "lost");
+        series_add(&rows[NOTICE_MS].of[library], ms_since(began));
     }
     child_finish(holder.child);
-    return slowest;
+    cluster_stop(etcd);
 }
 
 void measure_scale(const struct bench_plan *plan)
 {
     struct figure_row few[FIGURES] = {0};
-    struct figure_row many[FIGURES + 1] = {
-        [FIGURES] = {.title = "Noticing a deleted key at the worst moment, once, ms"}};
+    struct figure_row many[HOLD_FIGURES] = {
+        [NOTICE_MS] = {.title = "From deleting a hold's key to its loss event, ms"},
+        [ETCD_PERCENT] = {.title = "etcd's processor time for idle holds, percent of a core"},
+        [ETCD_MB] = {.title = "etcd's memory for the holds, MB"}};
     struct figure_row ratios[FIGURES] = {0};
     for (int figure = 0; figure < FIGURES; figure++) {
         few[figure].title = many[figure].title = ratios[figure].title = titles[figure];
@@ -120,10 +142,10 @@ void measure_scale(const struct bench_plan *plan)
                 }
             }
         }
-        if (runs_many) {
-            series_add(&many[FIGURES].of[library], slowest_notice_ms(plan, library, etcd));
-        }
         cluster_stop(etcd);
+        if (runs_many) {
+            keep_holds(plan, library, many);
+        }
     }
     report_figures("One client with 1,000 locks", few, COUNT_OF(few));
     report_figures("One client with 10,000 locks", many, COUNT_OF(many));

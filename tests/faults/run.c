@@ -24,7 +24,7 @@ static const char usage[] =
     "  --duration TIME    of each variant (30s)\n"
     "  --variant NAME     guarded, unguarded or unclaimed (all three, in turn)\n"
     "  --seed NUMBER      from 0 to 4294967295 (a new one)\n"
-    "  --transport NAME   gateway or grpc ($LEASEFENCE_TRANSPORT, or gateway)\n"
+    "  --transport NAME   auto, gateway or grpc ($LEASEFENCE_TRANSPORT, or auto)\n"
     "  --etcd PROGRAM     the server ($ETCD, or etcd)\n"
     "  --released FOLDER  libraries of a release, for the last worker (none)\n"
     "  --output FOLDER    for a folder of results for each variant (fault-runs)\n";
@@ -87,11 +87,12 @@ static struct fault_run_options parse_options(int argc, char **argv)
                                           {"released", required_argument, NULL, 'r'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    struct fault_run_options options = {.duration_ms = 30000,
-                                        .last = VARIANTS - 1,
-                                        .seed = (uint32_t)time(NULL) ^ ((uint32_t)getpid() << 16),
-                                        .transport = test_transport(),
-                                        .output = "fault-runs"};
+    struct fault_run_options options = {
+        .duration_ms = 30000,
+        .last = VARIANTS - 1,
+        .seed = (uint32_t)time(NULL) ^ ((uint32_t)getpid() << 16),
+        .transport = getenv("LEASEFENCE_TRANSPORT") ? test_transport() : "auto",
+        .output = "fault-runs"};
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         switch (option) {
         case 'd':
