@@ -13,7 +13,9 @@
 #define WRITERS_MAX 128
 #define WRITERS_PER_CLIENT 8
 #define WRITES_PER_WRITER_MIN 200
-#define WRITES_PER_STEP 50
+
+/* A signal waits for the end of a step, which must be near even on a slow etcd. */
+#define WRITES_PER_STEP 5
 
 enum {
     FLAG_PAST,
