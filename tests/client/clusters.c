@@ -4,8 +4,8 @@
 #define MEMBERS 3
 #define CLIENTS 12
 
-/* Longer than the client waits for any sign of life. */
-#define SYNC_DELAY_MS 2200
+/* Just longer than the client waits for any sign of life, so its checks meet the end of a sync. */
+#define SYNC_DELAY_MS 2050
 
 static void reconfigure(lf_client *client, const char *endpoints, const char *const *settings)
 {

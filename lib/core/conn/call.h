@@ -53,6 +53,7 @@ struct call {
     struct conn *conn;
     call_done done;
     struct call_terms terms;
+    int64_t overtaken_at; /* when a later read came back quickly, or 0 */
     struct list link;
     struct exchange *exchange;
     struct timer timer;    /* the next check; without an exchange, the report of its failure */

@@ -2,8 +2,8 @@
  *
  * No call has a short time limit. While one is overdue, its member is pinged with an RPC that needs
  * neither disk nor login. A member that does not answer is dead, and the client leaves it. A member
- * that answers is slow, and the call goes on: a second copy would only add to the load. Only if a
- * later linearizable read comes back quickly was the call lost on its way.
+ * that answers is slow, and the call goes on: a second copy would only add to the load. Only if two
+ * later linearizable reads come back quickly was the call lost on its way.
  *
  * The answer to a ping also shows a member's cluster, and lists the other members. etcd's
  * grpc-proxy answers that RPC by itself, so there a read serves as the ping. */
@@ -57,6 +57,20 @@ static bool precedes(const struct call *call, const struct call *probe)
            call->sent_at <= probe->sent_at;
 }
 
+/* A read is also quick if it comes at the end of a slow sync. A moment later, the call has either
+ * been answered, or is in the next sync, which holds up a second read. */
+static bool overtaken_twice(struct call *call, const struct call *read)
+{
+    const int64_t patience = call->conn->patience;
+    const int64_t since = read->sent_at - call->overtaken_at;
+    if (call->overtaken_at && since <= patience) {
+        return since >= patience / 8;
+    }
+    call->overtaken_at = call->conn->timers->now;
+    timer_arm_in(&call->timer, patience / 8);
+    return false;
+}
+
 static void progress_read_done(struct call *read, enum verdict verdict,
                                const struct etcd_reply *reply)
 {
@@ -69,7 +83,7 @@ static void progress_read_done(struct call *read, enum verdict verdict,
     bool lost_any = false;
     LIST_EACH (link, &conn->calls) {
         struct call *call = CONTAINER_OF(link, struct call, link);
-        if (precedes(call, read) && may_be_lost(call)) {
+        if (precedes(call, read) && may_be_lost(call) && overtaken_twice(call, read)) {
             call->seems_lost = true;
             if (!call->terms.outlasts_loss) {
                 lfi_call_give_up(call);
