@@ -24,15 +24,25 @@ static bool is_valid(const struct shard_hold *hold)
     return hold && hold->deadline > client_clock(hold->member->client, agenda_now());
 }
 
+static bool ended_early(int64_t id)
+{
+    const struct stored_lease *lease = store.leases;
+    while (lease && lease->id != id) {
+        lease = lease->next;
+    }
+    return lease && lease->gone && lease->ended_by == CAUSE_OUTSIDE;
+}
+
 /* Whether etcd or an outsider has broken the promise on which the hold rests. */
 static bool is_excused(const struct shard_hold *hold)
 {
     const struct bytes prefix = pool_format(GROUP_NAME "/%d/", hold->shard);
     for (size_t i = 0; i < store.log_count; i++) {
         const struct change *change = store.log[i];
-        if (change->event.deleted && change->cause == CAUSE_OUTSIDE &&
-            change->previous->event.kv.create_revision == hold->token &&
-            bytes_start_with(change->event.kv.key, prefix)) {
+        const struct etcd_kv *kv = &(change->event.deleted ? change->previous : change)->event.kv;
+        /* A break moves the key, which then outlives the lease. */
+        if (kv->create_revision == hold->token && bytes_start_with(kv->key, prefix) &&
+            (change->event.deleted ? change->cause == CAUSE_OUTSIDE : ended_early(kv->lease))) {
             return true;
         }
     }

@@ -289,6 +289,7 @@ void store_revoke(struct stored_lease *lease, enum cause cause)
 {
     lease->gone = true;
     lease->ended_at = agenda_now();
+    lease->ended_by = cause;
     for (size_t i = 0; i < store.keys.count;) {
         const struct etcd_kv *kv = &store.keys.puts[i]->event.kv;
         i += !(kv->lease == lease->id && erase(kv->key, cause));

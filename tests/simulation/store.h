@@ -25,6 +25,7 @@ struct stored_lease {
     int64_t promised; /* a TTL after the latest keepalive that the real leader saw */
     int64_t expires;  /* later than that after an election */
     int64_t ended_at;
+    enum cause ended_by;
     bool gone;
     bool timed; /* its expiry is on the agenda */
     bool in_snapshot;
