@@ -6,6 +6,7 @@
 #   BUILD_DIR      where to build (default: build/)
 #   JOBS           how many tests run at once (default: four for each core, as they mostly wait)
 #   GATEWAY_TESTS  a pattern; of the tests that run on gRPC, only these run on the gateway too
+#   LEAVE_OUT      a pattern; these tests do not run
 #   CI             if "true", a test that skips anything has failed
 set -euo pipefail
 shopt -s extglob
@@ -35,7 +36,7 @@ while read -r test; do
     if [[ $test != *.gateway.run || $test =~ ${GATEWAY_TESTS:-.} || $all != *.grpc.run* ]]; then
         tests+=("$test")
     fi
-done < <(grep -E -- "$(IFS='|' && echo "$*")" <<<"$all")
+done < <(grep -E -- "$(IFS='|' && echo "$*")" <<<"$all" | grep -Ev -- "${LEAVE_OUT:-^$}")
 if ((${#tests[@]} == 0)); then
     echo "$0: no test matches: $*" >&2
     exit 64
