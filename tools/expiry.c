@@ -1,9 +1,10 @@
 #include "expiry.h"
 
+#include <stdio.h>
+
 #ifdef HAVE_LIBCRYPTO
 
 #include <openssl/pem.h>
-#include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 

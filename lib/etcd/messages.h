@@ -132,8 +132,8 @@ struct etcd_op_result {
 
 struct etcd_reply {
     enum etcd_outcome outcome;
-    const char *error; /* unless ETCD_OK: the cause in printable text, without the endpoint */
     bool rerouted;     /* it came from one address of a host name, after another had failed */
+    const char *error; /* unless ETCD_OK: the cause in printable text, without the endpoint */
     struct etcd_header header;
 
     /* Txn. If it succeeded, there is exactly one result for each operation. */

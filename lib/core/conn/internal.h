@@ -10,10 +10,10 @@ struct member {
     enum etcd_outcome outcome;    /* of the latest exchange */
     unsigned repeats;             /* how often in a row it was that failure */
     unsigned logins_without_grpc; /* in a row */
+    bool trusted;                 /* it may be used although it has not told its cluster */
+    bool is_grpc_proxy; /* it answers for the member list itself, and tells no cluster there */
     char error[MEMBER_ERROR_MAX];
     uint64_t cluster_id; /* as it last told; 0 if it has not */
-    bool trusted;        /* it may be used although it has not told */
-    bool is_grpc_proxy;  /* it answers for the member list itself, and tells no cluster there */
     int64_t disputed_at; /* the latest sending of a call that it answered as another cluster */
     int64_t heard_at;
     int64_t pinged_at;
