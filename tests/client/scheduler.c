@@ -71,7 +71,7 @@ static void assert_each_job_has_one_result(void)
     }
 }
 
-enum fault {
+enum leader_failure {
     KILLED,
     FROZEN,
     CUT_OFF,

@@ -81,12 +81,27 @@ START_TEST(a_slow_link_grants)
 }
 END_TEST
 
+START_TEST(watches_that_wait_in_line_are_asked_for_once)
+{
+    static const char *const names[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    const size_t count = sizeof names / sizeof *names;
+    struct client *client = scenario_client();
+    model.watch_cost = lfi_conn_patience(lfi_core_conn(client->core));
+    for (size_t i = 0; i < count; i++) {
+        checked_observer_start(client, names[i]);
+    }
+    world_run_for(2 * (int64_t)count * model.watch_cost);
+    EXPECT(client->host.observer_watches == count);
+    EXPECT(client->host.watches_sent == count);
+}
+END_TEST
+
 START_TEST(a_frozen_member_is_left_within_the_patience)
 {
     struct client *client = scenario_client();
     const int64_t patience = lfi_conn_patience(lfi_core_conn(client->core));
     model.leader = &model.members[1];
-    model_fail_member(0, HEALTH_FROZEN, 10 * SECOND);
+    model_fail_member(0, MEMBER_FROZEN, 10 * SECOND);
     const struct caller *caller = wait_for(client, 10 * SECOND);
     EXPECT_WITHIN(patience + A_MOMENT, caller->hold);
 }
@@ -95,7 +110,7 @@ END_TEST
 START_TEST(a_wait_covers_an_etcd_that_is_not_up_yet)
 {
     model.member_count = 1;
-    model_fail_member(0, HEALTH_KILLED, 7 * SECOND);
+    model_fail_member(0, MEMBER_KILLED, 7 * SECOND);
     const struct caller *caller = wait_for(start_client(10), 20 * SECOND);
     EXPECT_WITHIN(10 * SECOND, caller->hold);
 }
@@ -150,7 +165,7 @@ START_TEST(an_earlier_outage_does_not_cost_a_short_wait_its_try)
 {
     model.member_count = 1;
     struct client *client = scenario_client();
-    model_fail_member(0, HEALTH_KILLED, SECOND);
+    model_fail_member(0, MEMBER_KILLED, SECOND);
     const struct caller *during = wait_for(client, MICROSECOND);
     EXPECT_WITHIN(SECOND / 2, during->code == LF_EUNAVAILABLE);
     world_run_for(2 * SECOND);
@@ -168,7 +183,7 @@ START_TEST(an_outage_is_not_reported_as_contention)
     const struct caller *waiter = wait_for(start_client(60), 8 * SECOND);
     world_run_for(6 * SECOND);
     EXPECT(waiter->announced);
-    model_fail_member(0, _i ? HEALTH_FROZEN : HEALTH_KILLED, 10 * SECOND);
+    model_fail_member(0, _i ? MEMBER_FROZEN : MEMBER_KILLED, 10 * SECOND);
     EXPECT_WITHIN(2 * SECOND + A_MOMENT, waiter->code == LF_EUNAVAILABLE);
 }
 END_TEST
@@ -185,7 +200,7 @@ static void note_outage(struct owner *owner, const struct notice *notice)
 START_TEST(an_idle_client_reports_the_loss_of_quorum)
 {
     static struct owner owner = {note_outage, NULL};
-    const enum health fault = _i ? HEALTH_FROZEN : HEALTH_KILLED;
+    const enum member_condition fault = _i ? MEMBER_FROZEN : MEMBER_KILLED;
     struct client *client = scenario_client();
     client_enter(client);
     lfi_core_report_outages(client->core, &owner);
@@ -209,7 +224,7 @@ START_TEST(an_observer_doubts_within_a_ttl)
     world_run_for(3 * SCENARIO_TTL);
     EXPECT(checked->reports == 1 && tallies[TALLY_LEADER_UNKNOWN] == 0);
     for (size_t member = 0; member < model.member_count; member++) {
-        model_fail_member(member, HEALTH_FROZEN, 2 * SCENARIO_TTL);
+        model_fail_member(member, MEMBER_FROZEN, 2 * SCENARIO_TTL);
     }
     EXPECT_WITHIN(SCENARIO_TTL, checked->in_doubt);
     EXPECT_WITHIN(3 * SCENARIO_TTL, !checked->in_doubt);
@@ -221,6 +236,7 @@ void add_availability_scenarios(void)
     TCase *tests = scenario_case("availability");
     tcase_add_loop_test(tests, a_slow_cluster_grants_and_gets_each_request_once, 0, 4);
     tcase_add_loop_test(tests, a_slow_link_grants, 0, 2);
+    tcase_add_test(tests, watches_that_wait_in_line_are_asked_for_once);
     tcase_add_test(tests, a_frozen_member_is_left_within_the_patience);
     tcase_add_test(tests, a_wait_covers_an_etcd_that_is_not_up_yet);
     tcase_add_loop_test(tests, an_idle_client_reports_the_loss_of_quorum, 0, 2);

@@ -34,14 +34,14 @@ static bool has_quorum(void)
 {
     size_t up = 0;
     for (size_t i = 0; i < model.member_count; i++) {
-        up += model.members[i].health == HEALTH_UP;
+        up += model.members[i].condition == MEMBER_UP;
     }
     return 2 * up > model.member_count;
 }
 
 static bool can_commit(void)
 {
-    return model.leader && model.leader->health == HEALTH_UP && has_quorum();
+    return model.leader && model.leader->condition == MEMBER_UP && has_quorum();
 }
 
 static void expire(struct stored_lease *lease)
@@ -89,7 +89,7 @@ static void elect(void *subject)
     }
     do {
         model.leader = &model.members[chance_below(model.member_count)];
-    } while (model.leader->health != HEALTH_UP);
+    } while (model.leader->condition != MEMBER_UP);
     model.leader->deposed_until = 0;
     model.term++;
     tally(TALLY_LEADER_CHANGED);
@@ -120,33 +120,33 @@ void model_change_leader(void)
 static void recover(void *subject)
 {
     struct model_member *member = subject;
-    if (member->health != HEALTH_UP && agenda_now() >= member->until) {
-        member->health = HEALTH_UP;
+    if (member->condition != MEMBER_UP && agenda_now() >= member->until) {
+        member->condition = MEMBER_UP;
         TELL("etcd", "m%zu is back", number_of(member));
     }
 }
 
-void model_fail_member(size_t index, enum health health, int64_t duration)
+void model_fail_member(size_t index, enum member_condition condition, int64_t duration)
 {
     static const char *const words[] = {"up", "killed", "frozen", "isolated"};
     struct model_member *member = &model.members[index];
-    if (member->health != HEALTH_UP) {
+    if (member->condition != MEMBER_UP) {
         return;
     }
-    TELL("etcd", "m%zu is %s for %" PRId64 " ms", index, words[health], duration / MILLISECOND);
-    tally(TALLY_MEMBER_KILLED + (health - HEALTH_KILLED));
-    member->health = health;
+    TELL("etcd", "m%zu is %s for %" PRId64 " ms", index, words[condition], duration / MILLISECOND);
+    tally(TALLY_MEMBER_KILLED + (condition - MEMBER_KILLED));
+    member->condition = condition;
     member->since = agenda_now();
     member->until = agenda_now() + duration;
-    member->life += health == HEALTH_KILLED;
+    member->life += condition == MEMBER_KILLED;
     agenda_at(member->until, recover, member);
 
-    const bool unnoticed =
-        health != HEALTH_KILLED && (duration < model.election_timeout || model.member_count == 1);
+    const bool unnoticed = condition != MEMBER_KILLED &&
+                           (duration < model.election_timeout || model.member_count == 1);
     if (!model.leader || unnoticed || (member != model.leader && has_quorum())) {
         return;
     }
-    if (model.leader->health != HEALTH_KILLED) {
+    if (model.leader->condition != MEMBER_KILLED) {
         model.leader->deposed_in = model.term;
         model.leader->deposed_until = member->until + chance_spread(MILLISECOND, SECOND / 10);
     }
@@ -190,25 +190,25 @@ static bool deposed(const struct model_member *member)
 bool model_leaderless(size_t index)
 {
     const struct model_member *member = &model.members[index];
-    if (member->health == HEALTH_FROZEN || deposed(member)) {
+    if (member->condition == MEMBER_FROZEN || deposed(member)) {
         return false;
     }
-    const int64_t since = member->health == HEALTH_ISOLATED ? member->since
-                          : model.leader                    ? NEVER
-                                                            : leaderless_since;
+    const int64_t since = member->condition == MEMBER_ISOLATED ? member->since
+                          : model.leader                       ? NEVER
+                                                               : leaderless_since;
     return since <= agenda_now() - model.election_timeout;
 }
 
 int64_t model_busy_until(size_t index, enum etcd_method method)
 {
     const struct model_member *member = &model.members[index];
-    if (member->health == HEALTH_FROZEN) {
+    if (member->condition == MEMBER_FROZEN) {
         return min64(member->until, agenda_now() + SECOND);
     }
-    const bool answers = method == ETCD_MEMBER_LIST || member->health == HEALTH_KILLED ||
+    const bool answers = method == ETCD_MEMBER_LIST || member->condition == MEMBER_KILLED ||
                          model_leaderless(index) ||
                          (deposed(member) ? method == ETCD_LEASE_KEEPALIVE
-                                          : member->health == HEALTH_UP && can_commit());
+                                          : member->condition == MEMBER_UP && can_commit());
     return answers ? 0 : agenda_now() + chance_between(LOOK_AGAIN / 2, 2 * LOOK_AGAIN);
 }
 
@@ -248,7 +248,7 @@ bool model_accepts(size_t member, const char *token, const struct etcd_request *
 {
     const bool checks_login = model.wants_login && request->method != ETCD_AUTHENTICATE &&
                               request->method != ETCD_MEMBER_LIST;
-    if (model.members[member].health == HEALTH_KILLED) {
+    if (model.members[member].condition == MEMBER_KILLED) {
         *reply = refusal(ETCD_UNREACHED, "connection refused");
     } else if (model_leaderless(member)) {
         *reply = refusal(ETCD_UNREACHED, "no leader");

@@ -8,15 +8,15 @@
 #define MODEL_MEMBERS_MAX 3
 #define MODEL_FORBIDDEN_NAME "z" /* with logins, the user's role does not cover it */
 
-enum health {
-    HEALTH_UP,
-    HEALTH_KILLED,
-    HEALTH_FROZEN,   /* takes requests, and serves them when it wakes */
-    HEALTH_ISOLATED, /* from its peers; clients still reach it */
+enum member_condition {
+    MEMBER_UP,
+    MEMBER_KILLED,
+    MEMBER_FROZEN,   /* takes requests, and serves them when it wakes */
+    MEMBER_ISOLATED, /* from its peers; clients still reach it */
 };
 
 struct model_member {
-    enum health health;
+    enum member_condition condition;
     int64_t since;
     int64_t until;
     unsigned life; /* changes when its connections break */
@@ -42,6 +42,7 @@ extern struct model {
     int64_t slow_until; /* until then a write, a read or a login takes this long */
     int64_t slowness;
     int64_t overloaded_until; /* until then most writes are turned away */
+    int64_t watch_cost;       /* watches are created one at a time, and each takes this long */
     unsigned token_generation;
 
     struct model_member members[MODEL_MEMBERS_MAX];
@@ -49,6 +50,7 @@ extern struct model {
     uint64_t term;
     uint64_t cluster_id;
     bool served_stale_read;
+    int64_t creating_until; /* when the last watch in line will have been created */
 } model;
 
 void model_reset(void);
@@ -71,7 +73,7 @@ struct etcd_header model_header(size_t index);
 bool model_leaderless(size_t index);
 
 /* Does nothing to a member that is not up. */
-void model_fail_member(size_t index, enum health health, int64_t duration);
+void model_fail_member(size_t index, enum member_condition condition, int64_t duration);
 void model_change_leader(void);
 
 /* Restarts every member from the store's snapshot. */

@@ -99,28 +99,28 @@ static void close_client(void)
     }
 }
 
-static void fail_member(enum health health)
+static void fail_member(enum member_condition condition)
 {
     const size_t member = model.leader && chance_percent(50)
                               ? (size_t)(model.leader - model.members)
                               : chance_below(model.member_count);
-    model_fail_member(member, health, some_duration());
+    model_fail_member(member, condition, some_duration());
 }
 
 static void kill_member(void)
 {
-    fail_member(HEALTH_KILLED);
+    fail_member(MEMBER_KILLED);
 }
 
 static void freeze_member(void)
 {
-    fail_member(HEALTH_FROZEN);
+    fail_member(MEMBER_FROZEN);
 }
 
 static void isolate_member(void)
 {
     if (model.member_count > 1) {
-        fail_member(HEALTH_ISOLATED);
+        fail_member(MEMBER_ISOLATED);
     }
 }
 

@@ -173,7 +173,7 @@ static void feed(struct stream *stream)
         fail(stream, ETCD_UNREACHED, "no leader");
     }
     while (!list_empty(&stream->link) && !stream->silent && stream->cursor < store.log_count &&
-           model.members[index].health == HEALTH_UP) {
+           model.members[index].condition == MEMBER_UP) {
         if (selects(stream, store.log[stream->cursor])) {
             send_events(stream);
         } else {
@@ -202,7 +202,7 @@ static void arrive(void *subject)
     if (stream->exchange.ended || exchange_cut(&stream->exchange, arrive, stream)) {
         return;
     }
-    if (member->health == HEALTH_FROZEN) {
+    if (member->condition == MEMBER_FROZEN) {
         agenda_at(model_busy_until(route->member, ETCD_TXN), arrive, stream);
         return;
     }
@@ -217,7 +217,7 @@ static void arrive(void *subject)
     list_append(&served, &stream->link);
     const int64_t lag = member == model.leader ? 0 : network_delay();
     start(stream,
-          store_revision_at(member->health == HEALTH_UP ? agenda_now() - lag : member->since));
+          store_revision_at(member->condition == MEMBER_UP ? agenda_now() - lag : member->since));
     feed(stream);
 }
 
@@ -241,7 +241,8 @@ struct exchange *stream_open(struct transport *transport, const struct route *ro
         tally(TALLY_ONE_KEY_WATCH);
     }
     if (!chance_percent(network.drop_percent)) {
-        agenda_in(network_delay(), arrive, stream);
+        model.creating_until = max64(model.creating_until, agenda_now()) + model.watch_cost;
+        agenda_at(model.creating_until + network_delay(), arrive, stream);
     }
     return &stream->exchange;
 }

@@ -13,7 +13,7 @@
 #define URL "s3://shop/stock"
 #define SESSION_TOKEN "test-session-token"
 
-enum fault {
+enum server_flaw {
     IGNORES_IF_NONE_MATCH,
     IGNORES_IF_MATCH,
     CHECKS_AT_THE_START,
@@ -25,7 +25,7 @@ enum fault {
 };
 
 /* It stores only the version of one object, which is the guard's scratch object. */
-static enum fault fault;
+static enum server_flaw flaw;
 static int listener;
 static atomic_int version;
 static atomic_int head_writes;
@@ -35,13 +35,13 @@ static int status_of_put(const char *headers)
 {
     const bool creates = strstr(headers, "If-None-Match: *");
     const char *match = strstr(headers, "If-Match: \"");
-    if (fault == LACKS_CONDITIONS && (creates || match)) {
+    if (flaw == LACKS_CONDITIONS && (creates || match)) {
         return 501;
     }
-    if (creates && fault != IGNORES_IF_NONE_MATCH && version > 0) {
+    if (creates && flaw != IGNORES_IF_NONE_MATCH && version > 0) {
         return 412;
     }
-    return match && fault != IGNORES_IF_MATCH &&
+    return match && flaw != IGNORES_IF_MATCH &&
                    strtol(match + strlen("If-Match: \""), NULL, 10) != version
                ? 412
                : 200;
@@ -57,12 +57,12 @@ static void answer(int fd, FILE *input, const char *headers)
     }
     const char *body = puts ? "" : "<Error><Code>NoSuchKey</Code></Error>";
     head_writes += puts && !strstr(headers, ".leasefence/");
-    if (fault == QUOTES_THE_REQUEST) {
+    if (flaw == QUOTES_THE_REQUEST) {
         status = strstr(headers, SESSION_TOKEN "\r\n") ? 403 : 400;
         body = format_text("<Error><Code>Denied</Code><Message>%s</Message></Error>",
                            strstr(headers, "x-amz-security-token: "));
-    } else if (fault > QUOTES_THE_REQUEST) {
-        status = fault == REDIRECTS ? 307 : fault == ALWAYS_FAILS ? 503 : 404;
+    } else if (flaw > QUOTES_THE_REQUEST) {
+        status = flaw == REDIRECTS ? 307 : flaw == ALWAYS_FAILS ? 503 : 404;
         body = "<html></html>";
     }
     const char *reply =
@@ -98,9 +98,9 @@ static void *serve(void *argument)
 }
 
 /* Gives host:port. */
-static const char *mock_start(enum fault chosen)
+static const char *mock_start(enum server_flaw chosen)
 {
-    fault = chosen;
+    flaw = chosen;
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
     listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -140,7 +140,7 @@ static const struct {
 
 START_TEST(a_bad_server_is_refused_before_any_head_is_written)
 {
-    s3_use_endpoint(format_text(" http://%s/\r\n", mock_start((enum fault)_i)));
+    s3_use_endpoint(format_text(" http://%s/\r\n", mock_start((enum server_flaw)_i)));
     setenv("AWS_SESSION_TOKEN", SESSION_TOKEN "\r", 1);
     setenv("http_proxy", format_text("http://127.0.0.1:%d", port_reserve()), 1);
     assert_code(claim_by_environment(), verdicts[_i].code, verdicts[_i].message);

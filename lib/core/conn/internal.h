@@ -64,6 +64,8 @@ struct watches {
     struct list all;
     struct timer move; /* to the current member */
     int64_t stay_until;
+    uint64_t sent;           /* creations, which numbers them */
+    uint64_t newest_created; /* the highest number that etcd has answered */
 };
 
 /* One call, and the retried calls whose operations it carries. */

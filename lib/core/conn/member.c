@@ -82,8 +82,8 @@ void lfi_conn_choose_member(struct conn *conn, size_t member)
         return;
     }
     conn->members.current = member;
-    lfi_timer_arm_at(&conn->watches.move, conn->watches.stay_until);
     if (conn->ready) {
+        lfi_timer_arm_at(&conn->watches.move, conn->watches.stay_until);
         conn->telemetry->stats[LF_STAT_MEMBER_CHANGES]++;
         lfi_log(conn->telemetry, LF_LOG_INFO, NULL, 0, "moving to %s",
                 conn->options.endpoints[member].address);

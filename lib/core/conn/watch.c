@@ -24,10 +24,28 @@ static void retry(struct watch *watch)
     timer_arm_in(&watch->timer, min64(RETRY_STEP * watch->failures++, RETRY_MAX));
 }
 
+static void await_creation(struct watch *watch)
+{
+    const struct conn *conn = watch->conn;
+    watch->created_then = conn->watches.newest_created;
+    timer_arm_in(&watch->timer, conn->patience * 3 / 2 << min64(watch->slow_opens, DOUBLINGS_MAX));
+}
+
+/* etcd creates watches in turn. While it works on earlier ones, a second copy only adds load. */
+static bool waits_in_line(const struct watch *watch)
+{
+    const uint64_t newest = watch->conn->watches.newest_created;
+    return newest > watch->created_then && newest < watch->number;
+}
+
 static void open_or_give_up(struct timer *timer)
 {
     struct watch *watch = CONTAINER_OF(timer, struct watch, timer);
     struct conn *conn = watch->conn;
+    if (watch->exchange && waits_in_line(watch)) {
+        await_creation(watch);
+        return;
+    }
     if (watch->exchange) {
         watch->slow_opens++;
         retry(watch);
@@ -40,13 +58,16 @@ static void open_or_give_up(struct timer *timer)
     }
     watch->member = conn->members.current;
     watch->login = conn->login.serial;
+    watch->number = ++conn->watches.sent;
     const struct route route = {
         .member = watch->member, .auth_token = conn->login.auth_token, .tag = watch};
     watch->exchange =
         conn->options.transport->watch(conn->options.transport, &route, &watch->request);
-    timer_arm_in(timer, watch->exchange
-                            ? conn->patience * 3 / 2 << min64(watch->slow_opens, DOUBLINGS_MAX)
-                            : RETRY_STEP);
+    if (watch->exchange) {
+        await_creation(watch);
+    } else {
+        timer_arm_in(timer, RETRY_STEP);
+    }
 }
 
 void lfi_watch_start(struct conn *conn, struct watch *watch, struct etcd_watch_request request,
@@ -147,6 +168,9 @@ void lfi_watch_receive(struct watch *watch, const struct etcd_watch_reply *reply
     }
     if (reply->created) {
         lfi_timer_stop(&watch->timer);
+        if (watch->number > conn->watches.newest_created) {
+            conn->watches.newest_created = watch->number;
+        }
         watch->slow_opens = 0;
         watch->live = true;
         /* For a client that only watches, this is the sign that etcd is back. */

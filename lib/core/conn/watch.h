@@ -31,6 +31,8 @@ struct watch {
     struct timer timer; /* when to open it, or when to give up on its creation */
     size_t member;
     uint64_t login;
+    uint64_t number;       /* of its creation */
+    uint64_t created_then; /* the connection's newest_created, when the timer was armed */
     unsigned failures;
     unsigned slow_opens; /* in a row */
 };
