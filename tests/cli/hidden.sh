@@ -87,7 +87,8 @@ test_a_hidden_tree_dies_with_the_supervisor_and_a_bystander_does_not() {
             ./sh chain 30 &
             until [ -e ready ]; do sleep 0.05; done
             kill -KILL $PPID; wait' 2>message &
-        wait_until test -s status
+        # Without /proc it tries all four million pids twice: seconds of processor time.
+        WAIT_LIMIT_S=120 wait_until test -s status
         flock -n tree true
         not flock -n bystander true
         confined_command_ends_with 71

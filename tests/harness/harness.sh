@@ -79,10 +79,11 @@ cluster_start() {
 }
 
 wait_until() {
-    local give_up=$((SECONDS + 30))
+    local limit=${WAIT_LIMIT_S:-30}
+    local give_up=$((SECONDS + limit))
     until "$@"; do
         if ((SECONDS > give_up)); then
-            echo "harness: still false after 30 s: $*" >&2
+            echo "harness: still false after $limit s: $*" >&2
             return 1
         fi
         sleep 0.05
