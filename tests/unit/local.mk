@@ -1,4 +1,5 @@
-UNIT_TESTS = tests/unit/holder-info tests/unit/key tests/unit/sequence tests/unit/timer tests/unit/validity
+UNIT_TESTS = tests/unit/holder-info tests/unit/key tests/unit/multi tests/unit/sequence \
+	tests/unit/timer tests/unit/validity
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 
@@ -6,6 +7,8 @@ tests_unit_holder_info_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_holder_info_LDADD = $(HARNESS_LIBS) lib/libjson.la
 tests_unit_key_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_key_LDADD = $(HARNESS_LIBS) lib/libcore.la
+tests_unit_multi_CFLAGS = $(HARNESS_CFLAGS)
+tests_unit_multi_LDADD = $(HARNESS_LIBS)
 tests_unit_sequence_CFLAGS = $(HARNESS_CFLAGS)
 tests_unit_sequence_LDADD = $(HARNESS_LIBS) lib/libcore.la
 tests_unit_timer_CFLAGS = $(HARNESS_CFLAGS)
