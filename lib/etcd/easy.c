@@ -67,11 +67,15 @@ curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,
     return fd;
 }
 
-bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi, CURLcode result)
+bool lfi_easy_needs_redial(const struct easy_handle *easy, CURLcode result)
 {
-    if (result != CURLE_COULDNT_CONNECT || !easy->passed_over) {
-        return false;
-    }
+    /* If it has dialed nothing, libcurl 7.88 repeats a timeout of the handle's last dial. */
+    return easy->passed_over && (result == CURLE_COULDNT_CONNECT ||
+                                 (result == CURLE_OPERATION_TIMEDOUT && !*easy->address.text));
+}
+
+bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi)
+{
     easy->history->failed_count = 0;
     easy->passed_over = false;
     easy->dials_all = true;

@@ -44,9 +44,11 @@ void lfi_easy_blame_address(struct easy_handle *easy);
 /* Whether the connection's address is sound, while another of the endpoint's has failed. */
 bool lfi_easy_is_rerouted(const struct easy_handle *easy);
 
-/* Takes the result of a transfer. If it only lacked addresses that had not failed before, this
- * starts it again with all of them, and gives true. */
-bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi, CURLcode result);
+/* Whether a transfer only lacked addresses that had not failed before. */
+bool lfi_easy_needs_redial(const struct easy_handle *easy, CURLcode result);
+
+/* Starts it again with all addresses. False without memory. */
+bool lfi_easy_redial(struct easy_handle *easy, CURLM *multi);
 
 /* The default CURLOPT_OPENSOCKETFUNCTION. Its context is the easy_handle. */
 curl_socket_t lfi_easy_open_socket(void *context, curlsocktype purpose,

@@ -10,8 +10,8 @@
 #define SECOND "127.0.0.3"
 #define ETCD "127.0.0.1"
 
-/* Long enough for a call that must succeed on a busy machine, since libcurl may give half of it to
- * an address that drops SYNs. */
+/* Long enough to look up a name and dial on a busy machine, though libcurl gives an address only
+ * half of it. */
 #define PING_TIMEOUT_MS 2000
 
 static struct cluster *cluster;
@@ -70,7 +70,7 @@ START_TEST(a_timeout_moves_new_calls_to_the_next_address_while_an_old_call_waits
     }
     proxy_hold(first, PROXY_BOTH);
     const struct answer *old = send_patient_call(driver);
-    ck_assert_int_ne(get_within(driver, SHORT_TIMEOUT_MS), ETCD_OK);
+    ck_assert_int_ne(get_within(driver, PING_TIMEOUT_MS), ETCD_OK);
     ck_assert_int_eq(get_within(driver, PATIENCE_MS), ETCD_OK);
     ck_assert_int_eq(driver_watch(driver, "key")->times_created, 1);
 
@@ -106,11 +106,24 @@ START_TEST(each_address_has_its_turn_and_then_the_first_has_another)
     struct transport_driver *driver = open_name(ARGV(FIRST, "127.0.0.4", SECOND));
     for (size_t i = 0; i < 2; i++) {
         proxy_black_hole(proxies[i]);
-        ck_assert_int_ne(get_within(driver, SHORT_TIMEOUT_MS), ETCD_OK);
+        ck_assert_int_ne(get_within(driver, PING_TIMEOUT_MS), ETCD_OK);
         WAIT_UNTIL(proxy_counts(proxies[i]).accepted == 1);
     }
     proxy_heal(proxies[0]);
     ck_assert_int_eq(get_within(driver, PATIENCE_MS), ETCD_OK);
+    driver_close(driver);
+}
+END_TEST
+
+START_TEST(addresses_are_tried_again_after_one_of_them_dropped_syns)
+{
+    drop_syns_at(FIRST);
+    struct proxy *second = proxy_at(SECOND);
+    proxy_black_hole(second);
+    struct transport_driver *driver = open_name(ARGV(FIRST, SECOND));
+    WAIT_UNTIL(get_within(driver, PING_TIMEOUT_MS) != ETCD_OK && proxy_counts(second).accepted > 0);
+    proxy_heal(second);
+    WAIT_UNTIL(get_within(driver, PING_TIMEOUT_MS) == ETCD_OK);
     driver_close(driver);
 }
 END_TEST
@@ -152,6 +165,7 @@ int main(void)
         tests, a_timeout_moves_new_calls_to_the_next_address_while_an_old_call_waits, 0, 2);
     tcase_add_test(tests, an_address_that_drops_syns_costs_at_most_one_timeout);
     tcase_add_test(tests, each_address_has_its_turn_and_then_the_first_has_another);
+    tcase_add_test(tests, addresses_are_tried_again_after_one_of_them_dropped_syns);
     tcase_add_loop_test(tests, an_address_that_cannot_serve_is_left, 0, 2);
     tcase_add_test(tests, the_name_is_resolved_again_after_a_failure);
     return test_run();

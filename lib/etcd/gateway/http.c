@@ -272,16 +272,16 @@ void lfi_http_leave_server(struct http_transfer *transfer)
 }
 
 /* True if the transfer has started again, with what is left of its time. */
-static bool redial(struct http_transfer *transfer, CURLcode result)
+static bool redial(struct http_transfer *transfer)
 {
     CURL *curl = transfer->easy.curl;
-    if (result == CURLE_COULDNT_CONNECT && !transfer->streaming) {
+    if (!transfer->streaming) {
         curl_off_t spent_us = 0;
         curl_easy_getinfo(curl, CURLINFO_TOTAL_TIME_T, &spent_us);
         const long left_ms = transfer->timeout_ms - (long)(spent_us / 1000);
         curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, left_ms > 0 ? left_ms : 1L);
     }
-    return lfi_easy_redial(&transfer->easy, transfer->http->poller.multi, result);
+    return lfi_easy_redial(&transfer->easy, transfer->http->poller.multi);
 }
 
 static void collect_finished(struct http *http)
@@ -289,7 +289,7 @@ static void collect_finished(struct http *http)
     CURLcode result;
     for (struct http_transfer *transfer;
          (transfer = lfi_poller_next_finished(&http->poller, &result));) {
-        if (redial(transfer, result)) {
+        if (lfi_easy_needs_redial(&transfer->easy, result) && redial(transfer)) {
             continue;
         }
         if (result == CURLE_OK) {

@@ -168,7 +168,7 @@ void lfi_connection_dialed(struct grpc_connection *connection, CURLcode result)
 {
     struct grpc_session *session = &connection->session;
     struct easy_handle *easy = &connection->easy;
-    if (lfi_easy_redial(easy, connection->multi, result)) {
+    if (lfi_easy_needs_redial(easy, result) && lfi_easy_redial(easy, connection->multi)) {
         return;
     }
     if (result == CURLE_OK && !connection->probing) {
