@@ -101,7 +101,7 @@ START_TEST(a_frozen_member_is_left_within_the_patience)
     struct client *client = scenario_client();
     const int64_t patience = lfi_conn_patience(lfi_core_conn(client->core));
     model.leader = &model.members[1];
-    model_fail_member(0, MEMBER_FROZEN, 10 * SECOND);
+    model_fail_member(0, CONDITION_FROZEN, 10 * SECOND);
     const struct caller *caller = wait_for(client, 10 * SECOND);
     EXPECT_WITHIN(patience + A_MOMENT, caller->hold);
 }
@@ -110,7 +110,7 @@ END_TEST
 START_TEST(a_wait_covers_an_etcd_that_is_not_up_yet)
 {
     model.member_count = 1;
-    model_fail_member(0, MEMBER_KILLED, 7 * SECOND);
+    model_fail_member(0, CONDITION_KILLED, 7 * SECOND);
     const struct caller *caller = wait_for(start_client(10), 20 * SECOND);
     EXPECT_WITHIN(10 * SECOND, caller->hold);
 }
@@ -165,7 +165,7 @@ START_TEST(an_earlier_outage_does_not_cost_a_short_wait_its_try)
 {
     model.member_count = 1;
     struct client *client = scenario_client();
-    model_fail_member(0, MEMBER_KILLED, SECOND);
+    model_fail_member(0, CONDITION_KILLED, SECOND);
     const struct caller *during = wait_for(client, MICROSECOND);
     EXPECT_WITHIN(SECOND / 2, during->code == LF_EUNAVAILABLE);
     world_run_for(2 * SECOND);
@@ -183,7 +183,7 @@ START_TEST(an_outage_is_not_reported_as_contention)
     const struct caller *waiter = wait_for(start_client(60), 8 * SECOND);
     world_run_for(6 * SECOND);
     EXPECT(waiter->announced);
-    model_fail_member(0, _i ? MEMBER_FROZEN : MEMBER_KILLED, 10 * SECOND);
+    model_fail_member(0, _i ? CONDITION_FROZEN : CONDITION_KILLED, 10 * SECOND);
     EXPECT_WITHIN(2 * SECOND + A_MOMENT, waiter->code == LF_EUNAVAILABLE);
 }
 END_TEST
@@ -200,7 +200,7 @@ static void note_outage(struct owner *owner, const struct notice *notice)
 START_TEST(an_idle_client_reports_the_loss_of_quorum)
 {
     static struct owner owner = {note_outage, NULL};
-    const enum member_condition fault = _i ? MEMBER_FROZEN : MEMBER_KILLED;
+    const enum member_condition fault = _i ? CONDITION_FROZEN : CONDITION_KILLED;
     struct client *client = scenario_client();
     client_enter(client);
     lfi_core_report_outages(client->core, &owner);
@@ -224,7 +224,7 @@ START_TEST(an_observer_doubts_within_a_ttl)
     world_run_for(3 * SCENARIO_TTL);
     EXPECT(checked->reports == 1 && tallies[TALLY_LEADER_UNKNOWN] == 0);
     for (size_t member = 0; member < model.member_count; member++) {
-        model_fail_member(member, MEMBER_FROZEN, 2 * SCENARIO_TTL);
+        model_fail_member(member, CONDITION_FROZEN, 2 * SCENARIO_TTL);
     }
     EXPECT_WITHIN(SCENARIO_TTL, checked->in_doubt);
     EXPECT_WITHIN(3 * SCENARIO_TTL, !checked->in_doubt);

@@ -253,7 +253,9 @@ static void released(struct caller *caller, const struct notice *notice)
     if (notice->code == LF_ELOST) {
         lost(caller, notice);
     } else if (notice->code != 0) {
-        REQUIRE(!referee.faultless, "the release of %s fails without a fault", caller->label);
+        /* A lease that has had no key lapses if the user may not read the key that stands in. */
+        REQUIRE(!referee.faultless || (model.wants_login && !caller->hold),
+                "the release of %s fails without a fault", caller->label);
     } else if (caller->hold && referee_trusts(caller->attempt)) {
         tally(TALLY_RELEASED);
         REQUIRE(caller->attempt->removed_count == caller->name_count,
@@ -542,7 +544,8 @@ void callers_inspect(struct host *host, const struct etcd_request *request,
         if (op->kind == ETCD_OP_PUT && !op->lease && !op->ignore_lease) {
             delivery->repeat_delay = 0;
         }
-        client->window_work += op->revision != 0;
+        /* After a restore, an advance can have far to go. */
+        client->window_work += op->revision != 0 || bytes_equal(op->key, bytes_of("advance"));
         tallies[TALLY_PAGE] += op->revision != 0;
         tallies[TALLY_INCREMENTAL_READ] += op->min_create_revision != 0;
         tallies[TALLY_READ_AHEAD] += op->max_create_revision != 0;

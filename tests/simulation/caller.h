@@ -32,8 +32,9 @@ struct attempt {
     int64_t created;              /* 0 until the txn lands */
     const struct change *removal; /* the first deletion of one of them */
     size_t removed_count;
-    bool makes_room;    /* a transfer has told it to */
-    bool moved;         /* by a break */
+    bool makes_room; /* a transfer has told it to */
+    bool moved;      /* by a break */
+    int64_t moved_at;
     int64_t busy_until; /* after that, its holder may go on until this deadline, on its clock */
 };
 

@@ -137,7 +137,9 @@ static void take_reply(void *context, void *tag, const struct etcd_reply *reply)
     /* Every break of one key grants the same lease. */
     REQUIRE(reply->outcome != ETCD_REJECTED || strstr(reply->error, "lease already exists"),
             "etcd rejects a request of %s: %s", client->host.name, reply->error);
-    if (reply->outcome == ETCD_OK) {
+    /* A member that the client takes for one of another cluster tells it nothing. */
+    const uint64_t known = lfi_conn_cluster_id(lfi_core_conn(client->core));
+    if (reply->outcome == ETCD_OK && (known == 0 || known == reply->header.cluster_id)) {
         client->highest_rev = max64(client->highest_rev, reply->header.revision);
     }
     client_enter(client);

@@ -34,14 +34,14 @@ static bool has_quorum(void)
 {
     size_t up = 0;
     for (size_t i = 0; i < model.member_count; i++) {
-        up += model.members[i].condition == MEMBER_UP;
+        up += model.members[i].condition == CONDITION_UP;
     }
     return 2 * up > model.member_count;
 }
 
 static bool can_commit(void)
 {
-    return model.leader && model.leader->condition == MEMBER_UP && has_quorum();
+    return model.leader && model.leader->condition == CONDITION_UP && has_quorum();
 }
 
 static void expire(struct stored_lease *lease)
@@ -89,7 +89,7 @@ static void elect(void *subject)
     }
     do {
         model.leader = &model.members[chance_below(model.member_count)];
-    } while (model.leader->condition != MEMBER_UP);
+    } while (model.leader->condition != CONDITION_UP);
     model.leader->deposed_until = 0;
     model.term++;
     tally(TALLY_LEADER_CHANGED);
@@ -120,8 +120,8 @@ void model_change_leader(void)
 static void recover(void *subject)
 {
     struct model_member *member = subject;
-    if (member->condition != MEMBER_UP && agenda_now() >= member->until) {
-        member->condition = MEMBER_UP;
+    if (member->condition != CONDITION_UP && agenda_now() >= member->until) {
+        member->condition = CONDITION_UP;
         TELL("etcd", "m%zu is back", number_of(member));
     }
 }
@@ -130,23 +130,23 @@ void model_fail_member(size_t index, enum member_condition condition, int64_t du
 {
     static const char *const words[] = {"up", "killed", "frozen", "isolated"};
     struct model_member *member = &model.members[index];
-    if (member->condition != MEMBER_UP) {
+    if (member->condition != CONDITION_UP) {
         return;
     }
     TELL("etcd", "m%zu is %s for %" PRId64 " ms", index, words[condition], duration / MILLISECOND);
-    tally(TALLY_MEMBER_KILLED + (condition - MEMBER_KILLED));
+    tally(TALLY_MEMBER_KILLED + (condition - CONDITION_KILLED));
     member->condition = condition;
     member->since = agenda_now();
     member->until = agenda_now() + duration;
-    member->life += condition == MEMBER_KILLED;
+    member->life += condition == CONDITION_KILLED;
     agenda_at(member->until, recover, member);
 
-    const bool unnoticed = condition != MEMBER_KILLED &&
+    const bool unnoticed = condition != CONDITION_KILLED &&
                            (duration < model.election_timeout || model.member_count == 1);
     if (!model.leader || unnoticed || (member != model.leader && has_quorum())) {
         return;
     }
-    if (model.leader->condition != MEMBER_KILLED) {
+    if (model.leader->condition != CONDITION_KILLED) {
         model.leader->deposed_in = model.term;
         model.leader->deposed_until = member->until + chance_spread(MILLISECOND, SECOND / 10);
     }
@@ -190,25 +190,25 @@ static bool deposed(const struct model_member *member)
 bool model_leaderless(size_t index)
 {
     const struct model_member *member = &model.members[index];
-    if (member->condition == MEMBER_FROZEN || deposed(member)) {
+    if (member->condition == CONDITION_FROZEN || deposed(member)) {
         return false;
     }
-    const int64_t since = member->condition == MEMBER_ISOLATED ? member->since
-                          : model.leader                       ? NEVER
-                                                               : leaderless_since;
+    const int64_t since = member->condition == CONDITION_ISOLATED ? member->since
+                          : model.leader                          ? NEVER
+                                                                  : leaderless_since;
     return since <= agenda_now() - model.election_timeout;
 }
 
 int64_t model_busy_until(size_t index, enum etcd_method method)
 {
     const struct model_member *member = &model.members[index];
-    if (member->condition == MEMBER_FROZEN) {
+    if (member->condition == CONDITION_FROZEN) {
         return min64(member->until, agenda_now() + SECOND);
     }
-    const bool answers = method == ETCD_MEMBER_LIST || member->condition == MEMBER_KILLED ||
+    const bool answers = method == ETCD_MEMBER_LIST || member->condition == CONDITION_KILLED ||
                          model_leaderless(index) ||
                          (deposed(member) ? method == ETCD_LEASE_KEEPALIVE
-                                          : member->condition == MEMBER_UP && can_commit());
+                                          : member->condition == CONDITION_UP && can_commit());
     return answers ? 0 : agenda_now() + chance_between(LOOK_AGAIN / 2, 2 * LOOK_AGAIN);
 }
 
@@ -248,7 +248,7 @@ bool model_accepts(size_t member, const char *token, const struct etcd_request *
 {
     const bool checks_login = model.wants_login && request->method != ETCD_AUTHENTICATE &&
                               request->method != ETCD_MEMBER_LIST;
-    if (model.members[member].condition == MEMBER_KILLED) {
+    if (model.members[member].condition == CONDITION_KILLED) {
         *reply = refusal(ETCD_UNREACHED, "connection refused");
     } else if (model_leaderless(member)) {
         *reply = refusal(ETCD_UNREACHED, "no leader");

@@ -9,10 +9,10 @@
 #define MODEL_FORBIDDEN_NAME "z" /* with logins, the user's role does not cover it */
 
 enum member_condition {
-    MEMBER_UP,
-    MEMBER_KILLED,
-    MEMBER_FROZEN,   /* takes requests, and serves them when it wakes */
-    MEMBER_ISOLATED, /* from its peers; clients still reach it */
+    CONDITION_UP,
+    CONDITION_KILLED,
+    CONDITION_FROZEN,   /* takes requests, and serves them when it wakes */
+    CONDITION_ISOLATED, /* from its peers; clients still reach it */
 };
 
 struct model_member {

@@ -109,18 +109,18 @@ static void fail_member(enum member_condition condition)
 
 static void kill_member(void)
 {
-    fail_member(MEMBER_KILLED);
+    fail_member(CONDITION_KILLED);
 }
 
 static void freeze_member(void)
 {
-    fail_member(MEMBER_FROZEN);
+    fail_member(CONDITION_FROZEN);
 }
 
 static void isolate_member(void)
 {
     if (model.member_count > 1) {
-        fail_member(MEMBER_ISOLATED);
+        fail_member(CONDITION_ISOLATED);
     }
 }
 

@@ -53,7 +53,10 @@ bool referee_saw_break(const struct attempt *attempt)
 
 static bool removed_from_outside(const struct attempt *attempt)
 {
+    /* A break moves the key, which then outlives a lease that etcd ends early. */
+    const bool ended_early = attempt->lease->gone && attempt->lease->ended_by == CAUSE_OUTSIDE;
     return !referee_trusts(attempt) || referee_saw_break(attempt) ||
+           (attempt->moved && ended_early) ||
            (attempt->removal && attempt->removal->cause == CAUSE_OUTSIDE);
 }
 
@@ -115,6 +118,7 @@ static void review_put(const struct change *change)
     if (!caller_of_value(kv->value) || kv->create_revision != kv->mod_revision) {
         struct attempt *rewritten = attempt_of(kv, kv->create_revision);
         if (rewritten && kv->lease != rewritten->lease->id) {
+            rewritten->moved_at = rewritten->moved ? rewritten->moved_at : agenda_now();
             rewritten->moved = true;
         }
         return;
@@ -125,6 +129,13 @@ static void review_put(const struct change *change)
         tallies[TALLY_KEY_REUSED] += was_used_before(kv->key);
     }
     tallies[TALLY_OWNERLESS_KEY] += !is_owned(kv);
+}
+
+/* The move took over a second, and the breaker did not live to renew the key's new lease. */
+static bool break_was_interrupted(const struct attempt *attempt, const struct etcd_kv *kv)
+{
+    const struct stored_lease *lease = store_find_lease(kv->lease);
+    return lease && lease->promised - lease->ttl_s * SECOND < attempt->moved_at - SECOND;
 }
 
 static void review_deletion(const struct change *change)
@@ -139,7 +150,8 @@ static void review_deletion(const struct change *change)
         attempt->removal = change;
     }
     const bool keeps_place = attempt->moved && attempt->removed_count == 1 &&
-                             !attempt->lease->gone && client_is_open(caller->client);
+                             !attempt->lease->gone && client_is_open(caller->client) &&
+                             !break_was_interrupted(attempt, kv);
     REQUIRE(!keeps_place || client_clock(caller->client, agenda_now()) >= attempt->busy_until ||
                 removed_from_outside(attempt),
             "%s is broken, and its key goes before its deadline", caller->label);

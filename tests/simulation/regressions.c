@@ -64,6 +64,30 @@ START_TEST(a_try_does_not_fail_on_a_key_that_is_gone)
 }
 END_TEST
 
+/* The waiter misses the holder's release, and then learns of a new key with the same name. */
+START_TEST(a_key_that_was_made_again_does_not_keep_its_old_place)
+{
+    struct client *other = scenario_client();
+    struct caller *holder = scenario_lock(other, "a");
+    struct caller *between[CROWD - 1]; /* so many that a join reads only the newer keys */
+    for (size_t i = 0; i < CROWD - 1; i++) {
+        between[i] = scenario_lock(scenario_client(), "a");
+    }
+    struct client *client = scenario_client();
+    const struct caller *waiter = scenario_lock(client, "a");
+    network.lose_percent = 100;
+    caller_release(holder);
+    world_run_for(A_MOMENT);
+    network.lose_percent = 0;
+    scenario_lock(other, "a");
+    caller_cancel(scenario_lock(client, "a"));
+    for (size_t i = 0; i < CROWD - 1; i++) {
+        caller_release(between[i]);
+    }
+    EXPECT_WITHIN(SCENARIO_TTL, waiter->hold);
+}
+END_TEST
+
 START_TEST(permits_do_not_conflict_with_a_key_that_is_gone)
 {
     struct client *client =
@@ -332,6 +356,7 @@ void add_regression_scenarios(void)
     tcase_add_test(tests, an_observer_recovers_though_its_watch_has_the_latest_revision);
     tcase_add_test(tests, an_observer_recovers_though_events_keep_coming);
     tcase_add_test(tests, a_try_does_not_fail_on_a_key_that_is_gone);
+    tcase_add_test(tests, a_key_that_was_made_again_does_not_keep_its_old_place);
     tcase_add_test(tests, permits_do_not_conflict_with_a_key_that_is_gone);
     tcase_add_test(tests, members_that_fail_in_turn_do_not_move_the_watches_each_time);
     tcase_add_test(tests, a_close_just_after_a_loss_revokes_the_lease);

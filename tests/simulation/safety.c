@@ -137,7 +137,7 @@ START_TEST(a_cut_off_leader_renews_nothing)
     const struct caller *holder = scenario_lock(scenario_client(), "a");
     const int64_t deadline = holder->hold->deadline;
     cut_off(holder->client, 1);
-    model_fail_member(0, MEMBER_ISOLATED, 3 * SCENARIO_TTL);
+    model_fail_member(0, CONDITION_ISOLATED, 3 * SCENARIO_TTL);
     world_run_for(SCENARIO_TTL * 3 / 4);
     EXPECT(holder->hold && holder->hold->deadline == deadline);
     EXPECT_WITHIN(SCENARIO_TTL / 4, holder->loss == LF_LOSS_DEADLINE);
@@ -149,7 +149,7 @@ START_TEST(a_woken_leader_renews_nothing)
 {
     const struct caller *holder = scenario_lock(scenario_client(), "a");
     cut_off(holder->client, 1);
-    model_fail_member(0, MEMBER_FROZEN, SCENARIO_TTL * 4 / 10);
+    model_fail_member(0, CONDITION_FROZEN, SCENARIO_TTL * 4 / 10);
     world_run_for(SCENARIO_TTL);
     EXPECT(model.term == 3 && hold_valid(holder->hold));
 }

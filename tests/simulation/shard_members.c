@@ -26,10 +26,7 @@ static bool is_valid(const struct shard_hold *hold)
 
 static bool ended_early(int64_t id)
 {
-    const struct stored_lease *lease = store.leases;
-    while (lease && lease->id != id) {
-        lease = lease->next;
-    }
+    const struct stored_lease *lease = store_find_lease(id);
     return lease && lease->gone && lease->ended_by == CAUSE_OUTSIDE;
 }
 

@@ -173,7 +173,7 @@ static void feed(struct stream *stream)
         fail(stream, ETCD_UNREACHED, "no leader");
     }
     while (!list_empty(&stream->link) && !stream->silent && stream->cursor < store.log_count &&
-           model.members[index].condition == MEMBER_UP) {
+           model.members[index].condition == CONDITION_UP) {
         if (selects(stream, store.log[stream->cursor])) {
             send_events(stream);
         } else {
@@ -202,7 +202,7 @@ static void arrive(void *subject)
     if (stream->exchange.ended || exchange_cut(&stream->exchange, arrive, stream)) {
         return;
     }
-    if (member->condition == MEMBER_FROZEN) {
+    if (member->condition == CONDITION_FROZEN) {
         agenda_at(model_busy_until(route->member, ETCD_TXN), arrive, stream);
         return;
     }
@@ -216,8 +216,8 @@ static void arrive(void *subject)
     stream->member_life = member->life;
     list_append(&served, &stream->link);
     const int64_t lag = member == model.leader ? 0 : network_delay();
-    start(stream,
-          store_revision_at(member->condition == MEMBER_UP ? agenda_now() - lag : member->since));
+    start(stream, store_revision_at(member->condition == CONDITION_UP ? agenda_now() - lag
+                                                                      : member->since));
     feed(stream);
 }
 

@@ -218,6 +218,8 @@ static void ask(void *subject)
     caller->ignores_deadline = chance_percent(30);
     if (!caller->request) {
         ask_later(worker);
+    } else if (caller->hold) { /* it has taken over a key whose turn had come */
+        use_hold(caller->hold);
     } else if (chance_percent(mix.impatient_percent / 2)) {
         agenda_in(chance_spread(10 * MICROSECOND, SECOND), lose_interest, caller);
     }

@@ -95,9 +95,26 @@ static const char *unfinished_caller(void)
     return NULL;
 }
 
+static size_t count_callers(void)
+{
+    size_t count = 0;
+    LIST_EACH (link, &referee.clients) {
+        LIST_EACH (caller, &client_of(link)->callers) {
+            count++;
+        }
+    }
+    return count;
+}
+
 void world_finish_callers(int64_t patience)
 {
-    const char *caller = run_while(unfinished_caller, patience);
+    /* A watch that a fault has silenced stays so, and each hand-over then waits for a poll. */
+    const char *caller;
+    size_t before;
+    do {
+        before = count_callers();
+        caller = run_while(unfinished_caller, patience);
+    } while (caller && !referee.faultless && count_callers() < before);
     REQUIRE(!caller, "the faults have stopped, but %s never ends", caller);
 }
 

@@ -39,15 +39,6 @@ struct queue_entry *lfi_cache_find(const struct queue_cache *cache, const struct
     return NULL;
 }
 
-bool lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision)
-{
-    struct queue_entry *entry = lfi_cache_find(cache, kv);
-    if (entry) {
-        entry->seen_rev = max64(entry->seen_rev, revision);
-    }
-    return entry != NULL;
-}
-
 void lfi_cache_drop(struct queue_cache *cache, struct queue_entry *entry, int64_t revision)
 {
     cache->dropped_rev = max64(cache->dropped_rev, revision);
@@ -69,6 +60,16 @@ static void drop_key(struct queue_cache *cache, struct bytes key, int64_t revisi
             lfi_cache_drop(cache, entry, revision);
         }
     }
+}
+
+bool lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision)
+{
+    drop_key(cache, kv->key, kv->create_revision - 1);
+    struct queue_entry *entry = lfi_cache_find(cache, kv);
+    if (entry) {
+        entry->seen_rev = max64(entry->seen_rev, revision);
+    }
+    return entry != NULL;
 }
 
 void lfi_cache_delete(struct queue_cache *cache, struct bytes key, int64_t revision)

@@ -44,7 +44,8 @@ void lfi_cache_drop(struct queue_cache *cache, struct queue_entry *entry, int64_
 /* The entry with that key and create revision, or NULL. */
 struct queue_entry *lfi_cache_find(const struct queue_cache *cache, const struct etcd_kv *kv);
 
-/* A read at that revision has shown this key standing. False if the cache does not have it. */
+/* A read at that revision has shown this key standing, and so that any earlier key of its name has
+ * gone. False if the cache does not have it. */
 bool lfi_cache_confirm(struct queue_cache *cache, const struct etcd_kv *kv, int64_t revision);
 
 #endif

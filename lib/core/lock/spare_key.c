@@ -38,7 +38,9 @@ void lfi_spare_keys_pass_on(struct queue *queue)
             pass_on(spare, request);
         }
     }
+    /* One whose time is up already would fail on what the cache shows, without its own try. */
     for (struct request *joiner; (joiner = first_joiner(queue)) && request_is_plain(joiner) &&
+                                 !joiner->overdue &&
                                  (spare = next_spare(spare, entries)) != entries;) {
         pass_on(spare, joiner);
     }
