@@ -63,6 +63,20 @@ static void print_begin_and_drop(const char *table)
     puts(";");
 }
 
+/* Rolls back unless `count` of the guard's objects have the table's name as their `expression`. */
+static void print_check_and_end(const char *table, const char *expression, size_t count,
+                                const char *failure)
+{
+    printf("-- A caller that went on after an error must not commit the DROPs.\n"
+           "CREATE TEMP TABLE leasefence_check (found\n"
+           "    CONSTRAINT \"leasefence: %s\" CHECK (found = %zu));\n"
+           "INSERT OR ROLLBACK INTO leasefence_check SELECT count(*) FROM main.sqlite_master\n"
+           "WHERE name GLOB 'leasefence_*' AND %s = ",
+           failure, count, expression);
+    print_text(table);
+    puts(";\nDROP TABLE IF EXISTS temp.leasefence_check;\nRELEASE leasefence_protect;");
+}
+
 void print_sqlite_protect(const char *table, const char *lock)
 {
     print_begin_and_drop(table);
@@ -81,21 +95,16 @@ void print_sqlite_protect(const char *table, const char *lock)
     print_identifier("NOBLOB", table);
     fputs(" ON ", stdout);
     print_identifier(NULL, table);
-    fputs(" ((0)) WHERE 0;\n"
-          "-- A caller that went on after an error must not commit the DROPs.\n"
-          "CREATE TEMP TABLE leasefence_check (created\n"
-          "    CONSTRAINT \"leasefence: the table could not be protected\" CHECK (created = 4));\n"
-          "INSERT OR ROLLBACK INTO leasefence_check SELECT count(*) FROM main.sqlite_master\n"
-          "WHERE name GLOB 'leasefence_*' AND substr(name, length('leasefence_INSERT_') + 1) = ",
-          stdout);
-    print_text(table);
-    puts(";\nDROP TABLE IF EXISTS temp.leasefence_check;\nRELEASE leasefence_protect;");
+    puts(" ((0)) WHERE 0;");
+    print_check_and_end(table, "substr(name, length('leasefence_INSERT_') + 1)", EVENT_COUNT + 1,
+                        "the table could not be protected");
 }
 
 void print_sqlite_unprotect(const char *table)
 {
     print_begin_and_drop(table);
-    puts("RELEASE leasefence_protect;");
+    print_check_and_end(table, "tbl_name COLLATE NOCASE", 0,
+                        "the table was renamed; --unprotect its old name first");
 }
 
 void print_sqlite_hold(const char *lock, int64_t token)

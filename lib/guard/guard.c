@@ -95,8 +95,8 @@ void lfi_guard_set_stale(const char *path, const char *lock, int64_t token, int6
 {
     lfi_error_set("stale token %" PRId64 " for lock \"%s\": " QUOTED_PATH " has seen token %" PRId64
                   ", so a later holder has taken over. If etcd was restored from a snapshot "
-                  "instead, restore it with --bump-revision, or stop all holders and reset the "
-                  "mark with %s",
+                  "instead, restore it with --bump-revision, or stop all holders and either run "
+                  "`leasefence advance` or reset the mark with %s",
                   token, lock, path, mark, reset);
 }
 

@@ -175,7 +175,7 @@ local function check_mark(key, name, token, may_raise)
     elseif not mark and below(token, stored.floor) then
         refuse('LFSTALE', 'stale token %s for lock %s: it has no mark, and marks up to %s were ' ..
             'pruned. Acquire the lock again. If etcd was restored from a snapshot, restore it ' ..
-            'with --bump-revision, or stop every holder and DEL %s',
+            'with --bump-revision, or stop every holder and run `leasefence advance` or DEL %s',
             token, quoted(name), stored.floor, quoted(key))
     end
     if may_raise then
@@ -191,7 +191,7 @@ local function check_mark(key, name, token, may_raise)
     elseif mark ~= token then
         refuse('LFSTALE', 'stale token %s for lock %s: the mark is %s. Another holder has taken ' ..
             'over, or etcd was restored from a snapshot: then restore it with --bump-revision, ' ..
-            'or stop every holder and reset the mark with DEL %s',
+            'or stop every holder and run `leasefence advance` or reset the mark with DEL %s',
             token, quoted(name), mark, quoted(key))
     end
 end

@@ -45,7 +45,7 @@ BEGIN
         WHEN typeof(token) <> 'integer' OR token < 1 THEN
             RAISE(ROLLBACK, 'leasefence: the mark of this lock is damaged; stop every holder, then delete its row from leasefence_marks')
         WHEN token > CAST(NEW.token AS INTEGER) THEN
-            RAISE(ROLLBACK, 'leasefence: stale token: this lock has a higher mark in leasefence_marks. Another holder has taken over, or etcd was restored from a snapshot: then restore it with --bump-revision, or stop every holder and reset the mark by deleting its row')
+            RAISE(ROLLBACK, 'leasefence: stale token: this lock has a higher mark in leasefence_marks. Another holder has taken over, or etcd was restored from a snapshot: then restore it with --bump-revision, or stop every holder and either run `leasefence advance` or reset the mark by deleting its row')
     END
     FROM leasefence_marks WHERE name = CAST(NEW.name AS TEXT);
 
@@ -66,7 +66,7 @@ BEGIN
         WHEN typeof(token) <> 'integer' OR token < 1 THEN
             RAISE(ROLLBACK, 'leasefence: the floor is damaged; stop every holder, then delete the row with the empty name from leasefence_marks')
         WHEN token > NEW.token THEN
-            RAISE(ROLLBACK, 'leasefence: stale token: this lock has no mark, and higher marks were pruned. Acquire it again. If etcd was restored from a snapshot, restore it with --bump-revision, or stop every holder and empty leasefence_marks')
+            RAISE(ROLLBACK, 'leasefence: stale token: this lock has no mark, and higher marks were pruned. Acquire it again. If etcd was restored from a snapshot, restore it with --bump-revision, or stop every holder and run `leasefence advance`')
     END
     FROM leasefence_marks WHERE name = '';
 END;

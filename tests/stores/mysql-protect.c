@@ -3,6 +3,7 @@
 #include "schema.h"
 
 #define PROTECT "leasefence schema mysql --protect stock --lock sale | mysql shop"
+#define UNPROTECT(table) "leasefence schema mysql --unprotect " table " | mysql shop"
 #define ORDER(id) "CALL leasefence.fence('order/" #id "', 9);"
 
 static void assert_cannot_truncate(const char *table)
@@ -84,7 +85,7 @@ START_TEST(a_table_that_could_change_without_a_trigger_is_refused)
          "CASCADE"},
         {"TABLE t (id INT, FOREIGN KEY (id) REFERENCES stock (id) ON UPDATE SET NULL)", "", "NULL"},
         {"TABLE t (id TIMESTAMP)", "--column id", "its key"},
-        {"TABLE t (id INT)", "--column other", "its key"},
+        {"TABLE t (id INT)", "--column other", "does not exist"},
         {"TABLE other (id INT)", "", "not in the selected database"},
         {"VIEW t AS SELECT * FROM stock", "", "InnoDB"}};
     MYSQL *root = session("root");
@@ -96,6 +97,21 @@ START_TEST(a_table_that_could_change_without_a_trigger_is_refused)
         ck_assert_contains(mysqld_shell(server, "migrator", protect, &status), tables[i][2]);
         ck_assert_int_ne(status, 0);
     }
+}
+END_TEST
+
+START_TEST(the_cure_is_named_after_a_table_was_swapped)
+{
+    database_start(_i);
+    shell("migrator", PROTECT);
+    sql_ok(writer, CLAIM(9));
+    sql_ok(session("root"), "CREATE TABLE new LIKE stock; INSERT INTO new SELECT * FROM stock;"
+                            "RENAME TABLE stock TO old, new TO stock");
+    int status;
+    ck_assert_contains(mysqld_shell(server, "migrator", PROTECT, &status), "this name first");
+    ck_assert_contains(mysqld_shell(server, "migrator", UNPROTECT("old"), &status), "its old name");
+    shell("migrator", UNPROTECT("stock") ";" PROTECT);
+    assert_stock_is_protected();
 }
 END_TEST
 
@@ -203,6 +219,7 @@ void add_protect_tests(TCase *tests, int kind)
     ADD(a_refused_holder_cannot_write_under_the_connections_earlier_fence);
     ADD(a_connection_remembers_its_last_1000_fences);
     ADD(a_table_that_could_change_without_a_trigger_is_refused);
+    ADD(the_cure_is_named_after_a_table_was_swapped);
     ADD(odd_and_long_names_are_data_and_unprotect_leaves_nothing);
     ADD(each_row_needs_the_fence_of_its_own_lock);
     ADD(installing_again_and_a_restored_dump_keep_everything);

@@ -135,9 +135,10 @@ START_TEST(an_upgrade_repairs_a_copy_of_the_schema_alone)
 }
 END_TEST
 
-START_TEST(data_alone_loads_into_a_fresh_installation)
+START_TEST(data_alone_loads_into_an_installation_in_use)
 {
     migrate_target();
+    postgres_run(&target, CLAIM(5));
     follow_the_manual("pg_dump --data-only");
     assert_whole_copy("postgres");
 }
@@ -202,14 +203,14 @@ int main(void)
                         sizeof copies / sizeof *copies);
     tcase_add_test(tests, a_role_that_is_no_superuser_restores_all_but_the_event_trigger);
     tcase_add_loop_test(tests, a_copy_of_the_schema_alone_works, 0, 2);
-    tcase_add_test(tests, data_alone_loads_into_a_fresh_installation);
+    tcase_add_test(tests, data_alone_loads_into_an_installation_in_use);
     tcase_add_test(tests, loaded_marks_raise_those_in_place_and_never_lower_them);
     tcase_add_loop_test(tests, a_subscriber_to_all_tables_follows_and_can_take_over, 0, 2);
 
     tests = test_case("released");
     tcase_add_checked_fixture(tests, start_with_released_guard, NULL);
     tcase_add_test(tests, an_upgrade_repairs_a_copy_of_the_schema_alone);
-    tcase_add_test(tests, data_alone_loads_into_a_fresh_installation);
+    tcase_add_test(tests, data_alone_loads_into_an_installation_in_use);
     tcase_add_loop_test(tests, a_subscriber_to_all_tables_follows_and_can_take_over, 1, 2);
     return test_run();
 }

@@ -153,9 +153,9 @@ START_TEST(the_floor_stands_in_for_pruned_marks_under_either_script)
     sql_fails(writer, "CALL leasefence.prune('order/', 15)", FORBIDDEN);
     ck_assert_str_eq(prune("order/", 15), "3");
     sql_fails(writer, "SELECT leasefence.fence('order/1', 5)", STALE);
-    if (_i) {
-        sql_ok(keeper, file_text(RELEASED_GUARD));
-    }
+    /* Either the floor's trigger or the check in today's claim is enough. */
+    sql_ok(keeper,
+           _i ? file_text(RELEASED_GUARD) : "ALTER TABLE leasefence.marks DISABLE TRIGGER USER");
     sql_fails(writer, CLAIM_ORDER(1, 8), STALE);
     ck_assert_contains(PQerrorMessage(writer), "marks up to 9 were pruned");
     sql_fails(writer, CLAIM_ORDER(99, 8), STALE);

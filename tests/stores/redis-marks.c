@@ -77,14 +77,14 @@ END_TEST
 START_TEST(the_highest_mark_counts_every_key_and_floor)
 {
     redis_start(_i, NULL);
-    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n0\n");
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n");
     for (int id = 1; id <= 2500; id++) {
         assert_reply("OK", "FCALL leasefence_claim 1 leasefence:%d lock %d", id, id);
     }
-    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n2500\n");
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "2500\n");
     assert_reply("OK", CLAIM_ORDER "1 9007199254740993");
     assert_reply("0,1,", "FCALL leasefence_prune 1 " GROUP " 0 9007199254740993");
-    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "0\n9007199254740993\n");
+    ck_assert_str_eq(follow_the_manual("The highest mark", 0), "9007199254740993\n");
 }
 END_TEST
 

@@ -213,12 +213,13 @@ START_TEST(protecting_again_changes_the_lock_and_a_failure_changes_nothing)
 
     run(db, "ALTER TABLE cells RENAME TO renamed; CREATE VIEW seen AS SELECT 1");
     const char *const tables[] = {"cells", "seen"};
+    int status;
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        int status;
         ck_assert_contains(shell(protect_sql(tables[i], "sale"), &status),
                            "could not be protected");
         ck_assert_int_ne(status, 0);
     }
+    ck_assert_contains(shell(schema(ARGV("--unprotect", "renamed"), NULL), &status), "old name");
     ck_assert_contains(attempt(db, "DELETE FROM renamed"), NO_HOLD);
     run(db, hold_sql("other", 1));
     run(db, "DELETE FROM renamed");

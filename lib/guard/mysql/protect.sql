@@ -22,7 +22,7 @@ BEGIN
         CALL leasefence._refuse('LF005', '', 'a row whose key is NULL has no lock');
     ELSE
         CALL leasefence._refuse('LF005', lock_name,
-            'protected by lock "%", which is not among the last 1000 fences of this connection');
+            'protected by lock "%": call leasefence.fence first (the last 1000 fences count)');
     END IF;
 END//
 
@@ -65,10 +65,13 @@ BEGIN
                     OR delete_rule NOT IN ('RESTRICT', 'NO ACTION')))
         THEN 'its foreign key with CASCADE or SET NULL would change rows without a trigger'
         WHEN key_column IS NOT NULL AND NOT EXISTS (SELECT 1 FROM information_schema.columns
+            WHERE table_schema = db AND table_name = tab AND column_name = key_column)
+        THEN 'its key column does not exist'
+        WHEN key_column IS NOT NULL AND NOT EXISTS (SELECT 1 FROM information_schema.columns
             WHERE table_schema = db AND table_name = tab AND column_name = key_column
                 AND column_type NOT LIKE '%zerofill%' AND data_type IN
                 ('tinyint', 'smallint', 'mediumint', 'int', 'bigint', 'char', 'varchar', 'uuid'))
-        THEN 'its key must be a column of an integer type, CHAR, VARCHAR or UUID'
+        THEN 'its key must be an integer without ZEROFILL, CHAR, VARCHAR or UUID'
     END;
     IF problem IS NOT NULL THEN
         SET problem = CONCAT('leasefence: cannot protect the table: ', problem);
@@ -85,6 +88,12 @@ BEGIN
     DECLARE target TEXT DEFAULT CONCAT(in_db, REPLACE(tab, '`', '``'), '`');
     DECLARE child TEXT DEFAULT CONCAT(in_db, REPLACE(anchor, '`', '``'), '`');
     DECLARE key_columns TEXT;
+    IF EXISTS (SELECT 1 FROM information_schema.referential_constraints
+        WHERE constraint_schema = db AND table_name = anchor AND referenced_table_name <> tab)
+    THEN
+        SIGNAL SQLSTATE '0A000' SET MESSAGE_TEXT =
+            'leasefence: a renamed table is still protected under this name; --unprotect this name first';
+    END IF;
     SELECT GROUP_CONCAT('`', REPLACE(column_name, '`', '``'), '`' ORDER BY seq_in_index)
     INTO key_columns FROM information_schema.statistics
     WHERE table_schema = db AND table_name = tab AND index_name = 'PRIMARY'
@@ -107,15 +116,20 @@ BEGIN
     END IF;
 END//
 
-CREATE PROCEDURE IF NOT EXISTS leasefence._drop_anchor(db VARCHAR(128), tab VARCHAR(64), anchor TEXT)
+CREATE PROCEDURE IF NOT EXISTS leasefence._drop_anchor(db VARCHAR(64), tab VARCHAR(64), anchor TEXT)
 SQL SECURITY INVOKER
 BEGIN
+    DECLARE in_db TEXT DEFAULT CONCAT('`', REPLACE(db, '`', '``'), '`.`');
     DECLARE CONTINUE HANDLER FOR 1091, 1146 BEGIN END; -- no such column, or table
-    SET db = REPLACE(db, '`', '``');
+    CALL leasefence._execute(CONCAT('DROP TABLE IF EXISTS ', in_db, REPLACE(anchor, '`', '``'), '`'));
+    IF EXISTS (SELECT 1 FROM information_schema.triggers
+        WHERE trigger_schema = db AND event_object_table = tab AND LEFT(trigger_name, 11) = 'leasefence_')
+    THEN
+        SIGNAL SQLSTATE '0A000' SET MESSAGE_TEXT =
+            'leasefence: the table was renamed, and is still protected; --unprotect its old name';
+    END IF;
     CALL leasefence._execute(
-        CONCAT('DROP TABLE IF EXISTS `', db, '`.`', REPLACE(anchor, '`', '``'), '`'));
-    CALL leasefence._execute(
-        CONCAT('ALTER TABLE `', db, '`.`', REPLACE(tab, '`', '``'), '` DROP leasefence_anchor'));
+        CONCAT('ALTER TABLE ', in_db, REPLACE(tab, '`', '``'), '` DROP leasefence_anchor'));
 END//
 
 DELIMITER ;

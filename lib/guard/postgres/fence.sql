@@ -102,7 +102,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE 'leasefence: stale token % for lock %: the mark is %. Another holder has taken over, '
         'or etcd was restored from a snapshot: then restore it with --bump-revision, '
-        'or stop every holder and call leasefence.reset(name)', token, to_json(name), mark
+        'or stop every holder and run `leasefence advance` or leasefence.reset(name)',
+        token, to_json(name), mark
         USING ERRCODE = 'LF001';
 END
 $$;
@@ -116,7 +117,7 @@ BEGIN
     IF token < floor THEN
         RAISE 'leasefence: stale token % for lock %: it has no mark, and marks up to % were '
             'pruned. Acquire the lock again. If etcd was restored from a snapshot, restore it with '
-            '--bump-revision, or stop every holder and call leasefence.reset('''')',
+            '--bump-revision, or stop every holder and run `leasefence advance`',
             token, to_json(name), floor
             USING ERRCODE = 'LF001';
     END IF;
@@ -237,6 +238,10 @@ BEGIN
     END LOOP;
 
     PERFORM leasefence._raise_mark(name, token);
+    -- The trigger that checks this too is off after a failed load with --disable-triggers.
+    IF mark IS NULL THEN
+        PERFORM leasefence._check_floor(name, token);
+    END IF;
 END
 $$;
 

@@ -14,7 +14,7 @@ BEGIN
         coalesce('table ' || member::text, 'a row'), to_json(name)
         USING ERRCODE = 'LF005',
             HINT = 'Open the transaction with leasefence.fence(name, token), for that name. '
-                'To load a dump of data alone, use --disable-triggers.';
+                'To load a dump of data alone, set session_replication_role to replica.';
 END
 $$;
 
