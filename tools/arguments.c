@@ -3,11 +3,13 @@
 #include "report.h"
 #include "settings.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <leasefence.h>
 #include <paths.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -191,6 +193,27 @@ static int take_option(struct invocation *call, const struct syntax *syntax, int
     }
 }
 
+/* Whether the value of the option that was just taken goes on in the next argument, as in
+ * "--ttl 10 s" or "--endpoints a:1, b:2". */
+static bool is_split(const struct invocation *call, int option, const char *value, const char *next)
+{
+    bool may_be_time = option >= OPTION_SETTING;
+    for (size_t i = 0; call->command && call->command->flags[i].name; i++) {
+        const char *kind = call->command->flags[i].value;
+        may_be_time |= call->flags[i] == value && kind &&
+                       (strcmp(kind, "DURATION") == 0 || strcmp(kind, "PERIOD") == 0);
+    }
+    const size_t size = strlen(value);
+    if (!may_be_time || size == 0 || *next == '-') {
+        return false;
+    }
+    char joined[32];
+    snprintf(joined, sizeof joined, "%s%s", value, next);
+    return value[size - 1] == ',' ||
+           (strspn(value, "0123456789.") == size && isalpha((unsigned char)*next) &&
+            lf_parse_duration(joined, &(int64_t){0}) == 0);
+}
+
 static int check_shape(const struct invocation *call)
 {
     const struct command *command = call->command;
@@ -238,6 +261,11 @@ static int take_shell_text(struct invocation *call)
         if (*call->program || call->repeated[i]) {
             return fail_usage(call->command, "there are two commands: give -c once, or \"--\"");
         }
+        if (call->operand_count > 1) {
+            return fail_usage(call->command,
+                              "-c takes one name; if \"%s\" starts a command, put \"--\" before it",
+                              call->operands[1]);
+        }
         static char default_shell[] = _PATH_BSHELL;
         static char option[] = "-c";
         char *shell = getenv("SHELL");
@@ -259,6 +287,7 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
     struct syntax syntax;
     describe_syntax(NULL, &syntax);
     bool has_separator = false;
+    const char *split = NULL;
     while (optind < argc) {
         const char *word = argv[optind];
         const int option = getopt_long(argc, argv, syntax.letters, syntax.options, NULL);
@@ -271,10 +300,21 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
         if (status != 0) {
             return status;
         }
+        if (option != OPERAND && optarg && optind < argc &&
+            is_split(call, option, optarg, argv[optind])) {
+            split = argv[optind];
+        }
     }
     call->program = &argv[optind < argc ? optind : argc];
     if (call->help || call->version) {
         return 0;
+    }
+    /* Where any number of names will do, a slip would lock one more. */
+    if (split && call->command && call->command->runs_program && call->operand_count > 1) {
+        return fail_usage(call->command,
+                          "\"%s\" would be a lock's name: if it belongs to the option before it, "
+                          "remove the space",
+                          split);
     }
     if (call->command && call->command->may_run_program) {
         const int status = find_optional_program(call, has_separator);

@@ -57,9 +57,14 @@ int launch_execute(char **program)
 {
     stop_prepare_exec();
     const int error = execute(program);
+    const bool lacks_interpreter =
+        error == ENOENT && strchr(*program, '/') && access(*program, F_OK) == 0;
     return fail(error == ENOENT ? STATUS_NO_PROGRAM : STATUS_CANNOT_EXECUTE,
                 "cannot run \"%s\": %s%s", program[0], strerror(error),
-                error == ENOEXEC ? " (a script needs a #! line)" : "");
+                error == ENOEXEC ? " (a script needs a #! line)"
+                : lacks_interpreter
+                    ? " (the file exists: check its #! line, also for a carriage return)"
+                    : "");
 }
 
 static int become_command(const struct launch *launch, int64_t token, pid_t parent)

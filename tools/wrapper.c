@@ -6,6 +6,7 @@
 #include "settings.h"
 #include "stop.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -94,8 +95,23 @@ static int share_lease_file(const struct wrapper *wrapper)
                       strerror(errno));
 }
 
+/* Any name is valid, but this kind comes from a file with CRLF line ends, or a slip of the hand. */
+static void warn_of_blanks(const struct invocation *call)
+{
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const char *name = call->operands[i];
+        if (*name &&
+            (isspace((unsigned char)*name) || isspace((unsigned char)name[strlen(name) - 1]))) {
+            say("\"%s\" begins or ends with a space or a carriage return, so it is another lock "
+                "than the name without it",
+                name);
+        }
+    }
+}
+
 int wrapper_open(struct wrapper *wrapper)
 {
+    warn_of_blanks(wrapper->call);
     lf_config *config = NULL;
     int status = settings_load(wrapper->call, &config);
     if (status == 0) {
@@ -257,7 +273,10 @@ static bool can_start(struct wrapper *wrapper)
     if (!wrapper->granted) {
         return false;
     }
-    wrapper->token = wrapper->granted_token;
+    if (wrapper->token != wrapper->granted_token) {
+        wrapper->token = wrapper->granted_token;
+        wrapper->loss = LF_LOSS_NONE; /* a transfer's loss can come during the next wait */
+    }
     const struct supervisor_message start = start_message(wrapper);
     return publish_deadline(wrapper, &start) > 0 || wrapper_remaining_ms(wrapper) == 0;
 }

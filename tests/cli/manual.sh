@@ -42,7 +42,7 @@ test_the_recipes_for_cron_and_scripts_work() {
     cluster add-user app secret app/
     echo secret >app.password
     exits 0 sh -e recipe.4
-    equal "$(leasefence get --user app:secret app/cursor)" 42
+    equal "$(leasefence get --user app:secret app/state/cursor)" 42
 }
 
 use_cluster

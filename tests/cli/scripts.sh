@@ -111,6 +111,19 @@ test_the_options_of_flock_work() {
     equal "$(SHELL=$BASH leasefence run --command 'echo $0' "$NAME")" "$BASH"
     refuses 64 "two commands" run "$NAME" -c true -- true
     refuses 64 "exclude each other" run -sx "$NAME" -- true
+    refuses 64 'if "grep" starts a command' run "$NAME" grep -c whoami log
+}
+
+test_a_slip_does_not_lock_another_name_in_silence() {
+    refuses 64 '"d" would be' run --once-per 1 d "$NAME" -- true
+    refuses 64 '"min" would be' run --ttl 1 min "$NAME" -- true
+    refuses 64 "remove the space" run --endpoints "$ENDPOINTS," "$ENDPOINTS" "$NAME" -- true
+    exits 0 leasefence run -w 5 s -- true
+    exits 0 leasefence run -E 5 s "$NAME" -- true
+    exits 0 leasefence run "$NAME"$'\r' -- true
+    has err "carriage return"
+    printf '#!/bin/sh\r\n' >script && chmod +x script
+    refuses 127 "its #! line" run "$NAME" -- ./script
 }
 
 test_leader_prints_the_token_and_json() {

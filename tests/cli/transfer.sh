@@ -58,6 +58,21 @@ test_a_frozen_target_or_etcdctl_in_between_leaves_the_leader_alone() {
     has_keys "$NAME/" 3
 }
 
+test_a_later_loss_is_not_blamed_on_an_earlier_transfer() {
+    touch may-stop
+    stand a "$DRAINS" --ttl 3
+    stand b "$DRAINS"
+    wait_until has_lines terms 1
+    exits 0 leasefence transfer --to b "$NAME"
+    exits 0 leasefence transfer --to a "$NAME"
+    wait_until has_lines terms 3
+    kill -STOP "${pids[a]}"
+    wait_until leads b
+    kill -CONT "${pids[a]}"
+    wait_until has a.log "lost the lead"
+    not grep "lost the lead.*transferred" a.log
+}
+
 test_a_drain_may_outlast_the_ttl() {
     stand a "$DRAINS" --ttl 3 --drain-time 5m
     stand b "$DRAINS"
