@@ -66,8 +66,9 @@ int lf_file_open(const char *path, const char *lock, int64_t token, int *fd);
  * After any other failure the old content stands. */
 int lf_file_write(const char *path, const char *lock, int64_t token, const void *data, size_t size);
 
-/* The same with what `input` yields up to its end, in constant memory. It leaves `input` open. The
- * end of a pipe or socket does not show whether its producer succeeded: use a draft for those. */
+/* The same with what `input` yields from its offset to its end, in constant memory. It leaves
+ * `input` open. LF_EINVAL for a file that is not empty, but is already at its end. The end of a
+ * pipe or socket does not show whether its producer succeeded: use a draft for those. */
 int lf_file_write_fd(const char *path, const char *lock, int64_t token, int input);
 
 /* Claims, then starts an empty draft of the new content. The file is unchanged until the commit.
@@ -81,7 +82,8 @@ int lf_file_append(lf_file_draft *draft, const void *data, size_t size);
 /* Replaces the file with the draft, as lf_file_write does. Frees the draft, whatever the result. */
 int lf_file_commit(lf_file_draft *draft);
 
-/* Discards and frees the draft. The claim stands. Accepts NULL. */
+/* Discards and frees the draft. The claim stands. In a forked child it only frees the child's copy.
+ * Accepts NULL. */
 void lf_file_abort(lf_file_draft *draft);
 
 /* Reads the mark; LF_ENOTFOUND if there is none. Free *lock with free(). Either output may be NULL.

@@ -77,8 +77,9 @@ int lf_s3_read_fd(lf_s3 *s3, const char *url, const char *lock, int64_t token, i
 int lf_s3_write(lf_s3 *s3, const char *url, const char *lock, int64_t token, const void *data,
                 size_t size);
 
-/* The same with what `input` yields up to its end, in constant memory. It leaves `input` open. The
- * end of a pipe or socket does not show whether its producer succeeded: use a draft for those. */
+/* The same with what `input` yields from its offset to its end, in constant memory. It leaves
+ * `input` open. LF_EINVAL for a file that is not empty, but is already at its end. The end of a
+ * pipe or socket does not show whether its producer succeeded: use a draft for those. */
 int lf_s3_write_fd(lf_s3 *s3, const char *url, const char *lock, int64_t token, int input);
 
 /* Claims, then starts an empty draft of the new content, which takes up to 9 MiB of memory. The
@@ -93,7 +94,8 @@ int lf_s3_append(lf_s3_draft *draft, const void *data, size_t size);
  */
 int lf_s3_commit(lf_s3_draft *draft);
 
-/* Discards and frees the draft. The claim stands. Accepts NULL. */
+/* Discards and frees the draft. The claim stands. In a forked child it only frees the child's copy.
+ * Accepts NULL. */
 void lf_s3_abort(lf_s3_draft *draft);
 
 /* Claims, then deletes the content, if there is any. The head stays, with the mark. */

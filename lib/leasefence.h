@@ -129,8 +129,9 @@ int lf_client_open(const lf_config *config, lf_client **out);
 int lf_client_start(const lf_config *config, lf_client **out);
 
 /* Takes the config's endpoints, credentials, discover and label, and keeps the lease and every
- * hold. Its other settings are ignored. It does not wait for etcd. After a failure nothing has
- * changed. */
+ * hold. Its other settings are ignored. After a failure nothing has changed. It does not wait for
+ * etcd, so it cannot tell a wrong password or another cluster: open a second client with the config
+ * first, to test it. */
 int lf_client_reconfigure(lf_client *client, const lf_config *config);
 
 /* Ends every hold, revokes the lease and frees the client, within connect-timeout. Other handles
@@ -323,7 +324,8 @@ bool lf_lock_held(const lf_lock *lock);
 bool lf_lock_holds(const lf_lock *lock, int64_t token);
 int64_t lf_lock_remaining_ms(const lf_lock *lock); /* to the deadline or hold limit; else 0 */
 
-/* The token of the latest hold, kept after it ends. 0 before the first, and unless exclusive. */
+/* The token of the latest hold, kept after it ends. 0 before the first, and unless exclusive. In a
+ * forked child it stays as it was at the fork. */
 int64_t lf_lock_token(const lf_lock *lock);
 
 /* Why the latest hold was lost. Just after a loss it may wait up to 500 ms for etcd to tell. */
@@ -367,7 +369,8 @@ int lf_election_resign_async(lf_election *election);
 bool lf_election_leads(const lf_election *election, int64_t token);
 int64_t lf_election_remaining_ms(const lf_election *election, int64_t token);
 
-/* The token of the term that is running, or 0. Keep it for the work of that term. */
+/* The token of the term that is running, or 0. Keep it for the work of that term. A forked child
+ * gets 0 for terms that began after the fork. */
 int64_t lf_election_token(const lf_election *election);
 
 /* Why a term was last lost, as lf_lock_loss; the next term does not clear it. */
@@ -391,14 +394,14 @@ int lf_election_set_transferable(lf_election *election, bool transferable);
  * that term is running. */
 int lf_election_drained(lf_election *election, int64_t token);
 
-/* Hands the lead to the candidate with that value, or with NULL to the next in line; if that one
- * is silent, to the one after it, once its lease has ended. It gives 0 only once the target leads,
- * with its token in *token unless that is NULL. A negative timeout waits for ever. LF_ENOTFOUND: no
- * leader, or no such candidate. LF_EINVAL: several have that value. LF_ECONFLICT: the leader
- * refused, or it or the target has left. LF_ETIMEDOUT: a candidate did not answer, or the drain did
- * not end. LF_EBUSY: another transfer is under way. LF_EUNKNOWN: etcd went out of reach after the
- * leader was told to resign; before that, LF_EUNAVAILABLE. LF_EAUTH: the user may not write under
- * "<name>/". */
+/* Hands the lead to the candidate with that value. With NULL it goes to the next in line, and a
+ * silent candidate is passed over once its lease has ended. It gives 0 only once the target leads,
+ * with its token in *token unless that is NULL. The timeout cannot be 0, and a negative one waits
+ * for ever. LF_ENOTFOUND: no leader, or no such candidate. LF_EINVAL: several have that value.
+ * LF_ECONFLICT: the leader refused, or it or the target has left. LF_ETIMEDOUT: a candidate did not
+ * answer, or the drain did not end. LF_EBUSY: another transfer is under way. LF_EUNKNOWN: etcd went
+ * out of reach after the leader was told to resign; before that, LF_EUNAVAILABLE. LF_EAUTH: the
+ * user may not write under "<name>/". */
 int lf_transfer(lf_client *client, const char *name, const void *value, size_t size, int timeout_ms,
                 int64_t *token);
 
@@ -475,7 +478,8 @@ int lf_kv_list(lf_client *client, const char *lock, int64_t token, const char *p
 /* ---- Several reads and writes as one step ---- */
 
 /* A txn copies what it is given, may be committed again, and is for lf_txn_free. It writes a key at
- * most once. LF_ELIMIT past LF_TXN_WRITES_MAX, LF_TXN_EXPECTS_MAX or LF_TXN_BYTES_MAX. */
+ * most once. A step that is refused is left out, and the others stay. LF_ELIMIT past
+ * LF_TXN_WRITES_MAX, LF_TXN_EXPECTS_MAX or LF_TXN_BYTES_MAX. */
 int lf_txn_new(lf_txn **out);
 int lf_txn_put(lf_txn *txn, const char *key, const void *value, size_t size);
 int lf_txn_delete(lf_txn *txn, const char *key);
@@ -548,8 +552,9 @@ void lf_watch_free(lf_watch *watch);
  * The calls are fenced as lf_kv_put is, and so may give LF_ESTALE, LF_EUNAVAILABLE, LF_EUNKNOWN or
  * LF_EAUTH. They give LF_ECORRUPT for a damaged record. */
 
-/* LF_EBUSY if a recorded start's tick is less than half a period from this one: skip the job. Else
- * it records the start, which spends the tick whatever becomes of the job. */
+/* Ticks that are less than half a period apart count as the same. LF_EBUSY if some host has started
+ * the job for this tick: skip it. Else it records the start, which spends the tick whatever becomes
+ * of the job. */
 int lf_once_begin(lf_client *client, const char *lock, int64_t token, int64_t period_ms,
                   int64_t tick_unix_ms);
 

@@ -22,6 +22,7 @@
 #define WRITE_ATTEMPTS 3
 
 /* cJSON prints 15 digits exactly. */
+#define TEN_DIGITS INT64_C(1000000000) /* as a Unix time in seconds has, from 2001 to 2286 */
 #define TIME_MAX_MS INT64_C(999999999999999)
 
 struct once_record {
@@ -222,6 +223,9 @@ int lf_once_begin(lf_client *client, const char *lock, int64_t token, int64_t pe
     }
     if (period_ms < 1 || tick_unix_ms < 0 || tick_unix_ms > TIME_MAX_MS) {
         return FAIL(LF_EINVAL, "the period must be above 0, and the tick a Unix time in ms");
+    }
+    if (tick_unix_ms >= TEN_DIGITS && tick_unix_ms < 10 * TEN_DIGITS) {
+        return FAIL(LF_EINVAL, "the tick looks like a Unix time in seconds; give it in ms");
     }
     struct once_record record = {.client = client, .lock = lock, .token = token};
     bool in_doubt = false;

@@ -1,6 +1,7 @@
 /* Replacing a guarded file: a draft is begun, filled, and then committed or aborted. */
 #include "guard/attributes.h"
 #include "guard/file.h"
+#include "util/input.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -20,6 +21,7 @@ struct lf_file_draft {
     int64_t token;
     char name[SHORT_NAME_SIZE]; /* in the staging directory; empty while there is nothing there */
     int fd;
+    pid_t creator;
     off_t size;
     int append_error; /* the errno of a failed append, or 0 */
     bool replaces;    /* there is a file, or was one, and `old` is what it had */
@@ -31,7 +33,7 @@ struct lf_file_draft {
 static int finish(lf_file_draft *draft, int status)
 {
     lfi_fs_close(draft->fd);
-    if (draft->name[0]) {
+    if (draft->name[0] && draft->creator == getpid()) {
         unlinkat(draft->file.staging, draft->name, 0);
     }
     status = lfi_file_close(&draft->file, status);
@@ -105,6 +107,7 @@ int lf_file_begin(const char *path, const char *lock, int64_t token, lf_file_dra
     memcpy(draft->path, path, path_size);
     draft->token = token;
     draft->fd = -1;
+    draft->creator = getpid();
     int status = lfi_file_locate_for_claim(&draft->file, draft->path, lock, token);
     if (status == 0) {
         memcpy(draft->lock, lock, strlen(lock) + 1);
@@ -243,7 +246,10 @@ int lf_file_write_fd(const char *path, const char *lock, int64_t token, int inpu
         return FAIL(LF_EINVAL, "the input, descriptor %d, is not open", input);
     }
     lf_file_draft *draft = NULL;
-    int status = lf_file_begin(path, lock, token, &draft);
+    int status = check_input_not_spent(input);
+    if (status == 0) {
+        status = lf_file_begin(path, lock, token, &draft);
+    }
     if (!draft) {
         return status;
     }

@@ -138,6 +138,7 @@ START_TEST(a_stale_token_or_a_bad_argument_changes_nothing)
     ck_assert_code(lf_once_begin(NULL, "job", token, DAY, NOON), LF_EINVAL);
     ck_assert_code(lf_once_begin(client, "job", token, 0, NOON), LF_EINVAL);
     ck_assert_code(lf_once_begin(client, "job", token, DAY, INT64_MAX), LF_EINVAL);
+    ck_assert_code(lf_once_begin(client, "job", token, DAY, NOON / 1000), LF_EINVAL);
     ck_assert(runs(DAY, NOON));
     ck_assert_code(lf_once_end(client, "job", token, -1), LF_EINVAL);
     ck_assert_code(lf_once_end(client, "job", token + 1, 0), LF_ESTALE);

@@ -333,6 +333,29 @@ START_TEST(an_overtaken_draft_is_refused)
 }
 END_TEST
 
+START_TEST(a_forked_childs_abort_leaves_the_parents_draft)
+{
+    lf_file_draft *draft = NULL;
+    ck_assert_ok(lf_file_begin("data", LOCK, 5, &draft));
+    const pid_t child = process_fork();
+    if (child == 0) {
+        lf_file_abort(draft);
+        _exit(0);
+    }
+    ck_assert_int_eq(process_wait(child), 0);
+    ck_assert_ok(lf_file_commit(draft));
+}
+END_TEST
+
+START_TEST(input_that_was_not_rewound_is_refused)
+{
+    const int input = open("input", O_RDWR | O_CREAT, 0600);
+    ck_assert_ok(lf_file_write_fd("data", LOCK, 5, input));
+    ck_assert_int_eq(write(input, "new", 3), 3);
+    ck_assert_refused(lf_file_write_fd("data", LOCK, 5, input), LF_EINVAL, "rewind");
+}
+END_TEST
+
 START_TEST(a_draft_with_a_gap_cannot_be_committed)
 {
     file_set_text("data", "old");
@@ -407,6 +430,8 @@ int main(void)
     tcase_add_test(tests, a_read_claims_and_gives_every_byte);
     tcase_add_test(tests, only_a_commit_changes_the_file);
     tcase_add_test(tests, an_overtaken_draft_is_refused);
+    tcase_add_test(tests, a_forked_childs_abort_leaves_the_parents_draft);
+    tcase_add_test(tests, input_that_was_not_rewound_is_refused);
     tcase_add_test(tests, a_draft_with_a_gap_cannot_be_committed);
     tcase_add_test(tests, a_draft_stays_with_its_file_after_a_chdir);
     tcase_add_test(tests, threads_may_share_tokens);

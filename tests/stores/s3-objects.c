@@ -195,7 +195,9 @@ START_TEST(large_content_streams_in_constant_memory)
                      format_text("%d", _i ? 48 * MIB + 1 : 16 * MIB)),
                 NULL);
     const long before = peak_kib();
-    assert_ok(lf_s3_write_fd(s3, url, "sale", 5, open(original, O_RDONLY)));
+    const int input = open(original, O_RDONLY);
+    assert_ok(lf_s3_write_fd(s3, url, "sale", 5, input));
+    assert_code(lf_s3_write_fd(s3, url, "sale", 5, input), LF_EINVAL, "rewind");
     assert_ok(lf_s3_read_fd(s3, url, "sale", 5, creat(copy, 0600)));
     ck_assert_int_lt(peak_kib() - before, 32 * MIB / 1024);
     process_run(ARGV("cmp", original, copy), NULL);
