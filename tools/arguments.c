@@ -197,6 +197,9 @@ static int take_option(struct invocation *call, const struct syntax *syntax, int
  * "--ttl 10 s" or "--endpoints a:1, b:2". */
 static bool is_split(const struct invocation *call, int option, const char *value, const char *next)
 {
+    if (!value) {
+        return false;
+    }
     bool may_be_time = option >= OPTION_SETTING;
     for (size_t i = 0; call->command && call->command->flags[i].name; i++) {
         const char *kind = call->command->flags[i].value;
@@ -300,8 +303,7 @@ int arguments_parse(int argc, char **argv, struct invocation *call)
         if (status != 0) {
             return status;
         }
-        if (option != OPERAND && optarg && optind < argc &&
-            is_split(call, option, optarg, argv[optind])) {
+        if (option != OPERAND && optind < argc && is_split(call, option, optarg, argv[optind])) {
             split = argv[optind];
         }
     }
