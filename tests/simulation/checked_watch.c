@@ -90,16 +90,6 @@ static void consume(void *subject)
     }
 }
 
-/* After a restore, a client takes a repeated token for that of its own earlier hold. */
-static bool token_repeats(const struct client *client, const struct hold *hold)
-{
-    const struct attempt *attempt = client->attempts;
-    while (attempt && (attempt == hold->attempt || attempt->created != hold->token)) {
-        attempt = attempt->previous;
-    }
-    return attempt != NULL && store.era > 0;
-}
-
 static void take_end(struct checked_watch *checked, const struct notice *notice)
 {
     const struct hold *hold = checked->hold;
@@ -107,9 +97,9 @@ static void take_end(struct checked_watch *checked, const struct notice *notice)
     tallies[TALLY_WATCH_ENDED_WITH_HOLD] += notice->code == LF_ESTALE;
     const bool explained =
         notice->code == LF_ESTALE
-            ? hold &&
-                  (!hold_valid(hold) || !trusted(checked) || token_repeats(checked->client, hold) ||
-                   leader_at(lock_of(hold), store.revision).token != hold->token)
+            ? hold && (!hold_valid(hold) || !trusted(checked) ||
+                       referee_token_repeats(checked->client, hold) ||
+                       leader_at(lock_of(hold), store.revision).token != hold->token)
         : notice->code == LF_EAUTH ? model.wants_login
                                    : checked->client->closed_at != 0;
     REQUIRE(explained, "a watch fails without a reason: %s", notice->error);

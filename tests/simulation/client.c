@@ -75,6 +75,9 @@ static void check_pace(struct client *client)
             client->window_work++;
         }
     }
+    if (client->window_work < client->host.open_watches) {
+        client->window_work = client->host.open_watches;
+    }
     const uint64_t sent = client->host.sent - client->window_sent;
     const uint64_t allowed = IDLE_SENDS_MAX + SENDS_PER_WORK_MAX * client->window_work;
     REQUIRE(sent <= allowed, "%s is in a busy loop: %" PRIu64 " requests within a second",

@@ -35,6 +35,15 @@ bool referee_trusts(const struct attempt *attempt)
     return attempt->lease->era == store.era;
 }
 
+bool referee_token_repeats(const struct client *client, const struct hold *hold)
+{
+    const struct attempt *attempt = client->attempts;
+    while (attempt && (attempt == hold->attempt || attempt->created != hold->token)) {
+        attempt = attempt->previous;
+    }
+    return attempt != NULL && store.era > 0;
+}
+
 void referee_expect_break(int64_t token)
 {
     referee.broken = pool_grow(referee.broken, referee.broken_count, sizeof token);

@@ -27,6 +27,9 @@ void referee_check_grant(const struct hold *hold);
  */
 bool referee_trusts(const struct attempt *attempt);
 
+/* After a restore, a client takes a repeated token for that of its own earlier hold. */
+bool referee_token_repeats(const struct client *client, const struct hold *hold);
+
 /* Whether a waiter has reason to leave this attempt, now that its client has that lease. */
 bool referee_may_rejoin(const struct attempt *attempt, const struct stored_lease *lease);
 

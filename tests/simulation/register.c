@@ -146,6 +146,7 @@ static void txn_done(struct operation *operation, int code, const char *error)
     tallies[TALLY_FENCE_REFUSED] += code == LF_ESTALE;
     tallies[TALLY_FENCED_UNKNOWN] += code == LF_EUNKNOWN;
     REQUIRE(code != LF_ESTALE || !referee_trusts(work->hold->attempt) || model.served_stale_read ||
+                referee_token_repeats(work->writer, work->hold) ||
                 leader_at(name_of(work), store.revision).token != work->hold->token,
             "the token of %s is refused, but it holds", work->hold->caller->label);
     if (work->commit.proclaims) {

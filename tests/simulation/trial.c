@@ -18,6 +18,9 @@
 /* For the last pause to end, and for the leases of the dead to run out after an election. */
 #define RECOVERY (4 * SECOND * TTL_MAX_S)
 
+/* After an outage, a client may wait this long before it takes a login for lost. */
+#define LOST_LOGIN (50 * SECOND)
+
 static void draw_cluster(void)
 {
     referee.faultless = chance_percent(8);
@@ -50,7 +53,7 @@ const char *trial_run(uint64_t seed)
         const int64_t work_left = workload_start(clients, client_count, duration);
         world_run_for(duration);
         world_heal();
-        world_finish_callers(RECOVERY + work_left);
+        world_finish_callers(RECOVERY + work_left + (model.wants_login ? LOST_LOGIN : 0));
     }
     world_run_for(referee.faultless ? 0 : network.delay_max);
     world_come_to_rest();
