@@ -130,8 +130,9 @@ const char *mysqld_query(MYSQL *connection, const char *sql, const char **value)
 const char *mysqld_shell(const struct mysqld *server, const char *user, const char *script,
                          int *status)
 {
+    /* Without a locale, as under cron, the client talks latin1. */
     return process_run(
-        ARGV("env", "-C", server->directory, format_text("DATABASE_USER=%s", user),
+        ARGV("env", "-C", server->directory, "LC_ALL=C", format_text("DATABASE_USER=%s", user),
              format_text("PATH=%s:" TEST_BUILD_DIR "/tools:%s", server->directory, getenv("PATH")),
              "bash", "-e", "-o", "pipefail", "-c", script),
         status);

@@ -134,4 +134,6 @@ END//
 
 DELIMITER ;
 
-SET sql_mode = @leasefence_callers_mode, lock_wait_timeout = @leasefence_callers_timeout;
+SET sql_mode = @leasefence_callers_mode, lock_wait_timeout = @leasefence_callers_timeout,
+    character_set_client = @leasefence_callers_charset,
+    collation_connection = @leasefence_callers_collation;

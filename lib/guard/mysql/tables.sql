@@ -18,6 +18,9 @@
 
 -- A procedure keeps the mode in which it was created.
 SET @leasefence_callers_mode = @@sql_mode, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION';
+-- It keeps the character set too, which in a client without a locale is latin1.
+SET @leasefence_callers_charset = @@character_set_client, character_set_client = utf8mb4,
+    @leasefence_callers_collation = @@collation_connection, character_set_connection = utf8mb4;
 -- Holders queue behind an installer that waits for a procedure in use, so limit that wait.
 SET @leasefence_callers_timeout = @@lock_wait_timeout, lock_wait_timeout = 5;
 
