@@ -21,8 +21,10 @@
 #define STARTS_MAX 64
 #define WRITE_ATTEMPTS 3
 
+/* A Unix time in seconds has ten digits, from 2001 to 2286. */
+#define TEN_DIGITS INT64_C(1000000000)
+
 /* cJSON prints 15 digits exactly. */
-#define TEN_DIGITS INT64_C(1000000000) /* as a Unix time in seconds has, from 2001 to 2286 */
 #define TIME_MAX_MS INT64_C(999999999999999)
 
 struct once_record {

@@ -1,7 +1,6 @@
 /* Replacing a guarded file: a draft is begun, filled, and then committed or aborted. */
 #include "guard/attributes.h"
 #include "guard/file.h"
-#include "util/input.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -246,7 +245,7 @@ int lf_file_write_fd(const char *path, const char *lock, int64_t token, int inpu
         return FAIL(LF_EINVAL, "the input, descriptor %d, is not open", input);
     }
     lf_file_draft *draft = NULL;
-    int status = check_input_not_spent(input);
+    int status = lfi_guard_check_input(input);
     if (status == 0) {
         status = lf_file_begin(path, lock, token, &draft);
     }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #define SINGLE_HOST_VARIABLE "LEASEFENCE_SINGLE_HOST"
 
@@ -49,6 +50,16 @@ int lfi_guard_check(const char *lock, int64_t token)
                     token, lock);
     }
     return status;
+}
+
+int lfi_guard_check_input(int input)
+{
+    struct stat info;
+    const bool spent = fstat(input, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 &&
+                       lseek(input, 0, SEEK_CUR) >= info.st_size;
+    return spent ? FAIL(LF_EINVAL, "the input is already at the end of its file, so the new "
+                                   "content would be empty: rewind it, or open it again")
+                 : 0;
 }
 
 int lfi_guard_check_regular(int fd, const char *path)

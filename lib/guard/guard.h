@@ -11,6 +11,9 @@
 /* 0, or LF_EINVAL with the cause recorded. */
 int lfi_guard_check(const char *lock, int64_t token);
 
+/* LF_EINVAL for a file that is at its end, as after a write or an earlier attempt. */
+int lfi_guard_check_input(int input);
+
 /* These give 0, or an LF_E* code with the cause recorded. `path` is for the message. */
 int lfi_guard_check_regular(int fd, const char *path);
 int lfi_guard_check_file_system(int directory, const char *path);

@@ -2,7 +2,6 @@
  * of more than one part goes as a multipart upload, since a PUT must know its length. */
 #include "guard/guard.h"
 #include "s3/mark.h"
-#include "util/input.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -24,7 +23,6 @@ struct lf_s3_draft {
     int failure;        /* the first, which spoils the draft */
     bool may_exist;     /* the data object may have been stored */
     char *upload_query; /* "uploadId=...", while a multipart upload is open */
-    pid_t creator;
     int parts;
     FILE *manifest; /* lists the parts, for the upload's completion */
     char *manifest_text;
@@ -139,7 +137,6 @@ int lf_s3_begin(lf_s3 *s3, const char *url, const char *lock, int64_t token, lf_
         return FAIL(LF_ENOMEM, "out of memory");
     }
     memset(draft, 0, sizeof *draft);
-    draft->creator = getpid();
     int status = lfi_s3_claim(s3, url, lock, token, &draft->claim);
     if (status != 0 || (status = lfi_s3_new_data_name(token, draft->name)) != 0) {
         free(draft);
@@ -199,11 +196,10 @@ void lf_s3_abort(lf_s3_draft *draft)
     if (!draft) {
         return;
     }
-    const bool own = draft->creator == getpid();
-    if (own && draft->upload_query) {
+    if (draft->upload_query) {
         lfi_s3_discard(draft->claim.s3, &draft->data, draft->upload_query);
     }
-    if (own && draft->may_exist) {
+    if (draft->may_exist) {
         lfi_s3_discard(draft->claim.s3, &draft->data, NULL);
     }
     if (draft->manifest) {
@@ -265,7 +261,7 @@ static int append_input(lf_s3_draft *draft, const char *url, int input)
 int lf_s3_write_fd(lf_s3 *s3, const char *url, const char *lock, int64_t token, int input)
 {
     lf_s3_draft *draft = NULL;
-    int status = check_input_not_spent(input);
+    int status = lfi_guard_check_input(input);
     status = status != 0 ? status : lf_s3_begin(s3, url, lock, token, &draft);
     return status == 0 ? commit_unless_failed(draft, append_input(draft, url, input)) : status;
 }

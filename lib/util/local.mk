@@ -3,7 +3,6 @@ lib_libutil_la_SOURCES = \
 	lib/util/bytes.h \
 	lib/util/error.c lib/util/error.h \
 	lib/util/fork.c lib/util/fork.h \
-	lib/util/input.h \
 	lib/util/list.h \
 	lib/util/multi.h \
 	lib/util/random.h \

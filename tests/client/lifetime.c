@@ -1,7 +1,6 @@
 /* Close, free and fork, also while other threads wait or run callbacks; and sharing a process. */
 #include "fixture.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -276,17 +275,6 @@ START_TEST(a_forked_child_cannot_use_or_end_the_parents_hold)
     ck_assert_ok(lf_lock_release(lock));
 }
 END_TEST
-
-#define DESCRIPTORS_SEEN 256
-
-static int count_inheritable_descriptors(void)
-{
-    int count = 0;
-    for (int fd = 0; fd < DESCRIPTORS_SEEN; fd++) {
-        count += fcntl(fd, F_GETFD) == 0;
-    }
-    return count;
-}
 
 static lf_client *open_busy_client(void)
 {

@@ -200,3 +200,12 @@ const char *process_run(const char *const *argv, int *status)
     }
     return output;
 }
+
+int count_inheritable_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 256; fd++) {
+        count += fcntl(fd, F_GETFD) == 0;
+    }
+    return count;
+}

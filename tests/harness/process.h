@@ -43,6 +43,9 @@ void process_kill(pid_t pid); /* SIGKILL, and waits for the end */
  * status but 0 fails the test. */
 const char *process_run(const char *const *argv, int *status);
 
+/* How many of the first 256 descriptors a started program would get. */
+int count_inheritable_descriptors(void);
+
 /* Both lists, one after the other. Either may be NULL. */
 const char *const *argv_join(const char *const *first, const char *const *second);
 

@@ -63,9 +63,8 @@ bool referee_saw_break(const struct attempt *attempt)
 static bool removed_from_outside(const struct attempt *attempt)
 {
     /* A break moves the key, which then outlives a lease that etcd ends early. */
-    const bool ended_early = attempt->lease->gone && attempt->lease->ended_by == CAUSE_OUTSIDE;
     return !referee_trusts(attempt) || referee_saw_break(attempt) ||
-           (attempt->moved && ended_early) ||
+           (attempt->moved && lease_ended_early(attempt->lease)) ||
            (attempt->removal && attempt->removal->cause == CAUSE_OUTSIDE);
 }
 

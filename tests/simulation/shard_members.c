@@ -24,12 +24,6 @@ static bool is_valid(const struct shard_hold *hold)
     return hold && hold->deadline > client_clock(hold->member->client, agenda_now());
 }
 
-static bool ended_early(int64_t id)
-{
-    const struct stored_lease *lease = store_find_lease(id);
-    return lease && lease->gone && lease->ended_by == CAUSE_OUTSIDE;
-}
-
 /* Whether etcd or an outsider has broken the promise on which the hold rests. */
 static bool is_excused(const struct shard_hold *hold)
 {
@@ -39,7 +33,8 @@ static bool is_excused(const struct shard_hold *hold)
         const struct etcd_kv *kv = &(change->event.deleted ? change->previous : change)->event.kv;
         /* A break moves the key, which then outlives the lease. */
         if (kv->create_revision == hold->token && bytes_start_with(kv->key, prefix) &&
-            (change->event.deleted ? change->cause == CAUSE_OUTSIDE : ended_early(kv->lease))) {
+            (change->event.deleted ? change->cause == CAUSE_OUTSIDE
+                                   : lease_ended_early(store_find_lease(kv->lease)))) {
             return true;
         }
     }

@@ -32,6 +32,11 @@ struct stored_lease {
     unsigned era;
 };
 
+static inline bool lease_ended_early(const struct stored_lease *lease)
+{
+    return lease && lease->gone && lease->ended_by == CAUSE_OUTSIDE;
+}
+
 /* The latest put of each key, in the order of the keys. */
 struct key_set {
     const struct change **puts;

@@ -1,6 +1,7 @@
 /* libcurl's own descriptors, in a process whose other threads open files meanwhile. */
 #include "util/multi.h"
 
+#include "harness/process.h"
 #include "harness/suite.h"
 
 #include <sys/socket.h>
@@ -15,15 +16,6 @@ int socketpair(int domain, int type, int protocol, int fds[2])
         intruder = open("/dev/null", O_RDONLY);
     }
     return (int)syscall(SYS_socketpair, domain, type, protocol, fds);
-}
-
-static int count_inheritable_descriptors(void)
-{
-    int count = 0;
-    for (int fd = 0; fd < 256; fd++) {
-        count += fcntl(fd, F_GETFD) == 0;
-    }
-    return count;
 }
 
 START_TEST(only_libcurls_descriptors_are_closed_on_exec)
